@@ -1,0 +1,43 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/include \
+	$(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(PROTOBUF_C_CFLAGS) $(KERNEL_CFLAGS) $(CMOCKA_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla
+
+# Tests link this archive, so that they can reach what the installed library hides.
+noinst_LTLIBRARIES = libcore.la
+libcore_la_SOURCES =
+libcore_la_LIBADD = $(HWLOC_LIBS) $(JANSSON_LIBS) $(PROTOBUF_C_LIBS) $(KERNEL_LIBS)
+
+LDADD = libcore.la $(CMOCKA_LIBS)
+
+bin_PROGRAMS =
+check_PROGRAMS =
+pkginclude_HEADERS =
+noinst_HEADERS =
+BUILT_SOURCES =
+CLEANFILES =
+EXTRA_DIST =
+TESTS = $(check_PROGRAMS)
+
+include base/local.mk
+include engine/device/local.mk
+include engine/ir/local.mk
+include engine/lower/local.mk
+include engine/onnx/local.mk
+include engine/ops/local.mk
+include engine/passes/local.mk
+include engine/profile/local.mk
+include examples/local.mk
+include include/ipusim/local.mk
+include sim/kernels/local.mk
+include sim/local.mk
+include tests/base/local.mk
+include tests/device/local.mk
+include tests/engine/local.mk
+include tests/kernels/local.mk
+include tests/onnx/local.mk
+include tests/sim/local.mk
+include tests/support/local.mk
+include tools/local.mk

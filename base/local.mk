@@ -1,0 +1,11 @@
+libcore_la_SOURCES += %reldir%/arena.c
+libcore_la_SOURCES += %reldir%/arena.h
+libcore_la_SOURCES += %reldir%/arithmetic.h
+libcore_la_SOURCES += %reldir%/dtype.c
+libcore_la_SOURCES += %reldir%/dtype.h
+libcore_la_SOURCES += %reldir%/half.c
+libcore_la_SOURCES += %reldir%/half.h
+libcore_la_SOURCES += %reldir%/status.c
+libcore_la_SOURCES += %reldir%/status.h
+libcore_la_SOURCES += %reldir%/text.c
+libcore_la_SOURCES += %reldir%/text.h

@@ -1,0 +1,174 @@
+/* The IR: graphs of pure values, in program order. Everything lives as long as its module.
+ * Ops with effects (streams, remote buffers, assignments) run in the order in which they are listed. */
+#ifndef IPU_ENGINE_IR_IR_H
+#define IPU_ENGINE_IR_IR_H
+
+#include "base/arena.h"
+#include "base/text.h"
+#include "sim/kernels/expression.h"
+#include "sim/layout.h"
+
+#include <ipusim/graph.h>
+
+typedef struct ipu_node ipu_node;
+typedef struct ipu_op ipu_op;
+
+enum {
+    IPU_UNPLACED = -1,
+    IPU_MAX_NESTING = 32
+};
+#define IPU_MAX_ELEMS ((int64_t)1 << 40)
+
+typedef struct ipu_type {
+    ipu_dtype dtype;
+    int rank;
+    int64_t dims[IPU_MAX_RANK];
+} ipu_type;
+
+/* Checks the dtype, the rank, and the size. Extents may be 0. */
+ipu_status *ipu_type_make(ipu_dtype dtype, int rank, const int64_t *dims, ipu_type *out_type);
+int64_t ipu_type_elems(const ipu_type *type);
+int64_t ipu_type_bytes(const ipu_type *type);
+bool ipu_type_equal(const ipu_type *a, const ipu_type *b);
+ipu_label ipu_type_label(const ipu_type *type); /* "f32[2,3]" */
+/* Widens `type` to the shape that it and `other` broadcast to, by NumPy's rule. */
+ipu_status *ipu_type_broadcast(ipu_type *type, const ipu_type *other);
+/* Counts a negative axis from the end, and checks it. */
+ipu_status *ipu_axis_resolve(int64_t axis, int rank, int *out_axis);
+
+/* One of the user's ops. Every node made from it points here, and fusion stays among those nodes. */
+typedef struct ipu_origin {
+    const char *kind;        /* in the user's terms, such as "Conv" */
+    const char *name, *file; /* may be NULL; the name includes its scopes */
+    int line;
+} ipu_origin;
+
+ipu_label ipu_origin_label(const ipu_origin *origin); /* "Conv 'stem' (net.py:12)" */
+
+typedef struct ipu_site {
+    const ipu_origin *origin;
+    int ipu, stage, phase; /* each may be IPU_UNPLACED */
+} ipu_site;
+
+/* The contents of a constant or a variable. Nodes that share one share a buffer on an IPU. */
+typedef struct ipu_contents {
+    const void *data; /* row-major, at any alignment; NULL for a splat, and in an estimate */
+    bool is_splat;
+    double splat; /* not yet rounded to the dtype, so a fused float16 formula keeps its precision */
+} ipu_contents;
+
+typedef struct ipu_stream {
+    const char *name;
+    size_t index; /* in the module's list */
+    bool to_host;
+    ipu_type type;
+    ipu_dtype host_dtype; /* what the user declared: it may be 64 bits wide, or float32 under `half` */
+} ipu_stream;
+
+struct ipu_remote_buffer {
+    ipu_module *module;
+    const char *name;
+    size_t index; /* in the module's list */
+    ipu_type type;
+    int64_t entries;
+};
+
+struct ipu_value {
+    size_t id; /* below module->value_count, so that passes can keep tables */
+    ipu_type type;
+    ipu_graph *graph;
+    ipu_node *producer; /* NULL for a parameter */
+    const char *name;   /* the user's, or NULL */
+    int ipu;
+    const ipu_contents *contents; /* of a constant, or of a value that has been evaluated; else NULL */
+    bool is_static;               /* it depends on constants only */
+};
+
+/* What an op needs beyond inputs and attributes. */
+typedef struct ipu_payload {
+    const ipu_contents *contents; /* constant, variable */
+    ipu_type type;                /* constant, variable */
+    const char *name;             /* variable */
+    ipu_stream *stream;
+    ipu_remote_buffer *remote_buffer;
+    ipu_graph *graphs[2];
+    ipu_expression expression; /* map, reduce */
+} ipu_payload;
+
+struct ipu_node {
+    const ipu_op *op;
+    ipu_graph *graph;
+    ipu_site site;
+    size_t input_count, output_count, attr_count;
+    ipu_value **in, **out;
+    const ipu_attr *attrs;
+    ipu_payload payload;
+};
+
+struct ipu_graph {
+    ipu_module *module;
+    const char *name;
+    size_t index; /* in the module's list */
+    IPU_VECTOR(ipu_value *) parameters;
+    IPU_VECTOR(ipu_value *) results;
+    IPU_VECTOR(ipu_node *) nodes;
+    int nesting;    /* how deep the graphs that it runs go */
+    bool is_sealed; /* something runs it, so its user cannot add to it: that rules out recursion */
+    bool has_effects;
+};
+
+struct ipu_module {
+    ipu_arena arena;
+    ipu_status *error; /* the first one */
+    ipu_site site;     /* stamped on each new node */
+    /* The compiler may place unplaced ops and copy between IPUs, as for an ONNX model. */
+    bool is_implicit;
+    IPU_VECTOR(ipu_graph *) graphs; /* the main graph is first */
+    IPU_VECTOR(ipu_stream *) streams;
+    IPU_VECTOR(ipu_remote_buffer *) remote_buffers;
+    size_t value_count;
+    ipu_origin source; /* from ipu_module_set_source */
+    ipu_text dump;
+};
+
+/* Keeps `status`, prefixed with the current origin, unless there is an error already. Returns NULL. */
+void *ipu_module_fail(ipu_module *module, ipu_status *status);
+/* True once building has failed, or the arena has. */
+bool ipu_module_failed(const ipu_module *module);
+/* Starts one of the user's ops. The strings are copied. */
+void ipu_module_begin_op(ipu_module *module, const char *kind, const char *name, const char *file, int line);
+
+/* Appends a node and applies its shape rule. Inputs, attributes and the payload struct are copied.
+ * NULL if the module has failed or an input is NULL, so calls can be nested without checks. */
+ipu_node *ipu_emit_node(ipu_graph *graph, const ipu_op *op, size_t input_count, ipu_value *const *inputs,
+                        size_t attr_count, const ipu_attr *attrs, const ipu_payload *payload);
+/* The same, returning the first output. */
+ipu_value *ipu_emit(ipu_graph *graph, const ipu_op *op, size_t input_count, ipu_value *const *inputs,
+                    size_t attr_count, const ipu_attr *attrs);
+
+/* Counted lists, for the calls above: ipu_emit(g, op, IPU_INPUTS(x, y), IPU_ATTRS(IPU_INT("axis", 1))). */
+#define IPU_LIST(type, ...) (sizeof((type[]){__VA_ARGS__}) / sizeof(type)), ((type[]){__VA_ARGS__})
+#define IPU_INPUTS(...) IPU_LIST(ipu_value *, __VA_ARGS__)
+#define IPU_ATTRS(...) IPU_LIST(const ipu_attr, __VA_ARGS__)
+#define IPU_NO_ATTRS 0, NULL
+#define IPU_INTS(name, length, values)                                                                       \
+    { (name), (values), (size_t)(length), 0 }
+#define IPU_INT(name, value)                                                                                 \
+    { (name), (const int64_t[]){(value)}, 1, 0 }
+#define IPU_REAL(name, value)                                                                                \
+    { (name), NULL, 0, (value) }
+
+const ipu_attr *ipu_node_attr(const ipu_node *node, const char *name); /* NULL if absent */
+int64_t ipu_node_int(const ipu_node *node, const char *name, int64_t otherwise);
+double ipu_node_real(const ipu_node *node, const char *name, double otherwise);
+/* Fills `out_values` with exactly `count` integers: the attribute's, or `otherwise` if it is absent. */
+ipu_status *ipu_node_ints(const ipu_node *node, const char *name, size_t count, int64_t otherwise,
+                          int64_t *out_values);
+
+/* The value's name, or failing that the op that made it, for messages. */
+ipu_label ipu_value_label(const ipu_value *value);
+
+/* Checks every invariant of the IR, and that each node's types are what its shape rule gives. */
+ipu_status *ipu_module_verify(const ipu_module *module);
+
+#endif

@@ -1,0 +1,2 @@
+libcore_la_SOURCES += %reldir%/ir.h
+libcore_la_SOURCES += %reldir%/op.h

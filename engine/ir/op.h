@@ -1,0 +1,33 @@
+/* What the engine knows about a kind of op. */
+#ifndef IPU_ENGINE_IR_OP_H
+#define IPU_ENGINE_IR_OP_H
+
+#include "engine/ir/ir.h"
+
+enum {
+    IPU_ANY_COUNT = -1
+};
+
+typedef enum ipu_op_flag {
+    IPU_OP_ELEMENTWISE = 1 << 0, /* `opcode` says which */
+    IPU_OP_VIEW = 1 << 1,        /* its result is its input's elements, renumbered */
+    IPU_OP_EFFECT = 1 << 2,      /* it must run, in order, even if nothing uses its results */
+    IPU_OP_PAYLOAD = 1 << 3      /* it has a function of its own, and ipu_apply cannot make it */
+} ipu_op_flag;
+
+struct ipu_op {
+    const char *name;
+    int min_inputs, max_inputs;
+    const char *attrs; /* the attributes that it takes, separated by spaces; NULL for none */
+    unsigned flags;
+    /* How many results a node has. NULL means one. */
+    size_t (*count_outputs)(const ipu_node *node);
+    /* Checks the inputs and attributes, and gives the type of each result. */
+    ipu_status *(*shape)(const ipu_node *node, ipu_type *out_types);
+    /* Appends simpler ops to `graph`, and returns the result. NULL, as a field or from a primitive that needs
+     * no help, leaves the node as it is. */
+    ipu_value *(*expand)(ipu_graph *graph, const ipu_node *node);
+    ipu_opcode opcode;
+};
+
+#endif

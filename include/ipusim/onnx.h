@@ -1,0 +1,48 @@
+/* Reading ONNX models. */
+#ifndef IPUSIM_ONNX_H
+#define IPUSIM_ONNX_H
+
+#include <ipusim/graph.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ipu_onnx ipu_onnx; /* use from one thread at a time */
+
+/* The caller owns *out_model, which is NULL on failure. External data is looked for beside the file. */
+IPU_API ipu_status *ipu_onnx_open(const char *path, ipu_onnx **out_model);
+/* From a serialised ModelProto. `folder` holds its external data, and may be NULL. */
+IPU_API ipu_status *ipu_onnx_parse(const void *bytes, size_t size_bytes, const char *folder,
+                                   ipu_onnx **out_model);
+IPU_API void ipu_onnx_destroy(ipu_onnx *model); /* accepts NULL */
+
+/* The inputs that have no initialiser, and the outputs, in the file's order. Names last until destroy, and
+ * are NULL for an index out of range. */
+IPU_API size_t ipu_onnx_input_count(const ipu_onnx *model);
+IPU_API const char *ipu_onnx_input_name(const ipu_onnx *model, size_t index);
+IPU_API size_t ipu_onnx_output_count(const ipu_onnx *model);
+IPU_API const char *ipu_onnx_output_name(const ipu_onnx *model, size_t index);
+
+/* Gives an input the shape of one batch. That also binds its symbolic dimensions for inputs not yet given
+ * one. A shape that contradicts the model is an error saying what was expected. */
+IPU_API ipu_status *ipu_onnx_set_shape(ipu_onnx *model, const char *input, int rank, const int64_t *dims);
+/* The same, from an array that holds either one batch or all `batches` of them. All of them are stacked on
+ * a new first axis, or joined along the first axis where that axis's extent is already known. */
+IPU_API ipu_status *ipu_onnx_match_array(ipu_onnx *model, const char *input, int64_t batches, int rank,
+                                         const int64_t *dims);
+
+/* True if a shape in the model depends on this input's values. Such an input must be fixed. */
+IPU_API bool ipu_onnx_input_decides_shape(const ipu_onnx *model, size_t index);
+/* Makes an input a constant, with no stream. `data` is row-major, and is copied. */
+IPU_API ipu_status *ipu_onnx_fix_input(ipu_onnx *model, const char *input, ipu_dtype dtype, int rank,
+                                       const int64_t *dims, const void *data);
+
+/* Builds a module with a stream for each input and output. The caller owns *out_module, which borrows the
+ * model's weights: destroy it first. If ops are unsupported, the error lists them all. */
+IPU_API ipu_status *ipu_onnx_import(ipu_onnx *model, ipu_module **out_module);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

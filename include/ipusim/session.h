@@ -1,0 +1,75 @@
+/* Compiling a module for a device, running it, and reading what it cost. */
+#ifndef IPUSIM_SESSION_H
+#define IPUSIM_SESSION_H
+
+#include <ipusim/graph.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct ipu_options ipu_options;
+typedef struct ipu_session ipu_session; /* use from one thread at a time */
+typedef struct ipu_profile ipu_profile;
+
+/* The defaults, as changed by the IPUSIM_* environment variables. The caller owns *out_options. */
+IPU_API ipu_status *ipu_options_create(ipu_options **out_options);
+IPU_API void ipu_options_destroy(ipu_options *options); /* accepts NULL */
+/* Names and values are those of the command's flags, such as "ipus", "4" or "half", "true". */
+IPU_API ipu_status *ipu_options_set(ipu_options *options, const char *name, const char *value);
+/* iterations x replicas: how many times a run executes the main graph. */
+IPU_API int64_t ipu_options_batches(const ipu_options *options);
+
+/* Devices and built-in targets, by index. These return NULL past the last one. */
+IPU_API const char *ipu_device_name(size_t index);
+IPU_API const char *ipu_device_description(size_t index);
+IPU_API ipu_status *ipu_device_check(size_t index); /* NULL if it can be used, or else why not */
+IPU_API const char *ipu_target_name(size_t index);
+IPU_API const char *ipu_target_description(size_t index);
+
+/* Compiles and loads. NULL options are the defaults. The session needs neither argument afterwards.
+ * The caller owns *out_session, which is NULL on failure. */
+IPU_API ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *options,
+                                       ipu_session **out_session);
+IPU_API void ipu_session_destroy(ipu_session *session); /* accepts NULL */
+
+/* Copies a row-major array for an input stream, converting its dtype where no meaning is lost. It holds one
+ * item, which is reused, or all that a run takes: stacked on a new first axis, or joined along the first. */
+IPU_API ipu_status *ipu_session_set_input(ipu_session *session, const char *stream, ipu_dtype dtype, int rank,
+                                          const int64_t *dims, const void *data);
+
+/* Called on the running caller's thread about ten times a second. Returning false cancels the run. */
+typedef bool (*ipu_progress_fn)(void *context, double fraction_done);
+/* `progress` may be NULL. */
+IPU_API ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void *context);
+
+/* What the last run wrote to an output stream, in the dtype that the model declares. Several items are
+ * stacked on a new first axis. *out_dims and *out_data are valid until the next run or destroy. */
+IPU_API ipu_status *ipu_session_output(ipu_session *session, const char *stream, ipu_dtype *out_dtype,
+                                       int *out_rank, const int64_t **out_dims, const void **out_data);
+
+/* The whole of a variable or a remote buffer, by name. Writing reaches every replica. */
+IPU_API ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data,
+                                      size_t size_bytes);
+IPU_API ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
+                                     size_t size_bytes);
+
+/* The last run's cycles and the program's memory. The caller owns *out_profile. */
+IPU_API ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile);
+/* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
+ */
+IPU_API ipu_status *ipu_estimate(const ipu_module *module, const ipu_options *options,
+                                 ipu_profile **out_profile);
+IPU_API void ipu_profile_destroy(ipu_profile *profile); /* accepts NULL */
+
+IPU_API int64_t ipu_profile_cycles(const ipu_profile *profile); /* 0 on a device that counts none */
+/* NULL if every tile fits, or else the IPU_DOES_NOT_FIT error that explains it. */
+IPU_API ipu_status *ipu_profile_check_fits(const ipu_profile *profile);
+/* For people, and for programs. Both are valid until destroy. */
+IPU_API const char *ipu_profile_summary(const ipu_profile *profile);
+IPU_API const char *ipu_profile_json(const ipu_profile *profile);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

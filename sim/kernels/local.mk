@@ -1,0 +1,2 @@
+libcore_la_SOURCES += %reldir%/expression.h
+libcore_la_SOURCES += %reldir%/kernels.h

@@ -1,0 +1,38 @@
+/* The running machine: tile arenas, streaming memory, one thread per IPU and the worker pool. */
+#ifndef IPU_SIM_MACHINE_H
+#define IPU_SIM_MACHINE_H
+
+#include "sim/program.h"
+
+typedef struct ipu_machine ipu_machine;
+
+typedef struct ipu_machine_config {
+    int threads; /* how many may compute at once; 0 means one for each core */
+    bool strict; /* no fused receives; bounds are checked and dead memory is poisoned */
+} ipu_machine_config;
+
+/* Called on the thread that called run, about ten times a second. Returning false cancels the run. */
+typedef bool (*ipu_machine_monitor)(void *context, double fraction_done);
+
+/* `program` is finished and allocated, and outlives the machine. Memory starts as zeros in always-live and
+ * remote buffers. */
+ipu_status *ipu_machine_make(const ipu_program *program, ipu_machine_config config,
+                             ipu_machine **out_machine);
+void ipu_machine_destroy(ipu_machine *machine); /* accepts NULL */
+
+/* Between runs, and free of cycles: along a route whose source is off the chip. */
+void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data);
+void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *route, void *out_data);
+char *ipu_machine_remote_memory(ipu_machine *machine, int replica, size_t remote_buffer);
+
+/* `data` is borrowed until it is bound again. A replica's nth transfer of a run uses item
+ * n * replicas + replica, except that an input of one item is reused. Running past the end is an error. */
+void ipu_machine_bind_stream(ipu_machine *machine, size_t stream, void *data, int64_t items);
+/* How many items the last run moved, for the replica that moved most. */
+int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream);
+
+ipu_status *ipu_machine_execute(ipu_machine *machine, ipu_machine_monitor monitor, void *context);
+/* The last run's clocks: that of IPU i of replica r is at [r * ipus + i]. */
+const ipu_clock *ipu_machine_clocks(const ipu_machine *machine);
+
+#endif

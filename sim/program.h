@@ -1,0 +1,126 @@
+/* One ordered program for all the IPUs of a replica. Each IPU runs its own steps and skips the others'.
+ * Everything in a program lives in its arena. */
+#ifndef IPU_SIM_PROGRAM_H
+#define IPU_SIM_PROGRAM_H
+
+#include "sim/route.h"
+#include "sim/target.h"
+#include "sim/vertex.h"
+
+enum {
+    IPU_MAX_IPUS = 1024
+}; /* over all replicas */
+
+typedef struct ipu_sequence ipu_sequence;
+
+/* Vertex v has slot v of each operand, so a step's operands all cover the same tiles. */
+typedef struct ipu_operand {
+    ipu_buffer *buffer;
+    /* Fills `buffer` by exchange before the vertices run, for this step alone; NULL if it is resident. */
+    const ipu_route *route;
+    bool written;
+} ipu_operand;
+
+typedef enum ipu_transfer_kind {
+    IPU_TRANSFER_LINK,
+    IPU_TRANSFER_HOST_LOAD,
+    IPU_TRANSFER_HOST_STORE,
+    IPU_TRANSFER_REMOTE_LOAD,
+    IPU_TRANSFER_REMOTE_STORE
+} ipu_transfer_kind;
+
+typedef struct ipu_transfer {
+    ipu_transfer_kind kind;
+    const char *name;
+    const ipu_route *route;  /* from ipu_route_host, unless it is a link copy */
+    size_t channel;          /* the stream or remote buffer, by position in the program's lists */
+    const ipu_tensor *entry; /* one int32 or uint32: which entry of the remote buffer */
+} ipu_transfer;
+
+typedef enum ipu_step_kind {
+    IPU_STEP_COMPUTE,  /* on one IPU: exchange for the operands that need it, then vertices */
+    IPU_STEP_EXCHANGE, /* on one IPU: routes between its tiles */
+    IPU_STEP_TRANSFER, /* a barrier over all IPUs, then copies over links or to and from the host */
+    IPU_STEP_REPEAT,
+    IPU_STEP_BRANCH,
+    IPU_STEP_CALL
+} ipu_step_kind;
+
+/* Cycles by what they were spent on. `sync` includes waiting for other IPUs. */
+typedef struct ipu_clock {
+    int64_t compute, exchange, sync, link, host, remote;
+} ipu_clock;
+
+typedef struct ipu_step {
+    ipu_step_kind kind;
+    const char *name; /* the user's op, for errors */
+    size_t owner;     /* the caller's own tag, to attribute costs */
+    int ipu;          /* compute and exchange */
+
+    ipu_kernel kernel; /* compute */
+    IPU_VECTOR(ipu_operand) operands;
+    IPU_VECTOR(const ipu_route *) routes; /* exchange; none may read bytes that another writes */
+    IPU_VECTOR(ipu_transfer) transfers;
+
+    int64_t count;           /* repeat */
+    ipu_sequence *body;      /* repeat, call, and a branch that is taken */
+    ipu_sequence *otherwise; /* branch */
+    /* Branch: one bool on each IPU, which decides for itself. An IPU with NULL skips the step. */
+    const ipu_tensor **predicates;
+
+    /* The caller sets cost.compute, for the slowest tile. ipu_program_finish prices the rest. */
+    ipu_clock cost;
+    /* Buffers that nothing reads after this step, as an allocator found them. Strict mode poisons them. */
+    IPU_VECTOR(ipu_buffer *) retired;
+} ipu_step;
+
+/* The body of a repeat or a branch belongs to that step. That of a call is a routine, and may be shared. */
+struct ipu_sequence {
+    IPU_VECTOR(ipu_step *) steps;
+};
+
+typedef struct ipu_channel {
+    const char *name;
+    int64_t item_bytes;
+    bool to_host;  /* streams */
+    int64_t items; /* a remote buffer's entries; for a stream, the most that one replica moves in a run */
+} ipu_channel;
+
+typedef struct ipu_program {
+    ipu_arena arena;
+    ipu_target target;
+    int ipus, replicas; /* IPUs in one replica */
+    ipu_sequence main;
+    IPU_VECTOR(ipu_buffer *) buffers;
+    IPU_VECTOR(ipu_step *) steps; /* each one once, whichever sequence holds it */
+    IPU_VECTOR(ipu_channel) streams;
+    IPU_VECTOR(ipu_channel) remote_buffers;
+    /* For tile t of IPU i, at [i * tiles + t]. An allocator sets the first, ipu_program_finish the second. */
+    int64_t *arena_bytes; /* high-water mark */
+    int64_t *code_bytes;  /* modelled: stacks, control and vertex code, vertex state, exchange code */
+} ipu_program;
+
+ipu_status *ipu_program_make(const ipu_target *target, int ipus, int replicas, ipu_program **out_program);
+void ipu_program_destroy(ipu_program *program); /* accepts NULL */
+
+/* These return NULL when the arena fails. `name` is borrowed: keep it in the program's arena. */
+ipu_buffer *ipu_program_add_buffer(ipu_program *program, const char *name, int ipu, int64_t first_tile,
+                                   int64_t slot_count, int64_t slot_bytes); /* rounds slot_bytes up */
+ipu_step *ipu_program_add_step(ipu_program *program, ipu_sequence *sequence, ipu_step_kind kind,
+                               const char *name);
+/* Joins the sequence's last step if that uses the same port (links, or host and streaming memory) and this
+ * copy does not depend on it. Returns the step that holds the transfer. */
+ipu_step *ipu_program_add_transfer(ipu_program *program, ipu_sequence *sequence, ipu_transfer transfer);
+
+/* Call once, after the last step: prices the steps, models code memory, and counts the streams' items. */
+ipu_status *ipu_program_finish(ipu_program *program);
+
+/* The cycles that `bytes` take between two IPUs of a replica when the links are otherwise idle. */
+int64_t ipu_link_cycles(const ipu_target *target, int from_ipu, int to_ipu, int64_t bytes);
+
+int64_t ipu_clock_total(const ipu_clock *clock);
+/* The clocks of one replica's IPUs after a run, without running. *out_is_bound is set when control flow
+ * depends on data, and the dearer branch was taken. */
+ipu_status *ipu_program_estimate(const ipu_program *program, ipu_clock *out_clocks, bool *out_is_bound);
+
+#endif

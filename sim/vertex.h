@@ -1,0 +1,28 @@
+/* What runs on a tile. */
+#ifndef IPU_SIM_VERTEX_H
+#define IPU_SIM_VERTEX_H
+
+#include "base/status.h"
+
+#include <stdint.h>
+
+enum {
+    IPU_MAX_OPERANDS = 12
+};
+
+typedef struct ipu_vertex {
+    int64_t index; /* which vertex of its step this is, and which slot of each operand it has */
+    int replica, ipu, tile;
+    char *data[IPU_MAX_OPERANDS]; /* aligned to 8 bytes; only operands marked as written may be written */
+    const void *params;
+    void *scratch; /* host memory that stands in for registers: 64-byte aligned, contents undefined */
+} ipu_vertex;
+
+typedef struct ipu_kernel {
+    const char *kind; /* kernels of one kind share their code on a tile; a string that outlives the step */
+    ipu_status *(*run)(const ipu_vertex *vertex); /* called from many threads at once */
+    const void *params;
+    size_t scratch_bytes;
+} ipu_kernel;
+
+#endif

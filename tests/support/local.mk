@@ -1,0 +1,1 @@
+noinst_HEADERS += %reldir%/check.h
