@@ -1,7 +1,11 @@
 libcore_la_SOURCES += %reldir%/buffer.h
+libcore_la_SOURCES += %reldir%/layout.c
 libcore_la_SOURCES += %reldir%/layout.h
 libcore_la_SOURCES += %reldir%/machine.h
 libcore_la_SOURCES += %reldir%/program.h
+libcore_la_SOURCES += %reldir%/route.c
 libcore_la_SOURCES += %reldir%/route.h
+libcore_la_SOURCES += %reldir%/route_copy.c
+libcore_la_SOURCES += %reldir%/route_measure.c
 libcore_la_SOURCES += %reldir%/target.h
 libcore_la_SOURCES += %reldir%/vertex.h

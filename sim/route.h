@@ -28,20 +28,27 @@ typedef struct ipu_run {
     int64_t source_slot, source_offset_bytes, dest_offset_bytes, count;
 } ipu_run;
 
+typedef struct ipu_traffic {
+    int64_t bytes, messages;
+} ipu_traffic;
+
 typedef struct ipu_route_axis {
-    int64_t parts, slot_stride, receiver_stride;
+    int64_t parts, slot_stride, receiver_stride, key_stride;
     int64_t source_stride_bytes, dest_stride_bytes;
     int64_t length;
     bool multicast;    /* every part has the runs of part 0 */
     size_t *first_run; /* part c has runs first_run[c] .. first_run[c + 1] */
     ipu_run *runs;
+    /* This axis's factor of what source slot first_sender + i * sender_stride sends, in elements. */
+    ipu_traffic *sent;
+    int64_t sender_count, first_sender, sender_stride;
 } ipu_route_axis;
 
 typedef struct ipu_route {
     ipu_buffer *source, *dest; /* a NULL source is off the chip */
     int64_t elem_bytes;
     /* Receivers are numbered from 0. When a route fills its whole destination, receiver r is slot r. */
-    int64_t receiver_count;
+    int64_t receiver_count, key_count;
     int64_t source_slot, source_offset_bytes, dest_slot, dest_offset_bytes;
     bool fills_gaps;
     uint64_t fill_word;
@@ -62,8 +69,23 @@ ipu_route *ipu_route_host(ipu_arena *arena, const ipu_tensor *tensor);
 /* Between any two shapes, where each slot of each tensor is one interval of the row-major order. */
 ipu_route *ipu_route_flat(ipu_arena *arena, const ipu_tensor *source, const ipu_tensor *dest);
 
+/* Which part of `axis` a receiver is. There are no more receivers than tiles, so 32 bits do, and are faster.
+ */
+static inline int64_t ipu_route_part(const ipu_route_axis *axis, int64_t receiver) {
+    return axis->parts == 1 ? 0
+                            : (uint32_t)receiver / (uint32_t)axis->receiver_stride % (uint32_t)axis->parts;
+}
+
+/* That part's runs end at *out_end. */
+static inline const ipu_run *ipu_route_runs(const ipu_route_axis *axis, int64_t part,
+                                            const ipu_run **out_end) {
+    const size_t *first = axis->first_run + (axis->multicast ? 0 : part);
+    *out_end = axis->runs + first[1];
+    return axis->runs + first[0];
+}
+
 int64_t ipu_route_dest_slot(const ipu_route *route, int64_t receiver);
-/* Receivers with the same key are sent the same bytes. */
+/* Below key_count. Receivers with the same key are sent the same bytes. */
 int64_t ipu_route_key(const ipu_route *route, int64_t receiver);
 
 /* Moves one receiver's bytes. `source_slots` has the address of each slot of the source (one, off chip). */
@@ -73,10 +95,6 @@ void ipu_route_push(const ipu_route *route, int64_t receiver, char *const *sourc
 
 /* An error if any byte would fall outside its buffer. `host_bytes` is the size of a source off the chip. */
 ipu_status *ipu_route_check_bounds(const ipu_route *route, int64_t host_bytes);
-
-typedef struct ipu_traffic {
-    int64_t bytes, messages;
-} ipu_traffic;
 
 /* Add what each tile sends (a multicast once) or receives to `per_tile`, which has `tiles` entries. */
 void ipu_route_tally_sent(const ipu_route *route, int64_t tiles, ipu_traffic *per_tile);
