@@ -3,12 +3,25 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/include \
 	$(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(PROTOBUF_C_CFLAGS) $(KERNEL_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes -Wvla
+	-Wmissing-prototypes -Wvla $(CHECK_CFLAGS)
+# Compile each file once: the static library takes the shared one's objects.
+AM_LIBTOOLFLAGS = --tag=disable-static
 
 # Tests link this archive, so that they can reach what the installed library hides.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
 libcore_la_LIBADD = $(HWLOC_LIBS) $(JANSSON_LIBS) $(PROTOBUF_C_LIBS) $(KERNEL_LIBS)
+
+# Objects rather than the archive, whose symbols --exclude-libs would hide too.
+lib_LTLIBRARIES = libipusim.la
+libipusim_la_SOURCES =
+libipusim_la_LIBADD = $(libcore_la_OBJECTS) $(libcore_la_LIBADD)
+libipusim_la_DEPENDENCIES = libcore.la
+libipusim_la_LIBTOOLFLAGS =
+libipusim_la_LDFLAGS = -version-info 0:0:0 $(EXPORT_LDFLAGS)
+
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = ipusim.pc
 
 LDADD = libcore.la $(CMOCKA_LIBS)
 
@@ -18,7 +31,7 @@ pkginclude_HEADERS =
 noinst_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST =
+EXTRA_DIST = LICENSE
 TESTS = $(check_PROGRAMS)
 
 include base/local.mk
@@ -34,6 +47,7 @@ include include/ipusim/local.mk
 include sim/kernels/local.mk
 include sim/local.mk
 include tests/base/local.mk
+include tests/build/local.mk
 include tests/device/local.mk
 include tests/engine/local.mk
 include tests/kernels/local.mk

@@ -9,6 +9,10 @@
 #include <stdint.h>
 #include <string.h>
 
+#ifndef HAVE_CMOCKA
+#error "The tests need CMocka. Install libcmocka-dev (Debian, Ubuntu) or cmocka, and run configure again."
+#endif
+
 /* CMocka's header needs those above. */
 #include <cmocka.h>
 

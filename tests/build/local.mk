@@ -1,0 +1,2 @@
+TESTS += %reldir%/exports.sh
+EXTRA_DIST += %reldir%/exports.sh
