@@ -25,6 +25,7 @@ pkgconfig_DATA = ipusim.pc
 
 LDADD = libcore.la $(CMOCKA_LIBS)
 
+# The command, tools/ipusim, links libcore.la too: that makes it one relocatable file.
 bin_PROGRAMS =
 check_PROGRAMS =
 pkginclude_HEADERS =

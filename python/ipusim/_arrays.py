@@ -1,0 +1,41 @@
+"""NumPy arrays to and from the library's row-major tensors."""
+
+import itertools
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._errors import Error
+from ._library import Pointer, decode, ffi, lib
+
+Array: TypeAlias = NDArray[Any]
+
+_NAMES = itertools.takewhile(bool, map(lib.ipu_dtype_name, itertools.count()))
+_DTYPES = [np.dtype(decode(name)) for name in _NAMES]
+_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
+
+
+def as_tensor(name: str, value: ArrayLike) -> Array:
+    """`value` as an aligned row-major array in this computer's byte order, copied only if it must be."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise Error(f"input '{name}' is not an array: {error}") from None
+    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if dtype not in _CODES:
+        raise Error(f"input '{name}' has dtype {dtype}; expected one of {', '.join(map(str, _DTYPES))}")
+    return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def to_c(tensor: Array) -> tuple[int, int, Pointer, Pointer]:
+    """The arguments dtype, rank, dims and data, for a result of as_tensor."""
+    return _CODES[tensor.dtype], tensor.ndim, ffi.new("int64_t[]", tensor.shape), ffi.from_buffer(tensor)
+
+
+def from_c(dtype: int, rank: int, dims: Pointer, data: Pointer) -> Array:
+    """A copy, which outlives the library's bytes."""
+    array = np.empty([dims[axis] for axis in range(rank)], _DTYPES[dtype])
+    if array.size:
+        ffi.memmove(array, data, array.nbytes)
+    return array

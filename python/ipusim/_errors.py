@@ -1,0 +1,37 @@
+"""The library's statuses as exceptions."""
+
+from collections.abc import Callable
+
+from ._library import Pointer, ffi, lib
+
+
+class Error(RuntimeError):
+    """A model, an input or an option is wrong or unsupported, or a run failed."""
+
+    __module__ = "ipusim"
+
+
+class DoesNotFitError(Error):
+    """The program needs more tile memory than the target has."""
+
+    __module__ = "ipusim"
+
+
+def check(status: Pointer) -> None:
+    """Frees a status, and raises it if it is a failure."""
+    if status == ffi.NULL:
+        return
+    kind = DoesNotFitError if lib.ipu_status_code(status) == lib.IPU_DOES_NOT_FIT else Error
+    message = ffi.string(lib.ipu_status_message(status)).decode("utf-8", "backslashreplace")
+    lib.ipu_status_free(status)
+    raise kind(message)
+
+
+def create(kind: str, function: Callable[..., Pointer], *arguments: object) -> Pointer:
+    """Calls a function whose last parameter receives a new `kind`, such as "ipu_session".
+
+    The handle is destroyed when it is collected, or at the end of a `with` block.
+    """
+    out = ffi.new(f"{kind} **")
+    check(function(*arguments, out))
+    return ffi.gc(out[0], getattr(lib, f"{kind}_destroy"))
