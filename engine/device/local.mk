@@ -1,0 +1,14 @@
+libcore_la_SOURCES += %reldir%/counts.h
+libcore_la_SOURCES += %reldir%/device.c
+libcore_la_SOURCES += %reldir%/device.h
+libcore_la_SOURCES += %reldir%/hardware.c
+libcore_la_SOURCES += %reldir%/host_memory.c
+libcore_la_SOURCES += %reldir%/host_memory.h
+libcore_la_SOURCES += %reldir%/options.c
+libcore_la_SOURCES += %reldir%/options.h
+libcore_la_SOURCES += %reldir%/ports.c
+libcore_la_SOURCES += %reldir%/session.c
+libcore_la_SOURCES += %reldir%/session.h
+libcore_la_SOURCES += %reldir%/simulated.c
+libcore_la_SOURCES += %reldir%/state.c
+libcore_la_SOURCES += %reldir%/streams.c

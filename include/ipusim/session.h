@@ -12,11 +12,23 @@ typedef struct ipu_options ipu_options;
 typedef struct ipu_session ipu_session; /* use from one thread at a time */
 typedef struct ipu_profile ipu_profile;
 
+typedef struct ipu_option_info {
+    const char *name;
+    const char *argument; /* such as "N"; NULL for a switch, which is "true" or "false" */
+    const char *default_value;
+    const char *variable; /* in the environment, which changes the default; may be NULL */
+    const char *help;
+} ipu_option_info;
+
+IPU_API const ipu_option_info *ipu_option_at(size_t index); /* NULL past the last one */
+
 /* The defaults, as changed by the IPUSIM_* environment variables. The caller owns *out_options. */
 IPU_API ipu_status *ipu_options_create(ipu_options **out_options);
 IPU_API void ipu_options_destroy(ipu_options *options); /* accepts NULL */
 /* Names and values are those of the command's flags, such as "ipus", "4" or "half", "true". */
 IPU_API ipu_status *ipu_options_set(ipu_options *options, const char *name, const char *value);
+/* Valid until destroy. NULL if there is no such option. */
+IPU_API const char *ipu_options_get(const ipu_options *options, const char *name);
 /* iterations x replicas: how many times a run executes the main graph. */
 IPU_API int64_t ipu_options_batches(const ipu_options *options);
 
@@ -48,13 +60,14 @@ IPU_API ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progre
 IPU_API ipu_status *ipu_session_output(ipu_session *session, const char *stream, ipu_dtype *out_dtype,
                                        int *out_rank, const int64_t **out_dims, const void **out_data);
 
-/* The whole of a variable or a remote buffer, by name. Writing reaches every replica. */
+/* The whole of a variable or a remote buffer, by name, in the dtype that it was declared with.
+ * Writing reaches every replica. */
 IPU_API ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data,
                                       size_t size_bytes);
 IPU_API ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
                                      size_t size_bytes);
 
-/* The last run's cycles and the program's memory. The caller owns *out_profile. */
+/* The last run's cycles (0 unless it finished) and the program's memory. The caller owns *out_profile. */
 IPU_API ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile);
 /* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
  */

@@ -1,0 +1,41 @@
+/* What runs a program. A device receives the module as built, before any pass.
+ * The session has checked names, sizes and replica numbers before it calls one. */
+#ifndef IPU_ENGINE_DEVICE_DEVICE_H
+#define IPU_ENGINE_DEVICE_DEVICE_H
+
+#include "engine/device/options.h"
+
+typedef struct ipu_loaded ipu_loaded; /* a device's own record of a program that is ready to run */
+
+/* The host's end of a stream. A session has one for each of its module's streams, in the same order. */
+typedef struct ipu_port {
+    ipu_stream stream;   /* as the module declares it */
+    ipu_dtype dtype;     /* of `data`; the device sets it when it loads */
+    int64_t run_items;   /* the most that a run moves, over all replicas; the device may correct it */
+    void *data;          /* the session's; NULL for an input that has not been set */
+    int64_t items;       /* in `data` */
+    int64_t moved_items; /* by the last run, over all replicas; the device sets it */
+} ipu_port;
+
+typedef struct ipu_device {
+    const char *name, *description;
+    /* NULL, as a field or a result, if the device can be used. No other function is called unless it can. */
+    ipu_status *(*check)(void);
+    ipu_status *(*estimate)(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile);
+    /* Compiles and loads. `ports` outlives the result, which needs no other argument afterwards. */
+    ipu_status *(*load)(const ipu_module *module, const ipu_options *options, ipu_port *ports,
+                        ipu_loaded **out_loaded);
+    void (*unload)(ipu_loaded *loaded);
+    ipu_status *(*run)(ipu_loaded *loaded, ipu_progress_fn progress, void *context);
+    /* A variable or a remote buffer, with the host's side in `dtype`. */
+    ipu_status *(*write)(ipu_loaded *loaded, const char *name, ipu_dtype dtype, const void *data);
+    ipu_status *(*read)(ipu_loaded *loaded, const char *name, int replica, ipu_dtype dtype, void *out_data);
+    ipu_status *(*profile)(const ipu_loaded *loaded, ipu_profile **out_profile);
+} ipu_device;
+
+extern const ipu_device ipu_device_sim, ipu_device_cpu, ipu_device_hardware;
+
+const ipu_device *ipu_device_at(size_t index); /* NULL past the last one */
+ipu_status *ipu_device_available(const ipu_device *device);
+
+#endif

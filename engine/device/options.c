@@ -1,0 +1,246 @@
+/* The one table of options. */
+#include "engine/device/options.h"
+
+#include "base/arithmetic.h"
+#include "engine/device/device.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum {
+    MAX_THREADS = 1024,
+    MAX_ITERATIONS = 1000000000
+};
+
+typedef struct option {
+    ipu_option_info info;
+    /* Sets the field from `text`, which lasts as long as the options do, or leaves it as it was. */
+    ipu_status *(*parse)(const struct option *option, const char *text, void *field);
+    size_t field_offset;
+    int64_t most; /* of a count; the least is 1 */
+} option;
+
+static ipu_status *refuse(const char *accepted, const char *text) {
+    return ipu_error(IPU_INVALID, "expected %s, but got '%s'", accepted, text);
+}
+
+static ipu_status *parse_switch(const option *row, const char *text, void *field) {
+    (void)row;
+    bool is_on = strcasecmp(text, "true") == 0 || strcmp(text, "1") == 0;
+    if (!is_on && strcasecmp(text, "false") != 0 && strcmp(text, "0") != 0)
+        return refuse("true or false", text);
+    *(bool *)field = is_on;
+    return NULL;
+}
+
+/* "auto" is stored as 0, and is accepted where it is the default. */
+static ipu_status *parse_int64(const option *row, const char *text, void *field) {
+    bool has_auto = strcmp(row->info.default_value, "auto") == 0;
+    char *end;
+    long long count = strtoll(text, &end, 10);
+    if (!(has_auto && strcasecmp(text, "auto") == 0) && (*end || count < 1 || count > row->most))
+        return ipu_error(IPU_INVALID, "expected a whole number from 1 to %" PRId64 "%s, but got '%s'",
+                         row->most, has_auto ? " or auto" : "", text);
+    *(int64_t *)field = count;
+    return NULL;
+}
+
+static ipu_status *parse_int(const option *row, const char *text, void *field) {
+    int64_t count = 0;
+    IPU_TRY(parse_int64(row, text, &count));
+    *(int *)field = (int)count;
+    return NULL;
+}
+
+static ipu_status *parse_proportion(const option *row, const char *text, void *field) {
+    (void)row;
+    /* The caller's locale may want a decimal comma. */
+    locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
+    if (!plain)
+        return ipu_no_memory();
+    locale_t callers = uselocale(plain);
+    char *end;
+    double proportion = strtod(text, &end);
+    uselocale(callers);
+    freelocale(plain);
+    if (*end || !(proportion > 0 && proportion <= 1))
+        return refuse("a number above 0 and at most 1, such as 0.6", text);
+    *(double *)field = proportion;
+    return NULL;
+}
+
+static ipu_status *parse_partials(const option *row, const char *text, void *field) {
+    (void)row;
+    bool is_half = strcasecmp(text, "half") == 0;
+    if (!is_half && strcasecmp(text, "float") != 0)
+        return refuse("half or float", text);
+    *(bool *)field = is_half;
+    return NULL;
+}
+
+static ipu_status *parse_device(const option *row, const char *text, void *field) {
+    for (size_t i = 0; ipu_device_at(i); i++) {
+        if (strcasecmp(text, ipu_device_at(i)->name) == 0) {
+            *(const ipu_device **)field = ipu_device_at(i);
+            return NULL;
+        }
+    }
+    return ipu_error(IPU_INVALID, "expected one of %s, but got '%s'", row->info.argument, text);
+}
+
+static ipu_status *parse_target(const option *row, const char *text, void *field) {
+    (void)row;
+    ipu_target target;
+    IPU_TRY(ipu_target_find(text, &target));
+    *(ipu_target *)field = target;
+    return NULL;
+}
+
+static ipu_status *parse_folder(const option *row, const char *text, void *field) {
+    (void)row;
+    *(const char **)field = *text ? text : NULL;
+    return NULL;
+}
+
+#define FIELD(name) offsetof(ipu_options, name)
+
+static const option table[] = {
+    {{"device", "sim|cpu|ipu", "sim", "IPUSIM_DEVICE", "What runs the program"},
+     parse_device,
+     FIELD(device),
+     0},
+    {{"target", "NAME|FILE.json", "mk2", "IPUSIM_TARGET", "The kind of IPU to model"},
+     parse_target,
+     FIELD(compile.target),
+     0},
+    {{"ipus", "N", "auto", NULL,
+      "IPUs in each replica; auto is as many as the program's own placement needs"},
+     parse_int,
+     FIELD(compile.ipus),
+     IPU_MAX_IPUS},
+    {{"replicas", "N", "1", NULL, "Copies of the program, each with its own batches"},
+     parse_int,
+     FIELD(compile.replicas),
+     IPU_MAX_IPUS},
+    {{"iterations", "N", "1", NULL, "Batches that stream through each replica"},
+     parse_int64,
+     FIELD(compile.iterations),
+     MAX_ITERATIONS},
+    {{"pipeline", NULL, "true", NULL, "Overlap the batches of a model that is split over IPUs"},
+     parse_switch,
+     FIELD(compile.pipelined),
+     0},
+    {{"half", NULL, "false", NULL, "Convert float32 to float16"}, parse_switch, FIELD(compile.half), 0},
+    {{"partials", "half|float", "float", NULL, "The type that float16 products are summed in"},
+     parse_partials,
+     FIELD(compile.half_partials),
+     0},
+    {{"memory-proportion", "P", "0.6", NULL, "The share of a tile that one product's temporaries may take"},
+     parse_proportion,
+     FIELD(compile.memory_proportion),
+     0},
+    {{"allow-oom", NULL, "false", NULL, "Go on even if the program does not fit its tiles"},
+     parse_switch,
+     FIELD(allow_oom),
+     0},
+    {{"threads", "N", "auto", "IPUSIM_THREADS", "Host threads that compute; auto is one for each core"},
+     parse_int,
+     FIELD(machine.threads),
+     MAX_THREADS},
+    {{"strict", NULL, "false", NULL, "Check bounds and poison dead tile memory; slower"},
+     parse_switch,
+     FIELD(machine.strict),
+     0},
+    {{"profile", "DIR", "", "IPUSIM_PROFILE", "Write summary.json into this folder"},
+     parse_folder,
+     FIELD(profile_folder),
+     0},
+};
+
+const ipu_option_info *ipu_option_at(size_t index) {
+    return index < IPU_COUNT(table) ? &table[index].info : NULL;
+}
+
+static const option *find(const char *name) {
+    for (size_t i = 0; name && i < IPU_COUNT(table); i++)
+        if (strcmp(name, table[i].info.name) == 0)
+            return &table[i];
+    return NULL;
+}
+
+static ipu_status *set(ipu_options *options, const option *row, const char *value) {
+    const char *text = ipu_arena_string(&options->arena, value);
+    if (!text)
+        return ipu_no_memory();
+    void *field = (char *)options + row->field_offset;
+    IPU_TRY(row->parse(row, text, field));
+    if (row->parse == parse_switch)
+        text = *(bool *)field ? "true" : "false";
+    else if (row->parse == parse_device)
+        text = options->device->name;
+    options->texts[row - table] = text;
+    return NULL;
+}
+
+static ipu_status *set_defaults(ipu_options *options) {
+    options->texts = IPU_NEW(&options->arena, const char *, IPU_COUNT(table));
+    if (!options->texts)
+        return ipu_no_memory();
+    for (const option *row = table; row < table + IPU_COUNT(table); row++) {
+        const char *value = row->info.variable ? getenv(row->info.variable) : NULL;
+        if (value && *value)
+            IPU_TRY(ipu_annotate(set(options, row, value), "environment variable %s", row->info.variable));
+        else
+            IPU_TRY(set(options, row, row->info.default_value));
+    }
+    return NULL;
+}
+
+ipu_status *ipu_options_create(ipu_options **out_options) {
+    *out_options = NULL;
+    ipu_options *options = calloc(1, sizeof *options);
+    ipu_status *status = options ? set_defaults(options) : ipu_no_memory();
+    if (status)
+        ipu_options_destroy(options);
+    else
+        *out_options = options;
+    return status;
+}
+
+void ipu_options_destroy(ipu_options *options) {
+    if (options)
+        ipu_arena_release(&options->arena);
+    free(options);
+}
+
+static ipu_status *unknown_option(const char *name) {
+    ipu_text names = {0};
+    for (size_t i = 0; i < IPU_COUNT(table); i++)
+        ipu_text_append(&names, "%s%s", i ? ", " : "", table[i].info.name);
+    ipu_status *status = names.failed ? ipu_no_memory()
+                                      : ipu_error(IPU_INVALID, "there is no option '%s'; the options are %s",
+                                                  name ? name : "", names.chars);
+    ipu_text_release(&names);
+    return status;
+}
+
+ipu_status *ipu_options_set(ipu_options *options, const char *name, const char *value) {
+    const option *row = find(name);
+    if (!row)
+        return unknown_option(name);
+    if (!value)
+        return ipu_error(IPU_INVALID, "option '%s' needs a value", name);
+    return ipu_annotate(set(options, row, value), "option '%s'", name);
+}
+
+const char *ipu_options_get(const ipu_options *options, const char *name) {
+    const option *row = find(name);
+    return row ? options->texts[row - table] : NULL;
+}
+
+int64_t ipu_options_batches(const ipu_options *options) {
+    return options->compile.iterations * options->compile.replicas;
+}

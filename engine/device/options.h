@@ -1,0 +1,19 @@
+/* The options, parsed. */
+#ifndef IPU_ENGINE_DEVICE_OPTIONS_H
+#define IPU_ENGINE_DEVICE_OPTIONS_H
+
+#include "engine/lower/executable.h"
+
+#include <ipusim/session.h>
+
+struct ipu_options {
+    ipu_arena arena;
+    const char **texts; /* each option's value as text, in the table's order */
+    const struct ipu_device *device;
+    ipu_compile_options compile;
+    ipu_machine_config machine;
+    bool allow_oom;
+    const char *profile_folder; /* NULL for none */
+};
+
+#endif

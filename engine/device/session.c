@@ -1,0 +1,94 @@
+/* Creating and running sessions, and estimating without one. */
+#include "engine/device/session.h"
+
+#include "engine/profile/profile.h"
+
+#include <stdlib.h>
+
+/* What can be known to fail, before any long work. */
+static ipu_status *check_job(const ipu_module *module, const ipu_options *options) {
+    if (!module)
+        return ipu_error(IPU_INVALID, "the module is NULL");
+    IPU_TRY(ipu_module_check(module));
+    IPU_TRY(ipu_device_available(options->device));
+    return options->profile_folder ? ipu_profile_prepare_folder(options->profile_folder) : NULL;
+}
+
+static ipu_status *start(ipu_session *session, const ipu_module *module, const ipu_options *options) {
+    IPU_TRY(check_job(module, options));
+    session->device = options->device;
+    session->replicas = options->compile.replicas;
+    session->profile_folder = ipu_arena_string(&session->arena, options->profile_folder);
+    IPU_TRY(ipu_session_list_ports(session, module, ipu_options_batches(options)));
+    IPU_TRY(ipu_session_list_states(session, module));
+    if (session->arena.failed)
+        return ipu_no_memory();
+    return session->device->load(module, options, session->ports, &session->loaded);
+}
+
+ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *options,
+                               ipu_session **out_session) {
+    *out_session = NULL;
+    ipu_options *defaults = NULL;
+    if (!options)
+        IPU_TRY(ipu_options_create(&defaults));
+    ipu_session *session = calloc(1, sizeof *session);
+    ipu_status *status = session ? start(session, module, options ? options : defaults) : ipu_no_memory();
+    ipu_options_destroy(defaults);
+    if (status)
+        ipu_session_destroy(session);
+    else
+        *out_session = session;
+    return status;
+}
+
+void ipu_session_destroy(ipu_session *session) {
+    if (!session)
+        return;
+    if (session->loaded)
+        session->device->unload(session->loaded);
+    ipu_session_release_ports(session);
+    ipu_arena_release(&session->arena);
+    free(session);
+}
+
+ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile) {
+    *out_profile = NULL;
+    return session->device->profile(session->loaded, out_profile);
+}
+
+static ipu_status *save_profile(const ipu_session *session) {
+    ipu_profile *profile;
+    IPU_TRY(ipu_session_profile(session, &profile));
+    ipu_status *status = ipu_profile_save(profile, session->profile_folder);
+    ipu_profile_destroy(profile);
+    return status;
+}
+
+ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void *context) {
+    session->has_results = false;
+    IPU_TRY(ipu_session_ready_ports(session));
+    IPU_TRY(session->device->run(session->loaded, progress, context));
+    session->has_results = true;
+    return session->profile_folder ? save_profile(session) : NULL;
+}
+
+static ipu_status *estimate(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile) {
+    IPU_TRY(check_job(module, options));
+    IPU_TRY(options->device->estimate(module, options, out_profile));
+    return options->profile_folder ? ipu_profile_save(*out_profile, options->profile_folder) : NULL;
+}
+
+ipu_status *ipu_estimate(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile) {
+    *out_profile = NULL;
+    ipu_options *defaults = NULL;
+    if (!options)
+        IPU_TRY(ipu_options_create(&defaults));
+    ipu_status *status = estimate(module, options ? options : defaults, out_profile);
+    ipu_options_destroy(defaults);
+    if (status) {
+        ipu_profile_destroy(*out_profile);
+        *out_profile = NULL;
+    }
+    return status;
+}

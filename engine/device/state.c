@@ -1,0 +1,66 @@
+/* Reading and writing a session's variables and remote buffers. */
+#include "engine/device/counts.h"
+#include "engine/device/session.h"
+#include "engine/ops/primitives.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static bool add_state(ipu_session *session, const char *name, const ipu_type *type, int64_t entries) {
+    ipu_state state = {ipu_arena_string(&session->arena, name), type->dtype,
+                       ipu_count_product(entries, ipu_type_bytes(type))};
+    return IPU_PUSH(&session->arena, session->states, state);
+}
+
+ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *module) {
+    const ipu_graph *main_graph = module->graphs.items[0];
+    for (size_t i = 0; i < main_graph->nodes.count; i++) {
+        const ipu_node *node = main_graph->nodes.items[i];
+        if (node->op == &ipu_op_variable && !add_state(session, node->payload.name, &node->payload.type, 1))
+            return ipu_no_memory();
+    }
+    for (size_t i = 0; i < module->remote_buffers.count; i++) {
+        const ipu_remote_buffer *buffer = module->remote_buffers.items[i];
+        if (!add_state(session, buffer->name, &buffer->type, buffer->entries))
+            return ipu_no_memory();
+    }
+    return NULL;
+}
+
+static ipu_status *find_state(const ipu_session *session, const char *name, const void *data,
+                              size_t size_bytes, ipu_dtype *out_dtype) {
+    const ipu_state *found = NULL;
+    for (size_t i = 0; name && i < session->states.count; i++) {
+        const ipu_state *state = &session->states.items[i];
+        if (!state->name || strcmp(state->name, name) != 0)
+            continue;
+        if (found)
+            return ipu_error(IPU_INVALID, "more than one variable or remote buffer is called '%s'", name);
+        found = state;
+    }
+    if (!found)
+        return ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
+    if (size_bytes != (uint64_t)found->size_bytes)
+        return ipu_error(IPU_INVALID, "'%s' holds %" PRId64 " bytes of %s, but the array has %zu", name,
+                         found->size_bytes, ipu_dtype_name(found->dtype), size_bytes);
+    if (!data && size_bytes > 0)
+        return ipu_error(IPU_INVALID, "the array for '%s' is NULL", name);
+    *out_dtype = found->dtype;
+    return NULL;
+}
+
+ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data, size_t size_bytes) {
+    ipu_dtype dtype = IPU_FLOAT32;
+    IPU_TRY(find_state(session, name, data, size_bytes, &dtype));
+    return size_bytes ? session->device->write(session->loaded, name, dtype, data) : NULL;
+}
+
+ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
+                             size_t size_bytes) {
+    ipu_dtype dtype = IPU_FLOAT32;
+    IPU_TRY(find_state(session, name, out_data, size_bytes, &dtype));
+    if (replica < 0 || replica >= session->replicas)
+        return ipu_error(IPU_INVALID, "cannot read '%s' from replica %d: the replicas are 0 to %d", name,
+                         replica, session->replicas - 1);
+    return size_bytes ? session->device->read(session->loaded, name, replica, dtype, out_data) : NULL;
+}

@@ -1,0 +1,72 @@
+#include "engine/profile/report.h"
+
+#include <stdlib.h>
+
+struct ipu_profile {
+    int64_t cycles;
+    ipu_status *misfit; /* NULL if the program fits */
+    ipu_text summary, json;
+};
+
+static ipu_report add_up(const ipu_costs *costs, bool fits) {
+    const ipu_program *program = costs->executable->program;
+    ipu_report report = {
+        .costs = costs, .program = program, .batches = costs->iterations * program->replicas, .fits = fits};
+    for (int replica = 0; replica < program->replicas; replica++) {
+        for (int ipu = 0; ipu < program->ipus; ipu++) {
+            ipu_clock clock = ipu_costs_clock(costs, replica, ipu);
+            if (ipu_clock_total(&clock) > report.cycles) {
+                report.cycles = ipu_clock_total(&clock);
+                report.slowest_replica = replica;
+            }
+        }
+    }
+    if (report.cycles > 0) {
+        report.seconds = (double)report.cycles / (double)program->target.clock_hz;
+        report.batches_per_second = (double)report.batches / report.seconds;
+    }
+    return report;
+}
+
+ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile) {
+    *out_profile = NULL;
+    ipu_profile *profile = calloc(1, sizeof *profile);
+    if (!profile)
+        return ipu_no_memory();
+    profile->misfit = costs->is_modelled ? ipu_executable_check_fits(costs->executable) : NULL;
+    ipu_report report = add_up(costs, !profile->misfit);
+    profile->cycles = report.cycles;
+    ipu_report_summary(&report, &profile->summary);
+    ipu_report_json(&report, &profile->json);
+    if (profile->summary.failed || profile->json.failed || profile->misfit == ipu_no_memory()) {
+        ipu_profile_destroy(profile);
+        return ipu_no_memory();
+    }
+    *out_profile = profile;
+    return NULL;
+}
+
+void ipu_profile_destroy(ipu_profile *profile) {
+    if (!profile)
+        return;
+    ipu_status_free(profile->misfit);
+    ipu_text_release(&profile->summary);
+    ipu_text_release(&profile->json);
+    free(profile);
+}
+
+int64_t ipu_profile_cycles(const ipu_profile *profile) {
+    return profile->cycles;
+}
+
+ipu_status *ipu_profile_check_fits(const ipu_profile *profile) {
+    return ipu_status_copy(profile->misfit);
+}
+
+const char *ipu_profile_summary(const ipu_profile *profile) {
+    return profile->summary.chars;
+}
+
+const char *ipu_profile_json(const ipu_profile *profile) {
+    return profile->json.chars;
+}

@@ -1,0 +1,28 @@
+/* What a program costs. A run and an estimate both come through here, so they report alike. */
+#ifndef IPU_ENGINE_PROFILE_PROFILE_H
+#define IPU_ENGINE_PROFILE_PROFILE_H
+
+#include "engine/lower/executable.h"
+
+#include <ipusim/session.h>
+
+/* All of it is borrowed for the call that takes it. */
+typedef struct ipu_costs {
+    const char *device;
+    const ipu_executable *executable;
+    int64_t iterations;
+    bool is_modelled; /* false where the host stands in for the target: no cycles, and no memory limit */
+    /* IPU i of replica r is at [r * replica_stride + i]. NULL when no cycles were counted. */
+    const ipu_clock *clocks;
+    int replica_stride; /* 0 when the replicas are all alike */
+    bool is_bound;      /* control flow depends on data, and the dearest path was taken */
+} ipu_costs;
+
+ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile);
+
+/* Creates `folder` and its parents if need be, and checks that it can be written. */
+ipu_status *ipu_profile_prepare_folder(const char *folder);
+/* Replaces summary.json in `folder`, or leaves the old one whole. */
+ipu_status *ipu_profile_save(const ipu_profile *profile, const char *folder);
+
+#endif

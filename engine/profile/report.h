@@ -1,0 +1,24 @@
+/* The figures of a profile, and its two renderings. */
+#ifndef IPU_ENGINE_PROFILE_REPORT_H
+#define IPU_ENGINE_PROFILE_REPORT_H
+
+#include "engine/profile/profile.h"
+
+typedef struct ipu_report {
+    const ipu_costs *costs;
+    const ipu_program *program;
+    int64_t batches, cycles; /* cycles are those of the latest clock */
+    int slowest_replica;
+    double seconds, batches_per_second; /* 0 when there are no cycles */
+    bool fits;
+} ipu_report;
+
+static inline ipu_clock ipu_costs_clock(const ipu_costs *costs, int replica, int ipu) {
+    return costs->clocks ? costs->clocks[replica * costs->replica_stride + ipu] : (ipu_clock){0};
+}
+
+/* These append to `text`, whose `failed` says whether memory ran out. */
+void ipu_report_summary(const ipu_report *report, ipu_text *text);
+void ipu_report_json(const ipu_report *report, ipu_text *text);
+
+#endif
