@@ -32,8 +32,21 @@ pkginclude_HEADERS =
 noinst_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE MANIFEST.in docs pyproject.toml python scripts setup.py tests/python
 TESTS = $(check_PROGRAMS)
+
+AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror
+
+# What Python leaves in the folders that are distributed whole.
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir) \( -name __pycache__ -o -name '*.egg-info' \) -prune -exec rm -r {} +
+	rm -f $(distdir)/python/ipusim/_ffi.py $(distdir)/python/ipusim/libipusim.*
+
+# For clang-tidy.
+.PHONY: print-cflags
+print-cflags:
+	@echo $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CFLAGS)
 
 include base/local.mk
 include engine/device/local.mk

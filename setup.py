@@ -42,7 +42,7 @@ def build_c(folder: Path) -> None:
 class BuildC(build_ext):
     def run(self) -> None:
         package = ROOT / "python/ipusim" if self.editable_mode else Path(self.build_lib, "ipusim")
-        scripts = Path(self.get_finalized_command("build").build_scripts)
+        scripts = Path(self.distribution.get_command_obj("build").build_scripts)
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             build_c(folder)
@@ -50,7 +50,7 @@ class BuildC(build_ext):
                 target.mkdir(parents=True, exist_ok=True)
                 (target / built.name).unlink(missing_ok=True)  # a running process may have it mapped
                 shutil.copy(built, target)
-        generator = ROOT / "python/generate_binding.py"
+        generator = ROOT / "scripts/generate_binding.py"
         subprocess.run([sys.executable, generator, ROOT / "include/ipusim", package / "_ffi.py"], check=True)
 
 

@@ -1,4 +1,4 @@
-# The module is written by generate_binding.py when the package is built.
+# The module is written by scripts/generate_binding.py when the package is built.
 from typing import Any
 
 ffi: Any

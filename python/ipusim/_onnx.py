@@ -1,7 +1,8 @@
 """An ONNX model, as the C importer reads it."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import _arrays
@@ -9,11 +10,10 @@ from ._arrays import Array
 from ._errors import check, create
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
-from ._session import Session
 
 
 class Model:
-    """Compiles for any number of input shapes. Use from one thread at a time."""
+    """Imports for any number of input shapes. Use from one thread at a time."""
 
     def __init__(self, source: bytes | Path) -> None:
         self._source = source
@@ -35,11 +35,13 @@ class Model:
         return create("ipu_onnx", lib.ipu_onnx_parse, self._source, len(self._source), ffi.NULL)
 
     def _take_handle(self) -> Pointer:
-        """Shapes stay bound in a handle, and it holds the weights, so each one serves one compilation."""
+        """Shapes stay bound in a handle, and it holds the weights, so each one serves one import."""
         handle, self._unused_handle = self._unused_handle, None
         return self._open() if handle is None else handle
 
-    def compile(self, tensors: Mapping[str, Array], options: Options) -> Session:
+    @contextmanager
+    def module(self, tensors: Mapping[str, Array], options: Options) -> Iterator[Pointer]:
+        """The model as an ipu_module, for inputs like these."""
         with self._take_handle() as handle:
             for name, tensor in tensors.items():
                 dtype, rank, dims, data = _arrays.to_c(tensor)
@@ -48,4 +50,4 @@ class Model:
                 else:
                     check(lib.ipu_onnx_match_array(handle, encode(name), options.batches, rank, dims))
             with create("ipu_module", lib.ipu_onnx_import, handle) as module:
-                return Session(module, options)
+                yield module

@@ -75,12 +75,15 @@ class BackendRep(base.BackendRep):
 
     def _session_for(self, tensors: Mapping[str, Array]) -> Session:
         key = [
-            (tensor.shape, tensor.dtype, tensor.tobytes()) if name in self._model.fixed_inputs else tensor.shape
+            (tensor.shape, tensor.dtype, tensor.tobytes())
+            if name in self._model.fixed_inputs
+            else tensor.shape
             for name, tensor in tensors.items()
         ]
         if self._session is None or key != self._compiled_for:
             self._session = None  # frees its tiles first
-            self._session = self._model.compile(tensors, self._options)
+            with self._model.module(tensors, self._options) as module:
+                self._session = Session(module, self._options)
             self._compiled_for = key
         return self._session
 
@@ -126,7 +129,9 @@ class Backend(base.Backend):
         return BackendRep(_read(model), Options(options))
 
     @classmethod
-    def run_model(cls, model: _Source, inputs: _Inputs, device: str = "CPU", **options: Any) -> tuple[Any, ...]:
+    def run_model(
+        cls, model: _Source, inputs: _Inputs, device: str = "CPU", **options: Any
+    ) -> tuple[Any, ...]:
         return cls.prepare(model, device, **options).run(inputs)
 
     @classmethod
