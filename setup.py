@@ -8,9 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from setuptools import Distribution, setup
+from setuptools import Command, Distribution, setup
 from setuptools.command.bdist_wheel import bdist_wheel
-from setuptools.command.build_ext import build_ext
 
 ROOT = Path(__file__).resolve().parent
 C_FILES = ["configure.ac", "ipusim.pc.in", "Makefile.am"]
@@ -39,10 +38,25 @@ def build_c(folder: Path) -> None:
             sys.exit(f"`{' '.join(command)}` failed, for the reason above. See docs/building.md.")
 
 
-class BuildC(build_ext):
+class BuildC(Command):
+    """Takes the place of build_scripts, since one run of make yields both the command and the library."""
+
+    editable_mode = False
+
+    def initialize_options(self) -> None:
+        pass
+
+    def finalize_options(self) -> None:
+        pass
+
+    def get_source_files(self) -> list[str]:
+        return []  # MANIFEST.in lists them
+
     def run(self) -> None:
-        package = ROOT / "python/ipusim" if self.editable_mode else Path(self.build_lib, "ipusim")
-        scripts = Path(self.distribution.get_command_obj("build").build_scripts)
+        build = self.distribution.get_command_obj("build")
+        build.ensure_finalized()
+        package = ROOT / "python/ipusim" if self.editable_mode else Path(build.build_lib, "ipusim")
+        scripts = Path(build.build_scripts)
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             build_c(folder)
@@ -55,13 +69,8 @@ class BuildC(build_ext):
 
 
 class NativeDistribution(Distribution):
-    """BuildC makes both the library and the command, so neither is listed."""
-
     def has_ext_modules(self) -> bool:
-        return True
-
-    def has_scripts(self) -> bool:
-        return True
+        return True  # the library makes the package platform-specific
 
 
 class AnyPythonWheel(bdist_wheel):
@@ -73,7 +82,8 @@ class AnyPythonWheel(bdist_wheel):
 
 setup(
     version=re.findall(r"AC_INIT\(\[ipusim\], \[(.+?)\]", (ROOT / "configure.ac").read_text("utf-8"))[0],
+    scripts=["tools/ipusim"],
     distclass=NativeDistribution,
-    cmdclass={"bdist_wheel": AnyPythonWheel, "build_ext": BuildC},
+    cmdclass={"bdist_wheel": AnyPythonWheel, "build_scripts": BuildC},
     options={"build": {"build_base": "build/setuptools"}},
 )

@@ -16,7 +16,7 @@ build|has autoreconf|autoconf|autoconf
 build|has automake|automake|automake
 build|has libtoolize glibtoolize|libtool|libtool
 build|has pkg-config|pkg-config|pkg-config
-build|pkg-config hwloc|libhwloc-dev|libhwloc
+build|pkg-config hwloc|libhwloc-dev|libhwloc libxml2-devel
 build|pkg-config jansson|libjansson-dev|jansson
 build|pkg-config libprotobuf-c|libprotobuf-c-dev|protobuf-c
 build|has protoc-c protoc-gen-c|protobuf-c-compiler|libprotobuf
@@ -27,6 +27,7 @@ lint|has clang-format|clang-format|clang-format=14
 lint|has clang-tidy|clang-tidy|clang-tools=14
 lint|has shellcheck|shellcheck|shellcheck
 TABLE
+    [ "$(uname)" != Linux ] || echo 'build|has ar|binutils|binutils'
     case $(uname -m) in
     x86_64) echo 'build|has_header libxsmm.h|libxsmm-dev|libxsmm=1.17' ;;
     *) echo 'build|has_header cblas.h|libopenblas-dev|openblas' ;;
@@ -156,7 +157,7 @@ set_up() {
     [ "$installer" = none ] || "install_with_$installer" $system >&2
     [ -z "$(system_packages debian missing)" ] || explain_what_is_missing
     [ -d "$venv" ] || python3 -m venv "$venv"
-    export PATH="$venv/bin:$PATH"
+    export PATH="$venv/bin:$PATH" PIP_DISABLE_PIP_VERSION_CHECK=1
     if [ -n "$packages" ]; then
         python3 -m pip install --quiet $packages >&2
         printf '%s\n' $packages >>"$venv/packages.txt"
