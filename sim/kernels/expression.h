@@ -75,6 +75,9 @@ typedef struct ipu_expression {
     const ipu_term *terms;
 } ipu_expression;
 
+/* Whether each term reads only inputs and earlier terms, of types that suit its opcode. */
+ipu_status *ipu_expression_check(const ipu_expression *expression, int input_count);
+
 /* On bools, max is "any" and min is "all". On floats they pass NaN on. */
 typedef enum ipu_reduction {
     IPU_REDUCE_SUM,

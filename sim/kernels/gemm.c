@@ -1,0 +1,70 @@
+#include "sim/kernels/gemm.h"
+
+#include <pthread.h>
+
+#if defined(HAVE_LIBXSMM)
+#include <libxsmm.h>
+
+/* LIBXSMM is column-major, so it sees the transposed product. */
+static ipu_gemm_function *generate(const ipu_gemm *gemm) {
+    /* Its own locks are invisible to ThreadSanitizer. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const float alpha = 1, beta = gemm->accumulates ? 1 : 0;
+    const int flags = LIBXSMM_GEMM_FLAG_NONE, prefetch = LIBXSMM_GEMM_PREFETCH_NONE;
+    pthread_mutex_lock(&lock);
+    ipu_gemm_function *function =
+        libxsmm_smmdispatch(gemm->columns, gemm->rows, gemm->depth, &gemm->right_stride, &gemm->left_stride,
+                            &gemm->out_stride, &alpha, &beta, &flags, &prefetch);
+    pthread_mutex_unlock(&lock);
+    return function;
+}
+
+/* False where no code can be generated: on a processor without AVX, or if memory may not be executable. */
+static bool multiply(const ipu_gemm *gemm, ipu_gemm_code *code, const float *left, const float *right,
+                     float *out) {
+    ipu_gemm_function *function = atomic_load_explicit(&code->function, memory_order_acquire);
+    if (!function && !code->is_unavailable) {
+        function = generate(gemm);
+        if (function)
+            code->function = function;
+        else
+            code->is_unavailable = true;
+    }
+    if (function)
+        function(right, left, out);
+    return function != NULL;
+}
+
+#else
+#ifdef HAVE_ACCELERATE
+#include <Accelerate/Accelerate.h>
+#else
+#include <cblas.h>
+#endif
+
+/* The worker pool already fills the cores, and OpenBLAS's threads hang a process that forks. */
+static void use_one_thread(void) {
+#ifdef HAVE_OPENBLAS
+    openblas_set_num_threads(1);
+#endif
+}
+
+static bool multiply(const ipu_gemm *gemm, ipu_gemm_code *code, const float *left, const float *right,
+                     float *out) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)code;
+    pthread_once(&once, use_one_thread);
+    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, gemm->rows, gemm->columns, gemm->depth, 1, left,
+                gemm->left_stride, right, gemm->right_stride, gemm->accumulates ? 1 : 0, out,
+                gemm->out_stride);
+    return true;
+}
+#endif
+
+void ipu_gemm_run(const ipu_linear_loops *loops, const ipu_gemm *gemm, ipu_gemm_code *code, const float *left,
+                  const float *right, float *out) {
+    if (gemm->columns == 1 && gemm->right_stride == 1)
+        loops->one_column(gemm, left, right, out);
+    else if (gemm->rows == 1 || !multiply(gemm, code, left, right, out))
+        loops->row_by_row(gemm, left, right, out);
+}
