@@ -51,6 +51,12 @@ typedef struct ipu_clock {
     int64_t compute, exchange, sync, link, host, remote;
 } ipu_clock;
 
+enum {
+    IPU_PORT_LINK = 1,
+    IPU_PORT_HOST = 2,
+    IPU_PORT_REMOTE = 4
+};
+
 typedef struct ipu_step {
     ipu_step_kind kind;
     const char *name; /* the user's op, for errors */
@@ -70,6 +76,8 @@ typedef struct ipu_step {
 
     /* The caller sets cost.compute, for the slowest tile. ipu_program_finish prices the rest. */
     ipu_clock cost;
+    size_t index;   /* in the program's list; set by ipu_program_finish */
+    uint8_t *ports; /* transfer: for each IPU, the IPU_PORT_ bits that it uses; set by ipu_program_finish */
     /* Buffers that nothing reads after this step, as an allocator found them. Strict mode poisons them. */
     IPU_VECTOR(ipu_buffer *) retired;
 } ipu_step;
@@ -77,6 +85,7 @@ typedef struct ipu_step {
 /* The body of a repeat or a branch belongs to that step. That of a call is a routine, and may be shared. */
 struct ipu_sequence {
     IPU_VECTOR(ipu_step *) steps;
+    size_t routine; /* ipu_program_finish numbers the routines from 1 */
 };
 
 typedef struct ipu_channel {
@@ -93,9 +102,11 @@ typedef struct ipu_program {
     ipu_sequence main;
     IPU_VECTOR(ipu_buffer *) buffers;
     IPU_VECTOR(ipu_step *) steps; /* each one once, whichever sequence holds it */
+    size_t routine_count;
     IPU_VECTOR(ipu_channel) streams;
     IPU_VECTOR(ipu_channel) remote_buffers;
-    /* For tile t of IPU i, at [i * tiles + t]. An allocator sets the first, ipu_program_finish the second. */
+    /* For tile t of IPU i, at [i * tiles + t]. Both start as zeros.
+     * An allocator fills in the first, and ipu_program_finish the second. */
     int64_t *arena_bytes; /* high-water mark */
     int64_t *code_bytes;  /* modelled: stacks, control and vertex code, vertex state, exchange code */
 } ipu_program;
@@ -112,11 +123,35 @@ ipu_step *ipu_program_add_step(ipu_program *program, ipu_sequence *sequence, ipu
  * copy does not depend on it. Returns the step that holds the transfer. */
 ipu_step *ipu_program_add_transfer(ipu_program *program, ipu_sequence *sequence, ipu_transfer transfer);
 
+/* The tile memory that a transfer reads, and that it writes. NULL where that side is off the chip. */
+const ipu_buffer *ipu_transfer_source(const ipu_transfer *transfer);
+const ipu_buffer *ipu_transfer_dest(const ipu_transfer *transfer);
+
+static inline bool ipu_transfer_is_host(const ipu_transfer *transfer) {
+    return transfer->kind == IPU_TRANSFER_HOST_LOAD || transfer->kind == IPU_TRANSFER_HOST_STORE;
+}
+
+static inline bool ipu_transfer_is_remote(const ipu_transfer *transfer) {
+    return transfer->kind == IPU_TRANSFER_REMOTE_LOAD || transfer->kind == IPU_TRANSFER_REMOTE_STORE;
+}
+
+static inline bool ipu_transfer_is_store(const ipu_transfer *transfer) {
+    return transfer->kind == IPU_TRANSFER_HOST_STORE || transfer->kind == IPU_TRANSFER_REMOTE_STORE;
+}
+
+static inline int64_t ipu_step_vertices(const ipu_step *step) {
+    return step->operands.count ? step->operands.items[0].buffer->slot_count : 0;
+}
+
 /* Call once, after the last step: prices the steps, models code memory, and counts the streams' items. */
 ipu_status *ipu_program_finish(ipu_program *program);
 
 /* The cycles that `bytes` take between two IPUs of a replica when the links are otherwise idle. */
 int64_t ipu_link_cycles(const ipu_target *target, int from_ipu, int to_ipu, int64_t bytes);
+
+/* IPU_DOES_NOT_FIT, in the vendor's wording. `details` may be NULL, and follow on further lines. */
+ipu_status *ipu_tile_overflow_error(const ipu_target *target, int ipu, int64_t tile, int64_t used_bytes,
+                                    const char *details);
 
 int64_t ipu_clock_total(const ipu_clock *clock);
 /* The clocks of one replica's IPUs after a run, without running. *out_is_bound is set when control flow

@@ -4,6 +4,7 @@
 
 #include "base/status.h"
 
+#include <ipusim/target.h>
 #include <stdint.h>
 
 typedef struct ipu_target {
@@ -42,6 +43,9 @@ typedef struct ipu_target {
 
 /* A built-in target by name, in any letter case, or the one that a JSON file describes. */
 ipu_status *ipu_target_find(const char *name_or_path, ipu_target *out_target);
+
+/* NULL if there is no built-in target of that name. */
+const ipu_target *ipu_target_built_in(const char *name);
 
 /* The host as a target: a few unlimited tiles, which are the chunks that the worker pool shares out. */
 ipu_target ipu_target_host(void);

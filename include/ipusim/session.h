@@ -3,6 +3,7 @@
 #define IPUSIM_SESSION_H
 
 #include <ipusim/graph.h>
+#include <ipusim/target.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -32,12 +33,10 @@ IPU_API const char *ipu_options_get(const ipu_options *options, const char *name
 /* iterations x replicas: how many times a run executes the main graph. */
 IPU_API int64_t ipu_options_batches(const ipu_options *options);
 
-/* Devices and built-in targets, by index. These return NULL past the last one. */
+/* Devices, by index. These return NULL past the last one. */
 IPU_API const char *ipu_device_name(size_t index);
 IPU_API const char *ipu_device_description(size_t index);
 IPU_API ipu_status *ipu_device_check(size_t index); /* NULL if it can be used, or else why not */
-IPU_API const char *ipu_target_name(size_t index);
-IPU_API const char *ipu_target_description(size_t index);
 
 /* Compiles and loads. NULL options are the defaults. The session needs neither argument afterwards.
  * The caller owns *out_session, which is NULL on failure. */

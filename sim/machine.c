@@ -1,0 +1,76 @@
+/* Making a machine, and reaching into it between runs. */
+#include "base/arithmetic.h"
+#include "sim/machine_state.h"
+
+#include <stdlib.h>
+
+static ipu_status *load(ipu_machine *machine, int threads) {
+    const ipu_program *program = machine->program;
+    machine->bindings = IPU_NEW(&machine->arena, ipu_binding, program->streams.count);
+    machine->clocks = IPU_NEW(&machine->arena, ipu_clock, program->ipus * program->replicas);
+    if (machine->arena.failed)
+        return ipu_no_memory();
+    IPU_TRY(ipu_machine_check(program, machine->strict));
+    IPU_TRY(ipu_pool_make(threads, &machine->pool));
+    IPU_TRY(ipu_machine_plan(machine));
+    return ipu_machine_map_memory(machine);
+}
+
+ipu_status *ipu_machine_make(const ipu_program *program, ipu_machine_config config,
+                             ipu_machine **out_machine) {
+    *out_machine = NULL;
+    ipu_machine *machine = calloc(1, sizeof *machine);
+    if (!machine)
+        return ipu_no_memory();
+    machine->program = program;
+    machine->strict = config.strict;
+    ipu_status *status = load(machine, config.threads);
+    if (status)
+        ipu_machine_destroy(machine);
+    else
+        *out_machine = machine;
+    return status;
+}
+
+void ipu_machine_destroy(ipu_machine *machine) {
+    if (!machine)
+        return;
+    ipu_machine_unmap_memory(machine);
+    ipu_pages_unmap(&machine->workspace_pages);
+    ipu_pool_destroy(machine->pool);
+    ipu_arena_release(&machine->arena);
+    free(machine);
+}
+
+void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data) {
+    char *host = (char *)data; /* a pull only reads it */
+    char **slots = ipu_machine_slots(machine, replica, route->dest);
+    for (int64_t r = 0; r < route->receiver_count; r++)
+        ipu_route_pull(route, r, &host, slots[ipu_route_dest_slot(route, r)]);
+}
+
+void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *route, void *out_data) {
+    char *host = out_data;
+    char **slots = ipu_machine_slots(machine, replica, route->dest);
+    for (int64_t r = 0; r < route->receiver_count; r++)
+        ipu_route_push(route, r, &host, slots[ipu_route_dest_slot(route, r)]);
+}
+
+char *ipu_machine_remote_memory(ipu_machine *machine, int replica, size_t remote_buffer) {
+    return machine->replicas[replica].remote[remote_buffer].bytes;
+}
+
+void ipu_machine_bind_stream(ipu_machine *machine, size_t stream, void *data, int64_t items) {
+    machine->bindings[stream] = (ipu_binding){data, items};
+}
+
+int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream) {
+    int64_t items = 0;
+    for (int replica = 0; replica < machine->program->replicas; replica++)
+        items = ipu_max64(items, machine->replicas[replica].stream_cursors[stream]);
+    return items;
+}
+
+const ipu_clock *ipu_machine_clocks(const ipu_machine *machine) {
+    return machine->clocks;
+}

@@ -1,0 +1,96 @@
+/* The inside of a machine, shared by the files that load and run it. */
+#ifndef IPU_SIM_MACHINE_STATE_H
+#define IPU_SIM_MACHINE_STATE_H
+
+#include "sim/machine.h"
+#include "sim/pages.h"
+#include "sim/pool.h"
+
+#include <stdatomic.h>
+
+enum {
+    IPU_SPARE_BYTES = 64, /* readable, before and after each tile's arena and each landing block */
+    IPU_POISON = 0xFF     /* NaN in both float types */
+};
+
+/* Where a received operand lands in a seat's workspace. The bytes with key k go in block k % blocks. */
+typedef struct ipu_landing {
+    int64_t blocks, block_bytes, offset_bytes;
+    int64_t first_tag;
+} ipu_landing;
+
+/* How the host runs one compute step. */
+typedef struct ipu_step_plan {
+    ipu_landing *landings; /* for each operand; NULL unless receiving and computing are fused */
+    int64_t tag_count;
+    double guess_ns;
+} ipu_step_plan;
+
+/* The host memory that goes with one seat of the pool. */
+typedef struct ipu_workspace {
+    char *scratch, *landing;
+    int64_t *tags;   /* the key that each landing block holds, or -1 */
+    uint64_t serial; /* of the step execution that the tags describe */
+} ipu_workspace;
+
+typedef struct ipu_replica {
+    char ***slots;           /* [buffer][slot] */
+    ipu_pages *arenas;       /* for each IPU */
+    ipu_pages *remote;       /* for each remote buffer */
+    int64_t *stream_cursors; /* the items moved so far in this run */
+} ipu_replica;
+
+typedef struct ipu_binding {
+    char *data;
+    int64_t items;
+} ipu_binding;
+
+struct ipu_machine {
+    const ipu_program *program;
+    bool strict;
+    ipu_arena arena;
+    ipu_pool *pool;
+    ipu_step_plan *plans; /* by the step's index */
+    ipu_pages workspace_pages;
+    ipu_workspace *workspaces;
+    ipu_replica *replicas;
+    ipu_binding *bindings;
+    ipu_clock *clocks;
+    atomic_bool is_stopping;
+    _Atomic uint64_t last_serial;
+};
+
+/* A thread that has a seat, acting for one replica. */
+typedef struct ipu_actor {
+    ipu_machine *machine;
+    int replica, seat;
+} ipu_actor;
+
+static inline bool ipu_machine_is_stopping(ipu_machine *machine) {
+    return atomic_load_explicit(&machine->is_stopping, memory_order_relaxed);
+}
+
+static inline char **ipu_machine_slots(const ipu_machine *machine, int replica, const ipu_buffer *buffer) {
+    return machine->replicas[replica].slots[buffer->index];
+}
+
+/* Loading, in this order. */
+ipu_status *ipu_machine_check(const ipu_program *program, bool strict);
+ipu_status *ipu_machine_plan(ipu_machine *machine);
+ipu_status *ipu_machine_map_memory(ipu_machine *machine);
+void ipu_machine_unmap_memory(ipu_machine *machine);
+
+/* A tensor's first element. */
+const char *ipu_machine_scalar(const ipu_machine *machine, int replica, const ipu_tensor *tensor);
+void ipu_machine_fill(const ipu_machine *machine, int replica, const ipu_buffer *buffer, int byte);
+
+/* Roughly how long one thread takes to move a route's bytes. */
+double ipu_route_guess_ns(const ipu_route *route);
+
+void ipu_run_exchange(const ipu_actor *actor, const ipu_route *route);
+ipu_status *ipu_run_transfers(const ipu_actor *actor, const ipu_step *step);
+ipu_status *ipu_run_compute(const ipu_actor *actor, const ipu_step *step);
+/* Runs one vertex, and checks the bytes on both sides of what it writes. */
+ipu_status *ipu_run_guarded(const ipu_step *step, const ipu_vertex *vertex);
+
+#endif

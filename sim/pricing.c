@@ -1,0 +1,144 @@
+/* Finishing a program: the cycles of its exchanges, and the tile memory that its code takes. */
+#include "sim/pricing.h"
+
+#include "base/arithmetic.h"
+
+#include <string.h>
+
+/* Estimate: a tile sets up each message with one instruction. */
+enum {
+    MESSAGE_CYCLES = 1
+};
+
+/* The tiles of one IPU that hold the code of one kind of kernel. */
+typedef struct kernel_code {
+    const char *kind;
+    int ipu;
+    bool *on_tile;
+} kernel_code;
+
+typedef struct pricer {
+    ipu_program *program;
+    ipu_arena *scratch;
+    ipu_tally tally;
+    IPU_VECTOR(kernel_code) kernels;
+    int64_t *own_steps;   /* for each IPU */
+    int64_t shared_steps; /* in the control code of every IPU */
+} pricer;
+
+int64_t ipu_tally_settle(ipu_tally *tally, int ipu) {
+    const ipu_target *target = &tally->program->target;
+    const int64_t tiles = target->tiles;
+    const int64_t code_per_message = target->message_code_bytes;
+    /* Messages are counted as the bytes that they hold up, so that there is one division and not thousands.
+     */
+    const int64_t message_bytes = MESSAGE_CYCLES * target->exchange_bytes_per_cycle;
+    int64_t *code_bytes = tally->program->code_bytes + ipu * tiles;
+    int64_t busiest_bytes = 0;
+    for (int64_t t = 0; t < tiles; t++) {
+        ipu_traffic sent = tally->sent[t];
+        ipu_traffic received = tally->received[t];
+        busiest_bytes =
+            ipu_max64(busiest_bytes, ipu_max64(sent.bytes + sent.messages * message_bytes,
+                                               received.bytes + received.messages * message_bytes));
+        code_bytes[t] += (sent.messages + received.messages) * code_per_message;
+    }
+    memset(tally->sent, 0, (size_t)tiles * sizeof *tally->sent);
+    memset(tally->received, 0, (size_t)tiles * sizeof *tally->received);
+    return ipu_ceil_div(busiest_bytes, target->exchange_bytes_per_cycle);
+}
+
+static bool tally_route(ipu_tally *tally, const ipu_route *route) {
+    if (!route)
+        return false;
+    ipu_route_tally_sent(route, tally->program->target.tiles, tally->sent);
+    ipu_route_tally_received(route, tally->program->target.tiles, tally->received);
+    return true;
+}
+
+static void price_exchange(ipu_tally *tally, ipu_step *step) {
+    bool exchanges = false;
+    for (size_t i = 0; i < step->routes.count; i++)
+        exchanges |= tally_route(tally, step->routes.items[i]);
+    for (size_t i = 0; i < step->operands.count; i++)
+        exchanges |= tally_route(tally, step->operands.items[i].route);
+    if (!exchanges)
+        return;
+    const ipu_target *target = &tally->program->target;
+    step->cost.sync = target->sync_cycles;
+    step->cost.exchange = target->exchange_latency_cycles + ipu_tally_settle(tally, step->ipu);
+}
+
+static bool *tiles_with_code(pricer *p, const char *kind, int ipu) {
+    for (size_t i = 0; i < p->kernels.count; i++)
+        if (p->kernels.items[i].ipu == ipu && strcmp(p->kernels.items[i].kind, kind) == 0)
+            return p->kernels.items[i].on_tile;
+    kernel_code code = {kind, ipu, IPU_NEW(p->scratch, bool, p->program->target.tiles)};
+    return code.on_tile && IPU_PUSH(p->scratch, p->kernels, code) ? code.on_tile : NULL;
+}
+
+static ipu_status *add_vertex_code(pricer *p, const ipu_step *step) {
+    const ipu_target target = p->program->target;
+    const int64_t vertices = ipu_step_vertices(step);
+    if (!vertices)
+        return NULL;
+    bool *has_code = tiles_with_code(p, step->kernel.kind ? step->kernel.kind : "", step->ipu);
+    if (!has_code)
+        return ipu_no_memory();
+    int64_t *code_bytes = p->program->code_bytes + step->ipu * target.tiles;
+    int64_t state_bytes = (int64_t)step->operands.count * target.vertex_state_bytes;
+    int64_t tile = step->operands.items[0].buffer->first_tile % target.tiles;
+    for (int64_t v = 0; v < vertices; v++) {
+        code_bytes[tile] += state_bytes + (has_code[tile] ? 0 : target.kernel_code_bytes);
+        has_code[tile] = true;
+        tile = tile + 1 < target.tiles ? tile + 1 : 0;
+    }
+    return NULL;
+}
+
+static ipu_status *price_step(pricer *p, ipu_step *step) {
+    if (step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE) {
+        if (step->ipu < 0 || step->ipu >= p->program->ipus)
+            return ipu_error(IPU_INTERNAL, "step '%s' is on IPU %d, of %d", step->name, step->ipu,
+                             p->program->ipus);
+        p->own_steps[step->ipu]++;
+        price_exchange(&p->tally, step);
+        return add_vertex_code(p, step);
+    }
+    p->shared_steps++;
+    if (step->kind == IPU_STEP_CALL && step->body && !step->body->routine)
+        step->body->routine = ++p->program->routine_count;
+    return step->kind == IPU_STEP_TRANSFER ? ipu_price_transfers(&p->tally, step) : NULL;
+}
+
+static void add_control_code(const pricer *p) {
+    const ipu_target *target = &p->program->target;
+    for (int ipu = 0; ipu < p->program->ipus; ipu++) {
+        int64_t bytes =
+            target->reserved_bytes + (p->own_steps[ipu] + p->shared_steps) * target->step_code_bytes;
+        for (int64_t t = 0; t < target->tiles; t++)
+            p->program->code_bytes[ipu * target->tiles + t] += bytes;
+    }
+}
+
+static ipu_status *finish(ipu_program *program, ipu_arena *scratch) {
+    pricer p = {.program = program, .scratch = scratch, .tally.program = program};
+    p.tally.sent = IPU_NEW(scratch, ipu_traffic, program->target.tiles);
+    p.tally.received = IPU_NEW(scratch, ipu_traffic, program->target.tiles);
+    p.own_steps = IPU_NEW(scratch, int64_t, program->ipus);
+    if (scratch->failed || program->arena.failed)
+        return ipu_no_memory();
+    for (size_t i = 0; i < program->steps.count; i++) {
+        program->steps.items[i]->index = i;
+        IPU_TRY(price_step(&p, program->steps.items[i]));
+    }
+    add_control_code(&p);
+    return ipu_finish_channels(program, scratch);
+}
+
+ipu_status *ipu_program_finish(ipu_program *program) {
+    ipu_arena scratch = {0};
+    ipu_status *status = finish(program, &scratch);
+    ipu_arena_release(&scratch);
+    return status;
+}

@@ -1,0 +1,22 @@
+/* The parts of ipu_program_finish. */
+#ifndef IPU_SIM_PRICING_H
+#define IPU_SIM_PRICING_H
+
+#include "sim/program.h"
+
+/* What each tile of one IPU moves in the step being priced. All zeros between steps. */
+typedef struct ipu_tally {
+    ipu_program *program;
+    ipu_traffic *sent, *received;
+} ipu_tally;
+
+/* Adds the exchange code for the tallied traffic to `ipu`, clears the tally, and returns the cycles that the
+ * busiest tile needs. */
+int64_t ipu_tally_settle(ipu_tally *tally, int ipu);
+
+ipu_status *ipu_price_transfers(ipu_tally *tally, ipu_step *step);
+
+/* Counts the streams' items, and checks that the remote buffers fit. */
+ipu_status *ipu_finish_channels(ipu_program *program, ipu_arena *scratch);
+
+#endif

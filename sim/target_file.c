@@ -1,0 +1,165 @@
+/* Finding a target by name, or reading it from a JSON file. */
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "sim/target.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    FORMAT_VERSION = 1
+};
+
+/* The limits keep cost arithmetic clear of overflow and of division by zero. */
+#define FIELD(name, low, high)                                                                               \
+    { #name, offsetof(ipu_target, name), (int64_t)(low), (int64_t)(high) }
+
+static const struct field {
+    const char *key;
+    size_t offset_bytes;
+    int64_t low, high;
+} fields[] = {
+    FIELD(tiles, 1, 16384),
+    FIELD(tile_bytes, 1024, 0x1p35),
+    FIELD(clock_hz, 1e6, 1e11),
+    FIELD(workers, 1, 1024),
+    FIELD(vector_bytes, 4, 1024),
+    FIELD(float_macs_per_cycle, 1, 65536),
+    FIELD(mixed_macs_per_cycle, 1, 65536),
+    FIELD(half_macs_per_cycle, 1, 65536),
+    FIELD(vertex_call_cycles, 0, 1e6),
+    FIELD(weight_load_cycles, 0, 1e6),
+    FIELD(exchange_bytes_per_cycle, 1, 65536),
+    FIELD(exchange_latency_cycles, 0, 1e6),
+    FIELD(sync_cycles, 0, 1e6),
+    FIELD(global_sync_cycles, 0, 1e9),
+    FIELD(partner_link_bytes_per_second, 1e6, 1e15),
+    FIELD(link_bytes_per_second, 1e6, 1e15),
+    FIELD(link_latency_ns, 0, 1e9),
+    FIELD(link_hop_ns, 0, 1e9),
+    FIELD(ipus_per_machine, 1, 1024),
+    FIELD(host_bytes_per_second, 1e6, 1e15),
+    FIELD(machine_host_bytes_per_second, 1e6, 1e15),
+    FIELD(host_latency_ns, 0, 1e9),
+    FIELD(machine_remote_bytes, 0, 1e15),
+    FIELD(machine_remote_bytes_per_second, 1e6, 1e15),
+    FIELD(remote_latency_ns, 0, 1e9),
+    FIELD(reserved_bytes, 0, 1e9),
+    FIELD(step_code_bytes, 0, 65536),
+    FIELD(kernel_code_bytes, 0, 1e6),
+    FIELD(vertex_state_bytes, 0, 65536),
+    FIELD(message_code_bytes, 0, 1024),
+};
+
+static ipu_label built_in_names(void) {
+    ipu_label label = {{0}};
+    for (size_t i = 0; ipu_target_name(i); i++) {
+        size_t length = strlen(label.chars);
+        (void)snprintf(label.chars + length, sizeof label.chars - length, "%s%s", i ? ", " : "",
+                       ipu_target_name(i));
+    }
+    return label;
+}
+
+/* Reals are accepted so that a clock can be written 1.85e9. */
+static bool is_whole_number_in(const json_t *value, int64_t low, int64_t high) {
+    double number = json_number_value(value);
+    return json_is_number(value) && number == floor(number) && number >= (double)low &&
+           number <= (double)high;
+}
+
+static ipu_status *check_version(const json_t *version) {
+    if (version && !is_whole_number_in(version, 1, INT32_MAX))
+        return ipu_error(IPU_INVALID, "\"format_version\" must be a whole number, from 1");
+    if (version && json_number_value(version) > FORMAT_VERSION)
+        return ipu_error(IPU_UNSUPPORTED, "\"format_version\" is %.0f, but ipusim %s reads only version %d",
+                         json_number_value(version), ipu_version(), FORMAT_VERSION);
+    return NULL;
+}
+
+static ipu_status *read_base(const json_t *base, ipu_target *target) {
+    const char *name = base ? json_string_value(base) : "mk2";
+    const ipu_target *found = name ? ipu_target_built_in(name) : NULL;
+    if (!found)
+        return ipu_error(IPU_INVALID, "\"base\" must be one of %s", built_in_names().chars);
+    *target = *found;
+    return NULL;
+}
+
+static ipu_status *read_name(const json_t *name, ipu_target *target) {
+    const char *chars = name ? json_string_value(name) : "custom";
+    if (!chars || !chars[0] || strlen(chars) >= sizeof target->name)
+        return ipu_error(IPU_INVALID, "\"name\" must be a string of 1 to %zu bytes", sizeof target->name - 1);
+    memcpy(target->name, chars, strlen(chars) + 1);
+    return NULL;
+}
+
+static ipu_status *read_field(const char *key, const json_t *value, ipu_target *target) {
+    for (const struct field *field = fields; field < fields + IPU_COUNT(fields); field++) {
+        if (strcmp(key, field->key) != 0)
+            continue;
+        if (!is_whole_number_in(value, field->low, field->high))
+            return ipu_error(IPU_INVALID, "\"%s\" must be a whole number from %" PRId64 " to %" PRId64, key,
+                             field->low, field->high);
+        int64_t number = (int64_t)json_number_value(value);
+        memcpy((char *)target + field->offset_bytes, &number, sizeof number);
+        return NULL;
+    }
+    return ipu_error(IPU_INVALID, "unknown key \"%s\"; docs/targets.md lists the keys", key);
+}
+
+static ipu_status *read_object(json_t *root, ipu_target *target) {
+    if (!json_is_object(root))
+        return ipu_error(IPU_INVALID, "expected a JSON object");
+    IPU_TRY(check_version(json_object_get(root, "format_version")));
+    IPU_TRY(read_base(json_object_get(root, "base"), target));
+    IPU_TRY(read_name(json_object_get(root, "name"), target));
+    for (void *item = json_object_iter(root); item; item = json_object_iter_next(root, item)) {
+        const char *key = json_object_iter_key(item);
+        if (strcmp(key, "format_version") != 0 && strcmp(key, "base") != 0 && strcmp(key, "name") != 0)
+            IPU_TRY(read_field(key, json_object_iter_value(item), target));
+    }
+    if (target->reserved_bytes >= target->tile_bytes)
+        return ipu_error(IPU_INVALID,
+                         "\"tile_bytes\" (%" PRId64 ") must be more than \"reserved_bytes\" (%" PRId64 ")",
+                         target->tile_bytes, target->reserved_bytes);
+    return NULL;
+}
+
+static ipu_status *read_file(FILE *file, ipu_target *target) {
+    json_error_t error;
+    json_t *root = json_loadf(file, JSON_REJECT_DUPLICATES, &error);
+    if (!root && ferror(file))
+        return ipu_error(IPU_IO, "it cannot be read");
+    if (!root)
+        return ipu_error(IPU_INVALID, "line %d: %s", error.line, error.text);
+    ipu_status *status = read_object(root, target);
+    json_decref(root);
+    return status;
+}
+
+ipu_status *ipu_target_find(const char *name_or_path, ipu_target *out_target) {
+    const ipu_target *built_in = ipu_target_built_in(name_or_path);
+    if (built_in) {
+        *out_target = *built_in;
+        return NULL;
+    }
+    FILE *file = fopen(name_or_path, "rb");
+    if (!file && errno == ENOENT && !strpbrk(name_or_path, "./"))
+        return ipu_error(IPU_INVALID, "unknown target '%s': expected one of %s, or a JSON file", name_or_path,
+                         built_in_names().chars);
+    if (!file) {
+        const char *reason = strerror(errno);
+        return ipu_error(IPU_IO, "cannot open target file '%s': %s", name_or_path, reason);
+    }
+    ipu_target target = {0};
+    ipu_status *status = read_file(file, &target);
+    (void)fclose(file);
+    if (!status)
+        *out_target = target;
+    return ipu_annotate(status, "target file '%s'", name_or_path);
+}
