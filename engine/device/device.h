@@ -17,6 +17,13 @@ typedef struct ipu_port {
     int64_t moved_items; /* by the last run, over all replicas; the device sets it */
 } ipu_port;
 
+/* A variable or a remote buffer, as declared. */
+typedef struct ipu_state {
+    const char *name;
+    ipu_dtype dtype;
+    int64_t size_bytes;
+} ipu_state;
+
 typedef struct ipu_device {
     const char *name, *description;
     /* NULL, as a field or a result, if the device can be used. No other function is called unless it can. */
@@ -27,9 +34,8 @@ typedef struct ipu_device {
                         ipu_loaded **out_loaded);
     void (*unload)(ipu_loaded *loaded);
     ipu_status *(*run)(ipu_loaded *loaded, ipu_progress_fn progress, void *context);
-    /* A variable or a remote buffer, with the host's side in `dtype`. */
-    ipu_status *(*write)(ipu_loaded *loaded, const char *name, ipu_dtype dtype, const void *data);
-    ipu_status *(*read)(ipu_loaded *loaded, const char *name, int replica, ipu_dtype dtype, void *out_data);
+    ipu_status *(*write)(ipu_loaded *loaded, const ipu_state *state, const void *data);
+    ipu_status *(*read)(ipu_loaded *loaded, const ipu_state *state, int replica, void *out_data);
     ipu_status *(*profile)(const ipu_loaded *loaded, ipu_profile **out_profile);
 } ipu_device;
 

@@ -10,13 +10,6 @@ typedef struct ipu_result {
     void *converted; /* the port's data in the declared dtype, made when first asked for; may be NULL */
 } ipu_result;
 
-/* A variable or a remote buffer, as declared. */
-typedef struct ipu_state {
-    const char *name;
-    ipu_dtype dtype;
-    int64_t size_bytes;
-} ipu_state;
-
 struct ipu_session {
     ipu_arena arena;
     const ipu_device *device;

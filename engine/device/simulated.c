@@ -15,7 +15,7 @@ struct ipu_loaded {
     ipu_costs costs; /* with clocks once a run has finished */
 };
 
-/* Where a variable or a remote buffer lies. */
+/* Where a variable or a remote buffer lies, in a dtype no wider than the declared one. */
 typedef struct storage {
     ipu_dtype dtype;
     int64_t elems;
@@ -136,61 +136,60 @@ static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *conte
     return NULL;
 }
 
-static ipu_status *find_storage(const ipu_executable *executable, const char *name, ipu_dtype declared,
+static ipu_status *find_storage(const ipu_executable *executable, const ipu_state *state,
                                 storage *out_storage) {
+    int64_t elems = state->size_bytes / (int64_t)ipu_dtype_bytes(state->dtype);
     for (size_t i = 0; i < executable->residents.count; i++) {
         const ipu_resident *resident = &executable->residents.items[i];
-        if (resident->variable_name && strcmp(resident->variable_name, name) == 0) {
-            *out_storage =
-                (storage){resident->type.dtype, ipu_type_elems(&resident->type), resident->route, 0};
+        if (resident->variable_name && strcmp(resident->variable_name, state->name) == 0) {
+            *out_storage = (storage){resident->type.dtype, elems, resident->route, 0};
             return NULL;
         }
     }
     for (size_t i = 0; i < executable->program->remote_buffers.count; i++) {
         const ipu_channel *buffer = &executable->program->remote_buffers.items[i];
-        if (strcmp(buffer->name, name) == 0) {
-            int64_t entry_elems = buffer->item_bytes / (int64_t)ipu_dtype_bytes(declared);
-            *out_storage = (storage){declared, buffer->items * entry_elems, NULL, i};
+        if (strcmp(buffer->name, state->name) == 0) {
+            bool is_halved = buffer->items * buffer->item_bytes < state->size_bytes;
+            *out_storage = (storage){is_halved ? IPU_FLOAT16 : state->dtype, elems, NULL, i};
             return NULL;
         }
     }
-    return ipu_error(IPU_INTERNAL, "the compiled program has lost '%s'", name);
+    return ipu_error(IPU_INTERNAL, "the compiled program has lost '%s'", state->name);
 }
 
-static ipu_status *write_state(ipu_loaded *loaded, const char *name, ipu_dtype dtype, const void *data) {
+static ipu_status *write_state(ipu_loaded *loaded, const ipu_state *state, const void *data) {
     storage place = {0};
-    IPU_TRY(find_storage(loaded->executable, name, dtype, &place));
+    IPU_TRY(find_storage(loaded->executable, state, &place));
     int replicas = loaded->executable->program->replicas;
     if (!place.route) {
-        for (int replica = 0; replica < replicas; replica++)
-            IPU_TRY(ipu_convert(dtype, data, place.dtype,
-                                ipu_machine_remote_memory(loaded->machine, replica, place.remote_buffer),
-                                place.elems));
+        for (int replica = 0; replica < replicas; replica++) {
+            char *stored = ipu_machine_remote_memory(loaded->machine, replica, place.remote_buffer);
+            IPU_TRY(ipu_convert(state->dtype, data, place.dtype, stored, place.elems));
+        }
         return NULL;
     }
-    void *converted = calloc((size_t)place.elems, ipu_dtype_bytes(place.dtype));
-    if (!converted)
+    void *stored = malloc((size_t)state->size_bytes);
+    if (!stored)
         return ipu_no_memory();
-    ipu_status *status = ipu_convert(dtype, data, place.dtype, converted, place.elems);
+    ipu_status *status = ipu_convert(state->dtype, data, place.dtype, stored, place.elems);
     for (int replica = 0; !status && replica < replicas; replica++)
-        ipu_machine_upload(loaded->machine, replica, place.route, converted);
-    free(converted);
+        ipu_machine_upload(loaded->machine, replica, place.route, stored);
+    free(stored);
     return status;
 }
 
-static ipu_status *read_state(ipu_loaded *loaded, const char *name, int replica, ipu_dtype dtype,
-                              void *out_data) {
+static ipu_status *read_state(ipu_loaded *loaded, const ipu_state *state, int replica, void *out_data) {
     storage place = {0};
-    IPU_TRY(find_storage(loaded->executable, name, dtype, &place));
-    if (!place.route)
-        return ipu_convert(place.dtype,
-                           ipu_machine_remote_memory(loaded->machine, replica, place.remote_buffer), dtype,
-                           out_data, place.elems);
-    void *stored = calloc((size_t)place.elems, ipu_dtype_bytes(place.dtype));
+    IPU_TRY(find_storage(loaded->executable, state, &place));
+    if (!place.route) {
+        const char *stored = ipu_machine_remote_memory(loaded->machine, replica, place.remote_buffer);
+        return ipu_convert(place.dtype, stored, state->dtype, out_data, place.elems);
+    }
+    void *stored = malloc((size_t)state->size_bytes);
     if (!stored)
         return ipu_no_memory();
     ipu_machine_download(loaded->machine, replica, place.route, stored);
-    ipu_status *status = ipu_convert(place.dtype, stored, dtype, out_data, place.elems);
+    ipu_status *status = ipu_convert(place.dtype, stored, state->dtype, out_data, place.elems);
     free(stored);
     return status;
 }

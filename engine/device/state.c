@@ -27,40 +27,40 @@ ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *modu
     return NULL;
 }
 
-static ipu_status *find_state(const ipu_session *session, const char *name, const void *data,
-                              size_t size_bytes, ipu_dtype *out_dtype) {
-    const ipu_state *found = NULL;
-    for (size_t i = 0; name && i < session->states.count; i++) {
-        const ipu_state *state = &session->states.items[i];
-        if (!state->name || strcmp(state->name, name) != 0)
-            continue;
-        if (found)
-            return ipu_error(IPU_INVALID, "more than one variable or remote buffer is called '%s'", name);
-        found = state;
-    }
-    if (!found)
-        return ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
-    if (size_bytes != (uint64_t)found->size_bytes)
-        return ipu_error(IPU_INVALID, "'%s' holds %" PRId64 " bytes of %s, but the array has %zu", name,
-                         found->size_bytes, ipu_dtype_name(found->dtype), size_bytes);
-    if (!data && size_bytes > 0)
-        return ipu_error(IPU_INVALID, "the array for '%s' is NULL", name);
-    *out_dtype = found->dtype;
+static const ipu_state *find_state(const ipu_session *session, const char *name) {
+    for (size_t i = 0; name && i < session->states.count; i++)
+        if (strcmp(session->states.items[i].name, name) == 0)
+            return &session->states.items[i];
     return NULL;
 }
 
+static ipu_status *unknown_state(const char *name) {
+    return ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
+}
+
+static ipu_status *check_array(const ipu_state *state, const void *data, size_t size_bytes) {
+    if (size_bytes != (uint64_t)state->size_bytes)
+        return ipu_error(IPU_INVALID, "'%s' holds %" PRId64 " bytes of %s, but the array has %zu",
+                         state->name, state->size_bytes, ipu_dtype_name(state->dtype), size_bytes);
+    return data || !size_bytes ? NULL : ipu_error(IPU_INVALID, "the array for '%s' is NULL", state->name);
+}
+
 ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data, size_t size_bytes) {
-    ipu_dtype dtype = IPU_FLOAT32;
-    IPU_TRY(find_state(session, name, data, size_bytes, &dtype));
-    return size_bytes ? session->device->write(session->loaded, name, dtype, data) : NULL;
+    const ipu_state *state = find_state(session, name);
+    if (!state)
+        return unknown_state(name);
+    IPU_TRY(check_array(state, data, size_bytes));
+    return size_bytes ? session->device->write(session->loaded, state, data) : NULL;
 }
 
 ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
                              size_t size_bytes) {
-    ipu_dtype dtype = IPU_FLOAT32;
-    IPU_TRY(find_state(session, name, out_data, size_bytes, &dtype));
+    const ipu_state *state = find_state(session, name);
+    if (!state)
+        return unknown_state(name);
+    IPU_TRY(check_array(state, out_data, size_bytes));
     if (replica < 0 || replica >= session->replicas)
         return ipu_error(IPU_INVALID, "cannot read '%s' from replica %d: the replicas are 0 to %d", name,
                          replica, session->replicas - 1);
-    return size_bytes ? session->device->read(session->loaded, name, replica, dtype, out_data) : NULL;
+    return size_bytes ? session->device->read(session->loaded, state, replica, out_data) : NULL;
 }
