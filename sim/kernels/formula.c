@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    /* The longest term is a choice with three operands to repeat, or a cast in three steps. */
+    /* The longest terms are a choice with three operands to repeat, and the power -0.75. */
     MAX_INSTRUCTIONS = 4 * IPU_MAX_TERMS + 4,
     MAX_CONSTANTS = 2 * IPU_MAX_TERMS + 1
 };
@@ -104,21 +104,21 @@ static value compile_cast(compiler *c, value x, ipu_dtype from, ipu_dtype to) {
     return emit1(c, c->elementwise->confine[to], x);
 }
 
-/* False unless this power of a float takes only a little arithmetic. */
-static bool compile_simple_power(compiler *c, value x, double exponent, value *out_value) {
-    if (exponent == 1)
-        *out_value = x;
-    else if (exponent == 2)
-        *out_value = emit2(c, IPU_MUL, IPU_WORD_FLOAT, x, x);
-    else if (exponent == 3)
-        *out_value = emit2(c, IPU_MUL, IPU_WORD_FLOAT, emit2(c, IPU_MUL, IPU_WORD_FLOAT, x, x), x);
-    else if (exponent == -1)
-        *out_value = emit2(c, IPU_DIV, IPU_WORD_FLOAT, constant(c, IPU_FLOAT32, 1), x);
-    else if (exponent == 0.5)
-        *out_value = emit1(c, c->elementwise->by_opcode[IPU_SQRT][IPU_WORD_FLOAT], x);
-    else
-        return false;
-    return true;
+/* Negative powers are taken as reciprocals, which is safe only where the positive one cannot overflow. */
+static bool is_simple_exponent(double exponent) {
+    double size = fabs(exponent);
+    return size == 0.5 || size == 0.75 || size == 1 || exponent == 2 || exponent == 3;
+}
+
+static value compile_simple_power(compiler *c, value x, double exponent) {
+    ipu_element_loop *square_root = c->elementwise->by_opcode[IPU_SQRT][IPU_WORD_FLOAT];
+    double size = fabs(exponent);
+    value power = size < 1 ? emit1(c, square_root, x) : x;
+    if (size == 0.75)
+        power = emit2(c, IPU_MUL, IPU_WORD_FLOAT, power, emit1(c, square_root, power));
+    for (int factor = 2; factor <= size; factor++)
+        power = emit2(c, IPU_MUL, IPU_WORD_FLOAT, power, x);
+    return exponent < 0 ? emit2(c, IPU_DIV, IPU_WORD_FLOAT, constant(c, IPU_FLOAT32, 1), power) : power;
 }
 
 static bool may_overflow(ipu_opcode opcode) {
@@ -129,14 +129,14 @@ static value compile_operation(compiler *c, const ipu_term *term) {
     int arity = ipu_opcode_arity(term->opcode);
     const ipu_term *last = &c->spec->expression.terms[term->operands[arity - 1]];
     ipu_word_kind kind = ipu_word_kind_of(last->dtype);
-    value first = c->terms[term->operands[0]], result;
+    value first = c->terms[term->operands[0]];
     if (term->opcode == IPU_CAST)
         return compile_cast(c, first, last->dtype, term->dtype);
     if (term->opcode == IPU_NOT && term->dtype == IPU_BOOL)
         return emit2(c, IPU_XOR, kind, first, constant(c, IPU_BOOL, 1));
     if (term->opcode == IPU_POW && kind == IPU_WORD_FLOAT && last->opcode == IPU_IMMEDIATE &&
-        compile_simple_power(c, first, last->immediate, &result))
-        return result;
+        is_simple_exponent(last->immediate))
+        return compile_simple_power(c, first, last->immediate);
 
     unsigned varies = 0;
     for (int i = 0; i < arity; i++)
@@ -144,7 +144,8 @@ static value compile_operation(compiler *c, const ipu_term *term) {
     value operands[3];
     for (int i = 0; i < 3; i++)
         operands[i] = operand(c, term->operands[i < arity ? i : 0], varies);
-    result = emit3(c, c->elementwise->by_opcode[term->opcode][kind], operands[0], operands[1], operands[2]);
+    value result =
+        emit3(c, c->elementwise->by_opcode[term->opcode][kind], operands[0], operands[1], operands[2]);
     if (kind != IPU_WORD_FLOAT && may_overflow(term->opcode))
         return emit1(c, c->elementwise->confine[term->dtype], result);
     return result;

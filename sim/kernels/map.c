@@ -121,6 +121,11 @@ ipu_status *ipu_map_run(const ipu_vertex *vertex) {
     c.bases[IPU_BASE_OUTPUT] = vertex->data[map->input_count];
     c.bases[IPU_BASE_REGISTERS] = vertex->scratch;
     c.bases[IPU_BASE_CONSTANTS] = map->formula.constants;
-    run_loops(&c, map->loops, map->loops + map->kept_count, map->reduces ? reduce_piece : store_patch);
+    if (map->kept_count)
+        run_loops(&c, map->loops, map->loops + map->kept_count, map->reduces ? reduce_piece : store_patch);
+    else if (map->reduces)
+        reduce_piece(&c);
+    else
+        store_patch(&c);
     return NULL;
 }

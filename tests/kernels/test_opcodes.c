@@ -260,7 +260,7 @@ TEST(where_chooses_between_an_input_and_an_immediate) {
 }
 
 TEST(immediate_powers) {
-    static const double exponents[] = {1, 2, 3, -1, 0.5, 0.75, 0};
+    static const double exponents[] = {1, 2, 3, -1, 0.5, -0.5, 0.75, -0.75, -2, 1.5, 0};
     char *data = edge_operand(IPU_FLOAT32, 1);
     for (size_t e = 0; e < IPU_COUNT(exponents); e++) {
         const ipu_term terms[] = {{IPU_INPUT, IPU_FLOAT32, {0}, 0},
@@ -269,8 +269,9 @@ TEST(immediate_powers) {
         char *out = evaluate(terms, 3, data, NULL, EDGE_COUNT, IPU_FLOAT32);
         for (int64_t i = 0; i < EDGE_COUNT; i++) {
             double x = ipu_element_load(IPU_FLOAT32, data, i);
-            /* As in NumPy, the square root of minus infinity is NaN, where C's pow gives infinity. */
-            double expected = exponents[e] == 0.5 ? sqrt(x) : pow(x, exponents[e]);
+            /* As in NumPy and PyTorch, roots follow sqrt at -0 and at minus infinity, where pow differs. */
+            bool is_root = exponents[e] != 0 && fabs(exponents[e]) < 1;
+            double expected = is_root ? pow(sqrt(x), 2 * exponents[e]) : pow(x, exponents[e]);
             check_result(IPU_POW, IPU_FLOAT32, x, exponents[e], ipu_element_load(IPU_FLOAT32, out, i),
                          expected);
         }

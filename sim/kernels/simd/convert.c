@@ -51,15 +51,12 @@ CONVERSION(to_float16, IPU_UINT32, IPU_FLOAT16)
 CONVERSION(to_8_bits, IPU_UINT32, IPU_UINT8)
 CONVERSION(to_16_bits, IPU_UINT32, IPU_UINT16)
 
-/* These two store whole vectors: what runs past the end of a row is overwritten by the next. */
+/* These two store whole vectors, in an order that overwrites whatever runs past the end of a row. */
 static SPECIALISED void repeat_row(void *out, const void *source, int64_t rows, int64_t width) {
-    int64_t last = (width - 1) / LANES * LANES;
-    const uint32_t *row = source;
-    words tail = load_words(row + last, width - last);
-    for (uint32_t *dest = out; rows--; dest += width) {
-        for (int64_t at = 0; at < last; at += LANES)
-            store_words(dest + at, load_words(row + at, LANES), LANES);
-        store_words(dest + last, tail, LANES);
+    for (int64_t at = (width - 1) & -LANES; at >= 0; at -= LANES) {
+        words value = load_words((const uint32_t *)source + at, width - at);
+        for (int64_t row = 0; row < rows; row++)
+            store_words((uint32_t *)out + row * width + at, value, LANES);
     }
 }
 

@@ -23,15 +23,6 @@ static inline floats polynomial(floats x, const float *coefficients, size_t coun
     return sum;
 }
 
-/* These two keep a NaN. */
-static inline floats at_most(floats x, float limit) {
-    return choose(x > limit, splat(limit), x);
-}
-
-static inline floats at_least(floats x, float limit) {
-    return choose(x < limit, splat(limit), x);
-}
-
 static inline floats round_to_even(floats x) {
     floats size = magnitude(x);
     return choose(size < 0x1p23F, with_sign_of((size + 0x1p23F) - 0x1p23F, x), x);
@@ -60,7 +51,7 @@ static inline floats vector_exp(floats x) {
     /* Masked attention scores vanish in bulk, and some processors underflow very slowly. */
     ints vanishes = x < -104.0F;
     words n;
-    floats p = split_exp(choose(vanishes, splat(0), at_most(x, 89)), &n);
+    floats p = split_exp(choose(vanishes, splat(0), at_most(x, splat(89))), &n);
     words half = (words)((ints)n >> 1); /* 2^n itself may be out of range */
     return choose(vanishes, splat(0), (p + 1) * power_of_two(half) * power_of_two(n - half));
 }
@@ -73,12 +64,13 @@ static inline floats moderate_expm1(floats x) {
 }
 
 static inline floats vector_expm1(floats x) {
-    floats result = choose(x > 80.0F, vector_exp(x), moderate_expm1(at_most(at_least(x, -80), 80)));
+    floats result =
+        choose(x > 80.0F, vector_exp(x), moderate_expm1(at_most(at_least(x, splat(-80)), splat(80))));
     return choose(x == 0, x, result);
 }
 
 static inline floats vector_tanh(floats x) {
-    floats grown = moderate_expm1(2 * at_most(magnitude(x), 10));
+    floats grown = moderate_expm1(2 * at_most(magnitude(x), splat(10)));
     return with_sign_of(grown / (grown + 2), x);
 }
 
@@ -93,7 +85,7 @@ static inline floats vector_erf(floats x) {
                                  0.112835854F,    -0.37612626F,     0.128379166F};
     static const float far[] = {0.00018557407F, -0.0018261635F, 0.00989089254F, -0.0415006876F,
                                 -0.84311831F,   -2.6389668F,    -1.84960556F};
-    floats size = at_most(magnitude(x), 4);
+    floats size = at_most(magnitude(x), splat(4));
     floats small = multiply_add(size, polynomial(size * size, near, IPU_COUNT(near)), size);
     words n;
     floats p = split_exp(polynomial(size - 1, far, IPU_COUNT(far)), &n);

@@ -70,17 +70,46 @@ static inline floats with_sign_of(floats size, floats x) {
     return (floats)((words)size | ((words)x & SIGN_BIT));
 }
 
-static inline ints is_nan(floats x) {
-    return (ints)magnitude(x) > (ints)splat(INFINITY);
+/* These two give x if either is NaN. */
+static inline floats at_least(floats x, floats limit) {
+#if LANES == 16
+    return _mm512_max_ps(limit, x);
+#elif LANES == 8
+    return _mm256_max_ps(limit, x);
+#elif defined(__x86_64__)
+    return _mm_max_ps(limit, x);
+#else
+    return choose(limit > x, limit, x);
+#endif
 }
 
-/* These two pass NaN on. */
+static inline floats at_most(floats x, floats limit) {
+#if LANES == 16
+    return _mm512_min_ps(limit, x);
+#elif LANES == 8
+    return _mm256_min_ps(limit, x);
+#elif defined(__x86_64__)
+    return _mm_min_ps(limit, x);
+#else
+    return choose(limit < x, limit, x);
+#endif
+}
+
+static inline floats nan_or(floats maybe_nan, floats otherwise) {
+#if LANES == 16
+    return _mm512_mask_mov_ps(otherwise, _mm512_cmp_ps_mask(maybe_nan, maybe_nan, _CMP_UNORD_Q), maybe_nan);
+#else
+    return choose(maybe_nan != maybe_nan, maybe_nan, otherwise); // NOLINT(misc-redundant-expression)
+#endif
+}
+
+/* These two pass NaN on. A running result goes first, where it waits least. */
 static inline floats maximum(floats a, floats b) {
-    return choose((a > b) | is_nan(a), a, b);
+    return nan_or(b, at_least(a, b));
 }
 
 static inline floats minimum(floats a, floats b) {
-    return choose((a < b) | is_nan(a), a, b);
+    return nan_or(b, at_most(a, b));
 }
 
 static inline floats multiply_add(floats a, floats b, floats c) {
@@ -124,8 +153,7 @@ static inline floats widen_halves(shorts halves) {
 
 /* As ipu_half_from_float. */
 static inline shorts narrow_to_halves(floats x) {
-    floats size = magnitude(x), largest = splat(65504);
-    x = choose((size > largest) & (size < INFINITY), with_sign_of(largest, x), x);
+    x = choose(magnitude(x) == INFINITY, x, at_most(at_least(x, splat(-65504)), splat(65504)));
 #if LANES == 16
     return (shorts)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
 #elif LANES == 8
