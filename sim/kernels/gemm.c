@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #if defined(HAVE_LIBXSMM)
+#include <immintrin.h>
 #include <libxsmm.h>
 
 /* LIBXSMM is column-major, so it sees the transposed product. */
@@ -19,20 +20,27 @@ static ipu_gemm_function *generate(const ipu_gemm *gemm) {
     return function;
 }
 
+/* Generated code omits this, and until it is done all SSE code on the thread runs several times slower. */
+__attribute__((target("avx"))) static void clear_upper_halves(void) {
+    _mm256_zeroupper();
+}
+
 /* False where no code can be generated: on a processor without AVX, or if memory may not be executable. */
 static bool multiply(const ipu_gemm *gemm, ipu_gemm_code *code, const float *left, const float *right,
                      float *out) {
     ipu_gemm_function *function = atomic_load_explicit(&code->function, memory_order_acquire);
     if (!function && !code->is_unavailable) {
-        function = generate(gemm);
+        function = __builtin_cpu_supports("avx") ? generate(gemm) : NULL;
         if (function)
             code->function = function;
         else
             code->is_unavailable = true;
     }
-    if (function)
-        function(right, left, out);
-    return function != NULL;
+    if (!function)
+        return false;
+    function(right, left, out);
+    clear_upper_halves();
+    return true;
 }
 
 #else

@@ -227,6 +227,35 @@ TEST(threads_may_race_to_the_first_run) {
     ipu_arena_release(&arena);
 }
 
+/* While they are not, all SSE code on the thread runs several times slower. */
+TEST(the_upper_halves_of_the_vector_registers_are_left_clear) {
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx"))
+        skip();
+    ipu_product_spec spec = matrices(16, 16, 16);
+    ipu_arena arena = {0};
+    ipu_kernel kernel;
+    assert_ok(ipu_product_prepare(&arena, &spec, &kernel));
+    _Alignas(64) static char scratch[1 << 16];
+    assert_in_range(kernel.scratch_bytes, 0, sizeof scratch);
+    ipu_vertex vertex = {.params = kernel.params, .scratch = scratch};
+    for (int operand = 0; operand < 3; operand++)
+        vertex.data[operand] = poisoned(IPU_FLOAT32, 16 * 16);
+    uint64_t upper[4] = {0};
+    ipu_status *status = kernel.run(&vertex);
+    __asm__ volatile("vextractf128 $1, %%ymm0, (%0); vextractf128 $1, %%ymm1, 16(%0)"
+                     :
+                     : "r"(upper)
+                     : "memory");
+    assert_ok(status);
+    assert_int_equal(upper[0] | upper[1] | upper[2] | upper[3], 0);
+    free_operands(&vertex);
+    ipu_arena_release(&arena);
+#else
+    skip();
+#endif
+}
+
 TEST(bad_specifications_are_refused) {
     ipu_product_spec spec = matrices(2, 2, 2);
     ipu_arena arena = {0};
@@ -250,6 +279,7 @@ int main(void) {
         cmocka_unit_test(scratch_is_bounded),
         cmocka_unit_test(a_single_row_is_not_summed_in_one_chain),
         cmocka_unit_test(threads_may_race_to_the_first_run),
+        cmocka_unit_test(the_upper_halves_of_the_vector_registers_are_left_clear),
         cmocka_unit_test(bad_specifications_are_refused),
     };
     RUN_ON_EACH_ISA(tests);
