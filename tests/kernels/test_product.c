@@ -239,8 +239,8 @@ TEST(the_upper_halves_of_the_vector_registers_are_left_clear) {
     _Alignas(64) static char scratch[1 << 16];
     assert_in_range(kernel.scratch_bytes, 0, sizeof scratch);
     ipu_vertex vertex = {.params = kernel.params, .scratch = scratch};
-    for (int operand = 0; operand < 3; operand++)
-        vertex.data[operand] = poisoned(IPU_FLOAT32, 16 * 16);
+    for (int i = 0; i < 3; i++)
+        vertex.data[i] = poisoned(IPU_FLOAT32, 16 * 16);
     uint64_t upper[4] = {0};
     ipu_status *status = kernel.run(&vertex);
     __asm__ volatile("vextractf128 $1, %%ymm0, (%0); vextractf128 $1, %%ymm1, 16(%0)"
