@@ -42,7 +42,8 @@ AS_IF([test -z "$KERNEL_LIBS"], [
         IPU_TRY_PRODUCTS([$ipu_openblas_path $ipu_openblas], [cblas.h],
             [openblas_set_num_threads(1); cblas_sdot(0, 0, 1, 0, 1)], [OPENBLAS])
     done])
-AS_IF([test -z "$KERNEL_LIBS"], [AC_MSG_ERROR([matrix products need LIBXSMM 1.x (x86-64 only) or OpenBLAS])])
+AS_IF([test -z "$KERNEL_LIBS"],
+    [IPU_MISSING([A library for matrix products], [libxsmm-dev on x86-64 or libopenblas-dev], [openblas])])
 
 AC_SUBST([KERNEL_CFLAGS])
 AC_SUBST([KERNEL_LIBS])
