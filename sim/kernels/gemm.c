@@ -1,10 +1,20 @@
 #include "sim/kernels/gemm.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 
 #if defined(HAVE_LIBXSMM)
 #include <immintrin.h>
 #include <libxsmm.h>
+
+/* LIBXSMM sets OMP_PROC_BIND, which would pin the threads of PyTorch and of child processes. */
+static void start_library(void) {
+    const char *binding = getenv("OMP_PROC_BIND");
+    bool was_set = binding && *binding;
+    libxsmm_init();
+    if (!was_set)
+        unsetenv("OMP_PROC_BIND");
+}
 
 /* LIBXSMM is column-major, so it sees the transposed product. */
 static ipu_gemm_function *generate(const ipu_gemm *gemm) {
@@ -51,7 +61,7 @@ static bool multiply(const ipu_gemm *gemm, ipu_gemm_code *code, const float *lef
 #endif
 
 /* The worker pool already fills the cores, and OpenBLAS's threads hang a process that forks. */
-static void use_one_thread(void) {
+static void start_library(void) {
 #ifdef HAVE_OPENBLAS
     openblas_set_num_threads(1);
 #endif
@@ -59,15 +69,18 @@ static void use_one_thread(void) {
 
 static bool multiply(const ipu_gemm *gemm, ipu_gemm_code *code, const float *left, const float *right,
                      float *out) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)code;
-    pthread_once(&once, use_one_thread);
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, gemm->rows, gemm->columns, gemm->depth, 1, left,
                 gemm->left_stride, right, gemm->right_stride, gemm->accumulates ? 1 : 0, out,
                 gemm->out_stride);
     return true;
 }
 #endif
+
+void ipu_gemm_start(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_library);
+}
 
 void ipu_gemm_run(const ipu_linear_loops *loops, const ipu_gemm *gemm, ipu_gemm_code *code, const float *left,
                   const float *right, float *out) {

@@ -14,6 +14,9 @@ typedef struct ipu_gemm_code {
     atomic_bool is_unavailable;
 } ipu_gemm_code;
 
+/* Comes before any run, and not on a worker: the first call may edit the environment. */
+void ipu_gemm_start(void);
+
 /* At most IPU_MAX_ROW_WIDTH columns. */
 void ipu_gemm_run(const ipu_linear_loops *loops, const ipu_gemm *gemm, ipu_gemm_code *code, const float *left,
                   const float *right, float *out);

@@ -2,7 +2,9 @@
  * in `arena`. Operands are the inputs in order, then the output.
  *
  * A slot is always laid out for a full block. In a short last block, the elements beyond the tensor's end
- * may hold anything, must not affect the result, and need not be written. */
+ * may hold anything, must not affect the result, and need not be written. The output's may be overwritten
+ * with anything, so they do not serve as padding. A map that reduces nothing may write over an input of the
+ * output's shape and dtype; no other operands may overlap the output. */
 #ifndef IPU_SIM_KERNELS_KERNELS_H
 #define IPU_SIM_KERNELS_KERNELS_H
 

@@ -256,5 +256,6 @@ ipu_status *ipu_product_prepare(ipu_arena *arena, const ipu_product_spec *spec, 
     IPU_TRY(check_and_count(spec, &counts));
     if (ipu_product_is_depthwise(spec, &counts))
         return ipu_depthwise_prepare(arena, spec, &counts, out_kernel);
+    ipu_gemm_start();
     return prepare_panels(arena, spec, &counts, out_kernel);
 }

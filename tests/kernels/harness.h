@@ -52,6 +52,8 @@ static inline ipu_sweep random_sweep(uint64_t *seed, int64_t block) {
 
 /* How much of this vertex's block is inside the tensor. */
 static inline int64_t valid_count(const ipu_cut *cut, int64_t vertex) {
+    if (cut->slot_stride < 1 || cut->block < 1)
+        abort();
     int64_t part = vertex / cut->slot_stride % ipu_ceil_div(cut->extent, cut->block);
     return ipu_min64(cut->block, cut->extent - part * cut->block);
 }

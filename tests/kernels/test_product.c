@@ -256,6 +256,13 @@ TEST(the_upper_halves_of_the_vector_registers_are_left_clear) {
 #endif
 }
 
+TEST(the_environment_is_left_alone) {
+    uint64_t seed = 4;
+    ipu_product_spec spec = matrices(3, 3, 3);
+    check_product(&seed, &spec);
+    assert_null(getenv("OMP_PROC_BIND"));
+}
+
 TEST(bad_specifications_are_refused) {
     ipu_product_spec spec = matrices(2, 2, 2);
     ipu_arena arena = {0};
@@ -280,7 +287,9 @@ int main(void) {
         cmocka_unit_test(a_single_row_is_not_summed_in_one_chain),
         cmocka_unit_test(threads_may_race_to_the_first_run),
         cmocka_unit_test(the_upper_halves_of_the_vector_registers_are_left_clear),
+        cmocka_unit_test(the_environment_is_left_alone),
         cmocka_unit_test(bad_specifications_are_refused),
     };
+    unsetenv("OMP_PROC_BIND");
     RUN_ON_EACH_ISA(tests);
 }

@@ -282,16 +282,16 @@ static inline words swap_lanes(words x, int distance) {
 #endif
 }
 
-/* Runs `statement` for each vector of `total` elements, with `at` its first element and `count` its length.
+/* Runs a statement for each vector of `total` elements, with `at` its first element and `count` its length.
  * The statement is compiled twice, so that the body has no masks and the tail computes the same bits. */
-#define EACH_VECTOR(total, statement)                                                                        \
+#define EACH_VECTOR(total, ...)                                                                              \
     do {                                                                                                     \
         int64_t at = 0;                                                                                      \
         for (const int64_t count = LANES; at + count <= (total); at += count)                                \
-            statement;                                                                                       \
+            __VA_ARGS__;                                                                                     \
         const int64_t count = (total) & (LANES - 1);                                                         \
         if (count)                                                                                           \
-            statement;                                                                                       \
+            __VA_ARGS__;                                                                                     \
     } while (0)
 
 #endif
