@@ -3,7 +3,7 @@
 #ifndef IPU_ENGINE_IR_IR_H
 #define IPU_ENGINE_IR_IR_H
 
-#include "base/arena.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "sim/kernels/expression.h"
 #include "sim/layout.h"
@@ -15,7 +15,8 @@ typedef struct ipu_op ipu_op;
 
 enum {
     IPU_UNPLACED = -1,
-    IPU_MAX_NESTING = 32
+    IPU_MAX_NESTING = 32,
+    IPU_MAX_STAGES = 1024
 };
 #define IPU_MAX_ELEMS ((int64_t)1 << 40)
 
@@ -82,12 +83,13 @@ struct ipu_value {
     int ipu;
     const ipu_contents *contents; /* of a constant, or of a value that has been evaluated; else NULL */
     bool is_static;               /* it depends on constants only */
+    ipu_value *replacement;       /* while a pass rewrites its graph */
 };
 
 /* What an op needs beyond inputs and attributes. */
 typedef struct ipu_payload {
     const ipu_contents *contents; /* constant, variable */
-    ipu_type type;                /* constant, variable */
+    ipu_type type;                /* of a constant, a variable or an expression */
     const char *name;             /* variable */
     ipu_stream *stream;
     ipu_remote_buffer *remote_buffer;
@@ -126,6 +128,8 @@ struct ipu_module {
     IPU_VECTOR(ipu_graph *) graphs; /* the main graph is first */
     IPU_VECTOR(ipu_stream *) streams;
     IPU_VECTOR(ipu_remote_buffer *) remote_buffers;
+    ipu_map stream_names[2]; /* inputs, outputs */
+    ipu_map state_names;     /* of variables and remote buffers */
     size_t value_count;
     ipu_origin source; /* from ipu_module_set_source */
     ipu_text dump;
@@ -135,6 +139,8 @@ struct ipu_module {
 void *ipu_module_fail(ipu_module *module, ipu_status *status);
 /* True once building has failed, or the arena has. */
 bool ipu_module_failed(const ipu_module *module);
+/* An error unless `name` is new among the variables and remote buffers. */
+ipu_status *ipu_module_claim_name(ipu_module *module, const char *name);
 /* Starts one of the user's ops. The strings are copied. */
 void ipu_module_begin_op(ipu_module *module, const char *kind, const char *name, const char *file, int line);
 
@@ -145,6 +151,8 @@ ipu_node *ipu_emit_node(ipu_graph *graph, const ipu_op *op, size_t input_count, 
 /* The same, returning the first output. */
 ipu_value *ipu_emit(ipu_graph *graph, const ipu_op *op, size_t input_count, ipu_value *const *inputs,
                     size_t attr_count, const ipu_attr *attrs);
+
+ipu_value *ipu_node_result(const ipu_node *node); /* its first output; accepts NULL */
 
 /* Counted lists, for the calls above: ipu_emit(g, op, IPU_INPUTS(x, y), IPU_ATTRS(IPU_INT("axis", 1))). */
 #define IPU_LIST(type, ...) (sizeof((type[]){__VA_ARGS__}) / sizeof(type)), ((type[]){__VA_ARGS__})
@@ -161,12 +169,30 @@ ipu_value *ipu_emit(ipu_graph *graph, const ipu_op *op, size_t input_count, ipu_
 const ipu_attr *ipu_node_attr(const ipu_node *node, const char *name); /* NULL if absent */
 int64_t ipu_node_int(const ipu_node *node, const char *name, int64_t otherwise);
 double ipu_node_real(const ipu_node *node, const char *name, double otherwise);
+/* The attribute `axis` of a node whose shape rule has checked it, counted from the start. */
+int ipu_node_axis(const ipu_node *node, int rank);
 /* Fills `out_values` with exactly `count` integers: the attribute's, or `otherwise` if it is absent. */
 ipu_status *ipu_node_ints(const ipu_node *node, const char *name, size_t count, int64_t otherwise,
                           int64_t *out_values);
 
 /* The value's name, or failing that the op that made it, for messages. */
 ipu_label ipu_value_label(const ipu_value *value);
+
+/* The types that the node's shape rule gives, after the checks that all ops share. */
+ipu_status *ipu_node_infer(const ipu_node *node, ipu_type *out_types);
+/* Adds the node to the end of its graph, and derives where its results are and whether they are static. */
+bool ipu_node_append(ipu_node *node);
+bool ipu_node_has_effects(const ipu_node *node);
+/* The IPU on which the node reads this input, or IPU_UNPLACED if any will do. */
+int ipu_node_input_ipu(const ipu_node *node, size_t input);
+/* An error if an input is on another IPU than that. Static values go wherever they are needed. */
+ipu_status *ipu_node_check_ipus(const ipu_node *node);
+
+ipu_value *ipu_value_create(ipu_graph *graph, const ipu_type *type);
+/* As ipu_graph_add_parameter, on a given IPU. */
+ipu_value *ipu_parameter(ipu_graph *graph, const ipu_type *type, int ipu);
+/* For the public entry points: false if `graph` cannot be added to; otherwise starts an op of this kind. */
+bool ipu_graph_begin_op(ipu_graph *graph, const char *kind);
 
 /* Checks every invariant of the IR, and that each node's types are what its shape rule gives. */
 ipu_status *ipu_module_verify(const ipu_module *module);

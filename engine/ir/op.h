@@ -30,4 +30,9 @@ struct ipu_op {
     ipu_opcode opcode;
 };
 
+size_t ipu_no_outputs(const ipu_node *node); /* for count_outputs */
+
+/* Copies node->attr_count attributes into the node, and checks that its op takes them. */
+ipu_status *ipu_node_take_attrs(ipu_node *node, const ipu_attr *attrs);
+
 #endif

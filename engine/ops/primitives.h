@@ -10,21 +10,29 @@ extern const ipu_op ipu_op_host_load, ipu_op_host_store, ipu_op_remote_load, ipu
 extern const ipu_op ipu_op_call, ipu_op_repeat, ipu_op_pipeline, ipu_op_branch;
 extern const ipu_op ipu_op_reshape, ipu_op_transpose, ipu_op_slice, ipu_op_broadcast;
 extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather;
-extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_pool;
+extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_product, ipu_op_pool;
 extern const ipu_op ipu_op_map, ipu_op_reduce;
 extern const ipu_op ipu_elementwise_ops[IPU_OPCODE_COUNT]; /* from IPU_CAST on */
 
 /* Constants. `data` is not copied: it must last as long as the module. */
 ipu_value *ipu_constant_borrowed(ipu_graph *g, const ipu_type *type, const void *data);
+ipu_value *ipu_constant_sharing(ipu_graph *g, const ipu_type *type, const ipu_contents *contents);
 /* A constant that takes its full size on the IPU but none on the host. */
 ipu_value *ipu_splat(ipu_graph *g, const ipu_type *type, double value);
 /* A rank-0 constant with the dtype of `like`. In an elementwise op it costs nothing. */
 ipu_value *ipu_scalar(ipu_graph *g, const ipu_value *like, double value);
+/* A broadcast scalar, which takes no room. */
+ipu_value *ipu_filled(ipu_graph *g, const ipu_type *type, double value);
 ipu_value *ipu_iota(ipu_graph *g, int64_t count); /* int32 0 .. count - 1 */
 
 /* Streams whose host side has a wider dtype than `type`. */
 ipu_value *ipu_host_load_as(ipu_graph *g, const char *stream, const ipu_type *type, ipu_dtype host_dtype);
 void ipu_host_store_as(ipu_graph *g, const char *stream, ipu_value *x, ipu_dtype host_dtype);
+
+ipu_value *ipu_copy(ipu_graph *g, ipu_value *x, int ipu);
+/* A call, a repeat or a pipeline. A call ignores `count`. */
+ipu_node *ipu_emit_run(ipu_graph *g, const ipu_op *op, ipu_graph *inner, int64_t count,
+                       ipu_value *const *arguments);
 
 /* Elementwise. Operands broadcast as in NumPy, and must have one dtype: nothing is promoted. */
 ipu_value *ipu_unary(ipu_graph *g, ipu_opcode opcode, ipu_value *x);
@@ -65,18 +73,28 @@ typedef struct ipu_filter {
 /* Floats: x [batch, channels, space...], weights [outputs, channels / groups, taps...], 1 to 3 spatial axes.
  * The filter's taps are ignored: the weights give them. */
 ipu_value *ipu_conv(ipu_graph *g, ipu_value *x, ipu_value *weights, const ipu_filter *filter, int64_t groups);
+/* What both of those become. The filter covers the last row axes.
+ *     left [groups..., rows..., depth], right [groups..., taps..., depth, columns]
+ *     result [groups..., rows..., columns] */
+ipu_value *ipu_product(ipu_graph *g, ipu_value *left, ipu_value *right, int group_rank,
+                       const ipu_filter *filter);
 /* Floats: the sum or maximum of each window, times `scale`. Padding counts as the identity. */
 ipu_value *ipu_pool(ipu_graph *g, ipu_reduction reduction, ipu_value *x, const ipu_filter *filter,
                     double scale);
 
 /* The filter in a node's attributes `taps`, `strides`, `dilations`, `before` and `after`, checked. A conv
- * takes its taps from its weights. */
+ * or a product takes its taps from its weights. */
 ipu_status *ipu_node_filter(const ipu_node *node, ipu_filter *out_filter);
 #define IPU_FILTER_ATTRS(f)                                                                                  \
     IPU_INTS("strides", (f)->rank, (f)->strides), IPU_INTS("dilations", (f)->rank, (f)->dilations),          \
         IPU_INTS("before", (f)->rank, (f)->before), IPU_INTS("after", (f)->rank, (f)->after)
 /* Replaces the last extents of `type` by the number of windows along each. */
 ipu_status *ipu_filter_apply(const ipu_filter *filter, ipu_type *type);
+
+/* A constant, or a free view of one. It has no IPU of its own: each IPU that reads it gets the constant. */
+bool ipu_value_is_floating(const ipu_value *value);
+/* True for a one-element constant, or a view of one. */
+bool ipu_value_scalar(const ipu_value *value, double *out_scalar);
 
 /* The bits of a node's `axes` attribute, for a tensor of that rank. Absent means all of them. */
 ipu_status *ipu_node_axes(const ipu_node *node, int rank, unsigned *out_axes);

@@ -1,0 +1,55 @@
+/* The reduce primitive. After fusion it reduces an expression of its inputs. */
+#include "engine/ops/primitives.h"
+
+ipu_status *ipu_node_axes(const ipu_node *node, int rank, unsigned *out_axes) {
+    const ipu_attr *axes = ipu_node_attr(node, "axes");
+    *out_axes = axes ? 0 : (1U << rank) - 1;
+    if (axes && !axes->ints)
+        return ipu_error(IPU_INVALID, "'axes' must be a list of integers");
+    for (size_t i = 0; axes && i < axes->count; i++) {
+        int axis;
+        IPU_TRY(ipu_axis_resolve(axes->ints[i], rank, &axis));
+        *out_axes |= 1U << axis;
+    }
+    return NULL;
+}
+
+static ipu_status *shape(const ipu_node *node, ipu_type *out) {
+    *out = node->payload.expression.term_count ? node->payload.type : node->in[0]->type;
+    if (out->dtype == IPU_BOOL && ipu_node_int(node, "reduction", 0) < IPU_REDUCE_MAX)
+        return ipu_error(IPU_INVALID, "cannot add or multiply bools");
+    if (!ipu_dtype_is_float(out->dtype) && ipu_node_real(node, "scale", 1) != 1)
+        return ipu_error(IPU_INVALID, "only a reduction of floats can be scaled");
+    unsigned axes;
+    IPU_TRY(ipu_node_axes(node, out->rank, &axes));
+    for (int a = 0; a < out->rank; a++)
+        if (axes & (1U << a))
+            out->dims[a] = 1;
+    return NULL;
+}
+
+static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
+    const ipu_type *type = &node->out[0]->type;
+    if (node->payload.expression.term_count || ipu_type_elems(&node->in[0]->type) > 0)
+        return NULL;
+    double identity = ipu_reduction_identity((ipu_reduction)ipu_node_int(node, "reduction", 0), type->dtype);
+    return ipu_filled(g, type, identity * ipu_node_real(node, "scale", 1));
+}
+
+const ipu_op ipu_op_reduce = {.name = "reduce",
+                              .max_inputs = IPU_MAX_EXPRESSION_INPUTS,
+                              .attrs = "reduction axes scale",
+                              .flags = IPU_OP_PAYLOAD,
+                              .shape = shape,
+                              .expand = expand};
+
+ipu_value *ipu_reduce(ipu_graph *g, ipu_reduction reduction, ipu_value *x, unsigned axes, double scale) {
+    int64_t list[IPU_MAX_RANK];
+    int count = 0;
+    for (int a = 0; a < IPU_MAX_RANK; a++)
+        if (axes & (1U << a))
+            list[count++] = a;
+    return ipu_emit(
+        g, &ipu_op_reduce, IPU_INPUTS(x),
+        IPU_ATTRS(IPU_INT("reduction", reduction), IPU_INTS("axes", count, list), IPU_REAL("scale", scale)));
+}
