@@ -79,6 +79,20 @@ int64_t ipu_layout_slot_elems(const ipu_layout *layout) {
     return elems;
 }
 
+bool ipu_layout_equal(const ipu_layout *a, const ipu_layout *b) {
+    if (a->is_view || b->is_view || a->rank != b->rank)
+        return false;
+    for (int i = 0; i < a->rank; i++) {
+        const ipu_axis *x = &a->axes[i];
+        const ipu_axis *y = &b->axes[i];
+        if (x->extent != y->extent || x->block != y->block ||
+            (x->block > 1 && x->elem_stride != y->elem_stride) ||
+            (x->block < x->extent && x->slot_stride != y->slot_stride))
+            return false;
+    }
+    return true;
+}
+
 void ipu_layout_dims(const ipu_layout *layout, int64_t *out_dims) {
     for (int a = 0; a < layout->rank; a++)
         out_dims[a] = layout->axes[a].extent;
@@ -149,6 +163,14 @@ ipu_layout ipu_layout_broadcast(const ipu_layout *layout, int rank, const int64_
             result.is_view = true;
         }
     }
+    return result;
+}
+
+ipu_layout ipu_layout_without_first_axis(const ipu_layout *layout) {
+    ipu_layout result = *layout;
+    result.rank--;
+    for (int a = 0; a < result.rank; a++)
+        result.axes[a] = layout->axes[a + 1];
     return result;
 }
 

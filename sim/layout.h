@@ -46,6 +46,8 @@ int64_t ipu_axis_parts(const ipu_axis *axis);
 int64_t ipu_layout_slots(const ipu_layout *layout);
 int64_t ipu_layout_slot_elems(const ipu_layout *layout);
 
+/* Neither is a view, and they put each element in the same place. */
+bool ipu_layout_equal(const ipu_layout *a, const ipu_layout *b);
 void ipu_layout_dims(const ipu_layout *layout, int64_t *out_dims);
 void ipu_layout_order(const ipu_layout *layout, int *out_order);
 void ipu_layout_locate(const ipu_layout *layout, const int64_t *index, int64_t *out_slot, int64_t *out_elem);
@@ -54,6 +56,7 @@ void ipu_layout_locate(const ipu_layout *layout, const int64_t *index, int64_t *
 ipu_layout ipu_layout_transpose(const ipu_layout *layout, const int *perm);
 ipu_layout ipu_layout_slice(const ipu_layout *layout, int axis, int64_t start, int64_t extent, int64_t step);
 ipu_layout ipu_layout_broadcast(const ipu_layout *layout, int rank, const int64_t *dims);
+ipu_layout ipu_layout_without_first_axis(const ipu_layout *layout); /* which has extent 1 */
 /* False when the new axes cut across blocks, so that data has to move. */
 bool ipu_layout_reshape(const ipu_layout *layout, int rank, const int64_t *dims, ipu_layout *out_layout);
 

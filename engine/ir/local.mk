@@ -1,9 +1,12 @@
 libcore_la_SOURCES += %reldir%/attr.c
+libcore_la_SOURCES += %reldir%/clone.c
 libcore_la_SOURCES += %reldir%/dump.c
 libcore_la_SOURCES += %reldir%/ir.h
 libcore_la_SOURCES += %reldir%/module.c
 libcore_la_SOURCES += %reldir%/node.c
 libcore_la_SOURCES += %reldir%/op.h
 libcore_la_SOURCES += %reldir%/opcodes.h
+libcore_la_SOURCES += %reldir%/rewrite.c
+libcore_la_SOURCES += %reldir%/rewrite.h
 libcore_la_SOURCES += %reldir%/type.c
 libcore_la_SOURCES += %reldir%/verify.c

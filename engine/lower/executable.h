@@ -55,6 +55,7 @@ typedef struct ipu_executable {
 
 void ipu_executable_destroy(ipu_executable *executable); /* accepts NULL */
 
+int ipu_executable_fullest_ipu(const ipu_executable *executable);
 /* IPU_DOES_NOT_FIT, with the vendor's wording, the fullest tile and what fills it. */
 ipu_status *ipu_executable_check_fits(const ipu_executable *executable);
 

@@ -1,1 +1,15 @@
+libcore_la_SOURCES += %reldir%/compile.c
 libcore_la_SOURCES += %reldir%/compile.h
+libcore_la_SOURCES += %reldir%/evaluate.c
+libcore_la_SOURCES += %reldir%/expand.c
+libcore_la_SOURCES += %reldir%/fold.c
+libcore_la_SOURCES += %reldir%/fuse.c
+libcore_la_SOURCES += %reldir%/half.c
+libcore_la_SOURCES += %reldir%/iterate.c
+libcore_la_SOURCES += %reldir%/passes.h
+libcore_la_SOURCES += %reldir%/pipeline.c
+libcore_la_SOURCES += %reldir%/place.c
+libcore_la_SOURCES += %reldir%/prune.c
+libcore_la_SOURCES += %reldir%/stage_split.c
+libcore_la_SOURCES += %reldir%/stages.c
+libcore_la_SOURCES += %reldir%/stages.h

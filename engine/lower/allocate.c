@@ -1,0 +1,195 @@
+/* Each tile is allocated on its own: buffers that are always live first, then each frame in order of time. A
+ * routine's frame starts above whatever is live at any of its call sites, so its addresses are fixed. */
+#include "engine/lower/allocate.h"
+
+#include "base/arithmetic.h"
+#include "engine/lower/heap.h"
+#include "engine/lower/liveness.h"
+
+#include <stdlib.h>
+
+typedef enum event_kind {
+    TAKE,
+    CALL,
+    GIVE_BACK
+} event_kind;
+
+typedef struct event {
+    size_t frame; /* counted so that callers come first; 0 is for what is always live */
+    int64_t time;
+    event_kind kind;
+    ipu_buffer *buffer;
+    size_t callee;
+} event;
+
+typedef IPU_VECTOR(event) event_list;
+
+typedef struct allocator {
+    ipu_program *program;
+    ipu_arena *arena;
+    ipu_liveness liveness;
+    size_t frame_count;
+    event_list *events;    /* for each IPU */
+    int64_t *frame_starts; /* on the current tile */
+    int64_t *offsets;      /* on the current tile, by buffer index */
+    ipu_hole *holes;
+} allocator;
+
+static int by_order(const void *a, const void *b) {
+    const event *x = a;
+    const event *y = b;
+    if (x->frame != y->frame)
+        return x->frame < y->frame ? -1 : 1;
+    if (x->time != y->time)
+        return x->time < y->time ? -1 : 1;
+    if (x->kind != y->kind)
+        return x->kind < y->kind ? -1 : 1;
+    if (x->kind == CALL)
+        return 0;
+    /* A step's result is made before its exchange buffers, which die first: it goes below them. */
+    return (x->buffer->index > y->buffer->index) - (x->buffer->index < y->buffer->index);
+}
+
+static void list_events(allocator *a) {
+    size_t ipus = (size_t)a->program->ipus;
+    bool *is_on_ipu = IPU_NEW(a->arena, bool, a->frame_count *ipus); /* the frame, or one that it calls */
+    for (size_t b = 0; is_on_ipu && b < a->program->buffers.count; b++) {
+        ipu_buffer *buffer = a->program->buffers.items[b];
+        const ipu_lifetime *lifetime = &a->liveness.lifetimes[b];
+        event_list *events = &a->events[buffer->ipu];
+        size_t frame = lifetime->first ? a->frame_count - lifetime->frame : 0;
+        (void)IPU_PUSH(a->arena, *events, (event){frame, lifetime->first, TAKE, buffer, 0});
+        if (frame) {
+            (void)IPU_PUSH(a->arena, *events, (event){frame, lifetime->last, GIVE_BACK, buffer, 0});
+            is_on_ipu[lifetime->frame * ipus + (size_t)buffer->ipu] = true;
+        }
+    }
+    for (size_t s = 0; is_on_ipu && s < a->liveness.sites.count; s++) {
+        const ipu_call_site *site = &a->liveness.sites.items[s];
+        for (size_t ipu = 0; ipu < ipus; ipu++) {
+            if (!is_on_ipu[site->callee * ipus + ipu])
+                continue;
+            is_on_ipu[site->frame * ipus + ipu] = true;
+            (void)IPU_PUSH(
+                a->arena, a->events[ipu],
+                (event){a->frame_count - site->frame, site->time, CALL, NULL, a->frame_count - site->callee});
+        }
+    }
+}
+
+static int64_t slot_on(const ipu_buffer *buffer, int64_t tile, int64_t tiles) {
+    int64_t slot = tile - buffer->first_tile + (tile < buffer->first_tile ? tiles : 0);
+    return slot < buffer->slot_count ? slot : -1;
+}
+
+/* Returns the tile's high-water mark, and the event that set it. */
+static int64_t allocate_tile(allocator *a, const event_list *events, int64_t tile, const event **out_peak) {
+    for (size_t frame = 0; frame <= a->frame_count; frame++)
+        a->frame_starts[frame] = 0;
+    ipu_heap heap = {.holes = a->holes};
+    int64_t high_water = 0;
+    size_t frame = 0;
+    for (const event *e = events->items; e < events->items + events->count; e++) {
+        if (e->frame != frame && frame > 0)
+            heap = (ipu_heap){.top = a->frame_starts[e->frame], .holes = a->holes};
+        frame = e->frame;
+        if (e->kind == CALL) {
+            a->frame_starts[e->callee] = ipu_max64(a->frame_starts[e->callee], heap.top);
+            continue;
+        }
+        int64_t slot = slot_on(e->buffer, tile, a->program->target.tiles);
+        if (slot < 0)
+            continue;
+        int64_t *offset = &a->offsets[e->buffer->index];
+        if (e->kind == GIVE_BACK) {
+            ipu_heap_give_back(&heap, *offset, e->buffer->slot_bytes);
+            continue;
+        }
+        *offset = ipu_heap_take(&heap, e->buffer->slot_bytes);
+        if (e->buffer->offset_words)
+            e->buffer->offset_words[slot] = (uint32_t)(*offset / IPU_WORD_BYTES);
+        if (heap.top > high_water) {
+            high_water = heap.top;
+            *out_peak = e;
+        }
+    }
+    return high_water;
+}
+
+static void rank_item(ipu_memory_use *use, ipu_memory_item item) {
+    size_t place = use->largest_count;
+    use->largest_count += place < IPU_LARGEST_ITEMS;
+    for (; place > 0 && use->largest[place - 1].bytes < item.bytes; place--)
+        if (place < IPU_LARGEST_ITEMS)
+            use->largest[place] = use->largest[place - 1];
+    if (place < IPU_LARGEST_ITEMS)
+        use->largest[place] = item;
+}
+
+static void list_largest(const allocator *a, const event_list *events, const event *peak,
+                         ipu_memory_use *use) {
+    for (const event *e = events->items; e < events->items + events->count; e++) {
+        if (e->kind != TAKE)
+            continue;
+        const ipu_buffer *buffer = e->buffer;
+        if (e->frame == 0)
+            use->always_live_bytes += buffer->slot_bytes * buffer->slot_count;
+        bool is_live = e->frame == 0 || (peak && e->frame == peak->frame && e->time <= peak->time &&
+                                         a->liveness.lifetimes[buffer->index].last >= peak->time);
+        if (is_live && slot_on(buffer, use->fullest_tile, a->program->target.tiles) >= 0)
+            rank_item(use, (ipu_memory_item){buffer->name, buffer->slot_bytes, e->frame == 0});
+    }
+}
+
+static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
+    event_list *events = &a->events[ipu];
+    if (events->count)
+        qsort(events->items, events->count, sizeof *events->items, by_order);
+    int64_t tiles = a->program->target.tiles;
+    const event *fullest_peak = NULL;
+    for (int64_t tile = 0; tile < tiles; tile++) {
+        const event *peak = NULL;
+        int64_t arena_bytes = events->count ? allocate_tile(a, events, tile, &peak) : 0;
+        int64_t code_bytes = a->program->code_bytes[ipu * tiles + tile];
+        a->program->arena_bytes[ipu * tiles + tile] = arena_bytes;
+        use->code_bytes += code_bytes;
+        use->total_bytes += arena_bytes + code_bytes;
+        if (arena_bytes + code_bytes > use->max_tile_bytes) {
+            use->max_tile_bytes = arena_bytes + code_bytes;
+            use->fullest_tile = tile;
+            fullest_peak = peak;
+        }
+    }
+    if (events->count)
+        list_largest(a, events, fullest_peak, use);
+}
+
+static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequence *const *frames,
+                            bool keeps_offsets) {
+    ipu_program *program = a->program;
+    IPU_TRY(ipu_find_liveness(program, a->frame_count, frames, a->arena, &a->liveness));
+    a->events = IPU_NEW(a->arena, event_list, program->ipus);
+    a->frame_starts = IPU_NEW(a->arena, int64_t, a->frame_count + 1);
+    a->offsets = IPU_NEW(a->arena, int64_t, program->buffers.count);
+    a->holes = IPU_NEW(a->arena, ipu_hole, program->buffers.count + 1);
+    executable->memory = IPU_NEW(&program->arena, ipu_memory_use, program->ipus);
+    for (size_t b = 0; keeps_offsets && b < program->buffers.count; b++)
+        program->buffers.items[b]->offset_words =
+            IPU_NEW(&program->arena, uint32_t, program->buffers.items[b]->slot_count);
+    if (!a->arena->failed)
+        list_events(a);
+    if (a->arena->failed || program->arena.failed)
+        return ipu_no_memory();
+    for (int ipu = 0; ipu < program->ipus; ipu++)
+        allocate_ipu(a, ipu, &executable->memory[ipu]);
+    return NULL;
+}
+
+ipu_status *ipu_allocate(ipu_executable *executable, size_t frame_count, ipu_sequence *const *frames,
+                         bool keeps_offsets) {
+    ipu_arena arena = {0};
+    allocator a = {.program = executable->program, .arena = &arena, .frame_count = frame_count};
+    ipu_status *status = allocate(&a, executable, frames, keeps_offsets);
+    ipu_arena_release(&arena);
+    return status;
+}

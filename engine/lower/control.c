@@ -1,0 +1,164 @@
+/* Calls, repeats and branches. */
+#include "engine/lower/lowering.h"
+
+static void bind_parameters(ipu_lowering *l, const ipu_graph *inner, ipu_value *const *arguments,
+                            size_t first) {
+    for (size_t i = first; i < inner->parameters.count; i++) {
+        const ipu_value *parameter = inner->parameters.items[i];
+        ipu_bind(l, parameter, ipu_tensor_of(l, arguments[i], parameter->ipu));
+    }
+}
+
+static ipu_tensor result_of(ipu_lowering *l, const ipu_node *node, const ipu_graph *inner, size_t i) {
+    return ipu_tensor_of(l, inner->results.items[i], node->out[i]->ipu);
+}
+
+/* Makes a new sequence the current one. The caller puts the old one back. */
+static ipu_sequence *begin_sequence(ipu_lowering *l) {
+    l->sequence = IPU_NEW(&l->program->arena, ipu_sequence, 1);
+    return l->sequence;
+}
+
+static void compile_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *routine,
+                            const ipu_move *arguments) {
+    const ipu_graph *callee = node->payload.graphs[0];
+    ipu_sequence *outer_sequence = l->sequence;
+    ipu_sequence *outer_frame = l->frame;
+    routine->parameters = IPU_NEW(&l->scratch, ipu_tensor, callee->parameters.count);
+    routine->results = IPU_NEW(&l->scratch, ipu_tensor, callee->results.count);
+    routine->sequence = l->frame = begin_sequence(l);
+    for (size_t i = 0; !ipu_lowering_failed(l) && i < callee->parameters.count; i++) {
+        const ipu_value *parameter = callee->parameters.items[i];
+        if (l->values[parameter->id].shared)
+            continue;
+        routine->parameters[i] = ipu_tensor_for(l, parameter, parameter->ipu, &arguments[i].source);
+        ipu_bind(l, parameter, routine->parameters[i]);
+    }
+    ipu_lower_graph(l, callee);
+    for (size_t i = 0; !ipu_lowering_failed(l) && i < callee->results.count; i++)
+        routine->results[i] = result_of(l, node, callee, i);
+    (void)IPU_PUSH(&l->scratch, l->frames, routine->sequence);
+    l->sequence = outer_sequence;
+    l->frame = outer_frame;
+}
+
+static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *routine) {
+    const ipu_graph *callee = node->payload.graphs[0];
+    ipu_move *in = IPU_NEW(&l->scratch, ipu_move, node->input_count);
+    ipu_move *out = IPU_NEW(&l->scratch, ipu_move, node->output_count);
+    if (!in || !out)
+        return;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (!l->values[callee->parameters.items[i]->id].shared)
+            in[i].source = ipu_tensor_of(l, node->in[i], callee->parameters.items[i]->ipu);
+    if (!routine->sequence)
+        compile_routine(l, node, routine, in);
+    if (ipu_lowering_failed(l))
+        return;
+    for (size_t i = 0; i < node->input_count; i++)
+        in[i].dest = routine->parameters[i];
+    ipu_add_moves(l, node->input_count, in);
+    ipu_step *step = ipu_add_step(l, IPU_STEP_CALL);
+    if (step)
+        step->body = routine->sequence;
+    for (size_t i = 0; i < node->output_count; i++) {
+        out[i] = (ipu_move){routine->results[i],
+                            ipu_tensor_for(l, node->out[i], node->out[i]->ipu, &routine->results[i])};
+        ipu_bind(l, node->out[i], out[i].dest);
+    }
+    ipu_add_moves(l, node->output_count, out);
+}
+
+void ipu_lower_call(ipu_lowering *l, const ipu_node *node) {
+    const ipu_graph *callee = node->payload.graphs[0];
+    ipu_routine *routine = &l->routines[callee->index];
+    if (routine->callers > 1) {
+        call_routine(l, node, routine);
+        return;
+    }
+    bind_parameters(l, callee, node->in, 0);
+    ipu_lower_graph(l, callee);
+    for (size_t i = 0; i < node->output_count; i++)
+        ipu_bind(l, node->out[i], result_of(l, node, callee, i));
+}
+
+void ipu_lower_repeat(ipu_lowering *l, const ipu_node *node) {
+    const ipu_graph *body = node->payload.graphs[0];
+    ipu_move *moves = IPU_NEW(&l->scratch, ipu_move, node->output_count);
+    if (!moves)
+        return;
+    for (size_t i = 0; i < node->output_count; i++) {
+        const ipu_value *parameter = body->parameters.items[i];
+        moves[i].source = ipu_tensor_of(l, node->in[i], parameter->ipu);
+        moves[i].dest = ipu_tensor_for(l, parameter, parameter->ipu, &moves[i].source);
+        ipu_bind(l, parameter, moves[i].dest);
+        ipu_bind(l, node->out[i], moves[i].dest);
+    }
+    bind_parameters(l, body, node->in, node->output_count);
+    ipu_add_moves(l, node->output_count, moves);
+    ipu_step *step = ipu_add_step(l, IPU_STEP_REPEAT);
+    if (!step)
+        return;
+    ipu_sequence *outer = l->sequence;
+    step->count = ipu_node_int(node, "count", 0);
+    step->body = begin_sequence(l);
+    ipu_lower_graph(l, body);
+    for (size_t i = 0; i < node->output_count; i++)
+        moves[i].source = result_of(l, node, body, i);
+    ipu_add_moves(l, node->output_count, moves);
+    l->sequence = outer;
+}
+
+/* No other IPU needs to know whether this graph runs. */
+static bool stays_on(const ipu_graph *graph, int ipu) {
+    for (size_t i = 0; i < graph->results.count; i++)
+        if (graph->results.items[i]->ipu != ipu)
+            return false;
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        const ipu_node *node = graph->nodes.items[i];
+        if (node->site.ipu != ipu || node->op == &ipu_op_copy || node->payload.graphs[0])
+            return false;
+    }
+    return !graph->has_effects;
+}
+
+static const ipu_tensor **broadcast_predicate(ipu_lowering *l, const ipu_node *node) {
+    const ipu_value *value = node->in[0];
+    bool is_local =
+        stays_on(node->payload.graphs[0], value->ipu) && stays_on(node->payload.graphs[1], value->ipu);
+    ipu_tensor original = ipu_tensor_of(l, value, value->ipu);
+    const ipu_tensor **predicates = IPU_NEW(&l->program->arena, const ipu_tensor *, l->program->ipus);
+    for (int ipu = 0; predicates && ipu < l->program->ipus; ipu++) {
+        if (is_local && ipu != value->ipu)
+            continue;
+        ipu_tensor copy =
+            ipu == value->ipu ? original : ipu_sent_to(l, &original, ipu_tensor_for(l, value, ipu, NULL));
+        predicates[ipu] = ipu_arena_copy(&l->program->arena, &copy, 1, sizeof copy);
+    }
+    return predicates;
+}
+
+void ipu_lower_branch(ipu_lowering *l, const ipu_node *node) {
+    const ipu_tensor **predicates = broadcast_predicate(l, node);
+    ipu_move *moves = IPU_NEW(&l->scratch, ipu_move, node->output_count);
+    ipu_step *step = ipu_add_step(l, IPU_STEP_BRANCH);
+    if (!step || !moves)
+        return;
+    step->predicates = predicates;
+    ipu_sequence *outer = l->sequence;
+    for (int side = 0; side < 2; side++) {
+        const ipu_graph *inner = node->payload.graphs[side];
+        *(side == 0 ? &step->body : &step->otherwise) = begin_sequence(l);
+        bind_parameters(l, inner, node->in + 1, 0);
+        ipu_lower_graph(l, inner);
+        for (size_t i = 0; i < node->output_count; i++) {
+            moves[i].source = result_of(l, node, inner, i);
+            if (side == 0) {
+                moves[i].dest = ipu_tensor_for(l, node->out[i], node->out[i]->ipu, &moves[i].source);
+                ipu_bind(l, node->out[i], moves[i].dest);
+            }
+        }
+        ipu_add_moves(l, node->output_count, moves);
+    }
+    l->sequence = outer;
+}

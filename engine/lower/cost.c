@@ -1,0 +1,120 @@
+#include "engine/lower/cost.h"
+
+#include "base/arithmetic.h"
+
+/* Far beyond any run, and small enough to add up. */
+static int64_t bounded(double cycles) {
+    return cycles < 0x1p50 ? (int64_t)cycles : (int64_t)1 << 50;
+}
+
+static int64_t vector_lanes(const ipu_target *target, ipu_dtype dtype) {
+    return ipu_dtype_is_float(dtype) ? ipu_max64(target->vector_bytes / (int64_t)ipu_dtype_bytes(dtype), 1)
+                                     : 1;
+}
+
+ipu_matrix_unit ipu_matrix_unit_of(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials) {
+    /* A row of input is four loads wide. It passes in 4 cycles for float16, and in 8 for float32. */
+    enum {
+        LOADS_PER_ROW = 4,
+        HALF_ROW_CYCLES = 4,
+        FLOAT_ROW_CYCLES = 8
+    };
+    ipu_matrix_unit unit = {.vector_lanes = vector_lanes(target, dtype),
+                            .macs_per_cycle = target->float_macs_per_cycle};
+    if (dtype == IPU_FLOAT16)
+        unit.macs_per_cycle =
+            partials == IPU_FLOAT16 ? target->half_macs_per_cycle : target->mixed_macs_per_cycle;
+    unit.depth = LOADS_PER_ROW * unit.vector_lanes;
+    int64_t row_cycles = dtype == IPU_FLOAT16 ? HALF_ROW_CYCLES : FLOAT_ROW_CYCLES;
+    unit.columns = ipu_max64(row_cycles * unit.macs_per_cycle / unit.depth, 1);
+    return unit;
+}
+
+int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
+                           const ipu_product_block *block) {
+    /* Estimates: the vector unit loads both operands of each multiply-add, and finishes each sum apart. */
+    const double vector_mac_cycles = 1.25;
+    const double vector_sum_cycles = 2;
+    double passes = (double)block->groups * (double)block->taps;
+    double loads = passes * (double)ipu_ceil_div(block->depth, unit->depth) *
+                   (double)ipu_ceil_div(block->columns, unit->columns);
+    double row_cycles = (double)(unit->depth * unit->columns) / (double)unit->macs_per_cycle;
+    double matrix = loads * ((double)target->weight_load_cycles +
+                             (double)ipu_round_up(block->rows, target->workers) * row_cycles);
+    double sums = (double)block->groups * (double)block->rows * (double)block->columns;
+    double vector = sums *
+                    ((double)block->taps * (double)block->depth * vector_mac_cycles + vector_sum_cycles) /
+                    (double)unit->vector_lanes;
+    return target->vertex_call_cycles + bounded(matrix < vector ? matrix : vector);
+}
+
+/* Cycles for one vector. exp, log, tanh and sigmoid are instructions at half the vector width; the figures
+ * for division and for the functions that run as routines are estimates. */
+static int64_t term_cycles(const ipu_term *term) {
+    switch (term->opcode) {
+    case IPU_INPUT:
+    case IPU_IMMEDIATE:
+        return 0;
+    case IPU_EXP:
+    case IPU_LOG:
+    case IPU_TANH:
+    case IPU_SIGMOID:
+        return 2;
+    case IPU_DIV:
+    case IPU_SQRT:
+    case IPU_EXPM1:
+    case IPU_LOG1P:
+    case IPU_POW:
+        return 6;
+    case IPU_ERF:
+    case IPU_FMOD:
+    case IPU_SIN:
+    case IPU_COS:
+    case IPU_TAN:
+    case IPU_ASIN:
+    case IPU_ACOS:
+    case IPU_ATAN:
+        return 24;
+    default:
+        return 1;
+    }
+}
+
+int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
+                       ipu_dtype stored, int64_t moved_bytes, int64_t elems) {
+    int64_t vector_cycles = reduces;
+    for (int t = 0; t < expression->term_count; t++)
+        vector_cycles += term_cycles(&expression->terms[t]);
+    int64_t vectors = ipu_round_up(ipu_ceil_div(elems, vector_lanes(target, stored)), target->workers);
+    /* Loads and stores issue beside the arithmetic, so the slower of the two sets the pace. */
+    return target->vertex_call_cycles +
+           ipu_max64(vectors * vector_cycles, ipu_ceil_div(elems * moved_bytes, target->vector_bytes));
+}
+
+int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps) {
+    const double tap_cycles = 2; /* an estimate: a load, and stepping to the next position */
+    int64_t vectors = ipu_round_up(ipu_ceil_div(outputs, vector_lanes(target, dtype)), target->workers);
+    return target->vertex_call_cycles + bounded((double)vectors * (taps * tap_cycles + 1));
+}
+
+int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes) {
+    enum {
+        LOOKUP_CYCLES = 8
+    }; /* an estimate: load the index, test it, and find the row */
+    return target->vertex_call_cycles +
+           lookups * (LOOKUP_CYCLES + 2 * ipu_ceil_div(row_bytes, target->vector_bytes));
+}
+
+int64_t ipu_receive_cycles_guess(const ipu_target *target, int64_t bytes) {
+    return bytes ? target->sync_cycles + target->exchange_latency_cycles +
+                       bytes / target->exchange_bytes_per_cycle
+                 : 0;
+}
+
+int64_t ipu_combine_cycles_guess(const ipu_target *target, int64_t parts, int64_t block_bytes) {
+    if (parts == 1)
+        return 0;
+    int64_t bytes = ipu_max64(block_bytes, parts * ipu_min64(block_bytes, IPU_MIN_COMBINED_BYTES));
+    return ipu_receive_cycles_guess(target, bytes) + target->vertex_call_cycles +
+           bytes / target->vector_bytes;
+}

@@ -1,0 +1,37 @@
+/* Cost rules: the cycles of one vertex on a full block. They depend only on shapes and the target. */
+#ifndef IPU_ENGINE_LOWER_COST_H
+#define IPU_ENGINE_LOWER_COST_H
+
+#include "sim/kernels/expression.h"
+#include "sim/target.h"
+
+/* One tile's share of a product. */
+typedef struct ipu_product_block {
+    int64_t groups, rows, taps, depth, columns;
+} ipu_product_block;
+
+/* The matrix unit holds a block of weights, depth x columns, and streams rows past it. */
+typedef struct ipu_matrix_unit {
+    int64_t depth, columns, macs_per_cycle, vector_lanes;
+} ipu_matrix_unit;
+
+ipu_matrix_unit ipu_matrix_unit_of(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials);
+int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
+                           const ipu_product_block *block);
+
+/* `stored` is the widest type that is loaded or stored, and `moved_bytes` all of that for one element. */
+int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
+                       ipu_dtype stored, int64_t moved_bytes, int64_t elems);
+int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps);
+int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes);
+
+/* What planners expect of steps that do not exist yet. The machine prices the real ones from their routes. */
+int64_t ipu_receive_cycles_guess(const ipu_target *target, int64_t bytes);
+/* Combining `parts` partial results, of which each tile holds `block_bytes`. */
+int64_t ipu_combine_cycles_guess(const ipu_target *target, int64_t parts, int64_t block_bytes);
+
+enum {
+    IPU_MIN_COMBINED_BYTES = 64
+}; /* the least that a tile takes of a combined result */
+
+#endif

@@ -1,0 +1,130 @@
+#include "engine/lower/lower.h"
+
+#include "engine/lower/allocate.h"
+#include "engine/lower/lowering.h"
+
+#include <stdlib.h>
+
+static void note_assignment(ipu_lowering *l, const ipu_node *node) {
+    (void)IPU_PUSH(&l->scratch, l->assignments, node);
+}
+
+static const struct {
+    const ipu_op *op;
+    void (*lower)(ipu_lowering *l, const ipu_node *node);
+} primitives[] = {
+    {&ipu_op_assign, note_assignment},      {&ipu_op_branch, ipu_lower_branch},
+    {&ipu_op_broadcast, ipu_lower_view},    {&ipu_op_call, ipu_lower_call},
+    {&ipu_op_concat, ipu_lower_concat},     {&ipu_op_copy, ipu_lower_copy},
+    {&ipu_op_gather, ipu_lower_gather},     {&ipu_op_host_load, ipu_lower_load},
+    {&ipu_op_host_store, ipu_lower_store},  {&ipu_op_map, ipu_lower_map},
+    {&ipu_op_pad, ipu_lower_pad},           {&ipu_op_pool, ipu_lower_pool},
+    {&ipu_op_product, ipu_lower_product},   {&ipu_op_reduce, ipu_lower_map},
+    {&ipu_op_remote_load, ipu_lower_load},  {&ipu_op_remote_store, ipu_lower_store},
+    {&ipu_op_repeat, ipu_lower_repeat},     {&ipu_op_reshape, ipu_lower_view},
+    {&ipu_op_slice, ipu_lower_view},        {&ipu_op_transpose, ipu_lower_view},
+    {&ipu_op_variable, ipu_lower_variable},
+};
+
+static void lower_node(ipu_lowering *l, const ipu_node *node) {
+    l->name = ipu_arena_string(&l->program->arena, ipu_origin_label(node->site.origin).chars);
+    l->ipu = node->site.ipu;
+    for (size_t i = 0; i < IPU_COUNT(primitives); i++) {
+        if (primitives[i].op == node->op) {
+            primitives[i].lower(l, node);
+            return;
+        }
+    }
+    ipu_lowering_keep(l, ipu_error(IPU_INTERNAL, "%s is not a primitive", node->op->name));
+}
+
+void ipu_lower_graph(ipu_lowering *l, const ipu_graph *graph) {
+    const char *outer_name = l->name;
+    for (size_t i = 0; i < graph->nodes.count && !ipu_lowering_failed(l); i++) {
+        const ipu_node *node = graph->nodes.items[i];
+        if (graph->index == 0)
+            l->owner = i;
+        if (node->output_count != 1 || !ipu_value_is_floating(node->out[0]))
+            lower_node(l, node);
+    }
+    l->name = outer_name;
+}
+
+/* The last assignment to each variable takes effect. */
+static void assign_variables(ipu_lowering *l) {
+    ipu_move *moves = IPU_NEW(&l->scratch, ipu_move, l->assignments.count);
+    bool *is_assigned = IPU_NEW(&l->scratch, bool, l->module->value_count);
+    l->name = "assigning variables";
+    for (size_t i = l->assignments.count; moves && is_assigned && i-- > 0;) {
+        const ipu_node *node = l->assignments.items[i];
+        const ipu_value *variable = node->in[0];
+        if (!is_assigned[variable->id])
+            moves[i] = (ipu_move){ipu_tensor_of(l, node->in[1], variable->ipu),
+                                  ipu_tensor_of(l, variable, variable->ipu)};
+        is_assigned[variable->id] = true;
+    }
+    ipu_add_moves(l, l->assignments.count, moves);
+}
+
+static void declare_channels(ipu_lowering *l) {
+    ipu_arena *arena = &l->program->arena;
+    for (size_t i = 0; i < l->module->streams.count; i++) {
+        ipu_stream stream = *l->module->streams.items[i];
+        stream.name = ipu_arena_string(arena, stream.name);
+        (void)IPU_PUSH(arena, l->executable->streams, stream);
+        (void)IPU_PUSH(arena, l->program->streams,
+                       (ipu_channel){.name = stream.name,
+                                     .item_bytes = ipu_type_bytes(&stream.type),
+                                     .to_host = stream.to_host});
+    }
+    for (size_t i = 0; i < l->module->remote_buffers.count; i++) {
+        const ipu_remote_buffer *buffer = l->module->remote_buffers.items[i];
+        (void)IPU_PUSH(arena, l->program->remote_buffers,
+                       (ipu_channel){.name = ipu_arena_string(arena, buffer->name),
+                                     .item_bytes = ipu_type_bytes(&buffer->type),
+                                     .items = buffer->entries});
+    }
+}
+
+static ipu_status *lower_module(ipu_lowering *l) {
+    l->values = IPU_NEW(&l->scratch, ipu_lowered_value, l->module->value_count);
+    l->routines = IPU_NEW(&l->scratch, ipu_routine, l->module->graphs.count);
+    l->next_tile = ipu_arena_alloc(&l->scratch, (size_t)l->program->ipus, sizeof *l->next_tile);
+    if (l->scratch.failed)
+        return ipu_no_memory();
+    l->sequence = l->frame = &l->program->main;
+    declare_channels(l);
+    ipu_choose_layouts(l);
+    ipu_lower_graph(l, l->module->graphs.items[0]);
+    assign_variables(l);
+    (void)IPU_PUSH(&l->scratch, l->frames, l->frame);
+    if (ipu_lowering_failed(l))
+        return l->error ? l->error : ipu_no_memory();
+    IPU_TRY(ipu_program_finish(l->program));
+    return ipu_allocate(l->executable, l->frames.count, l->frames.items, !l->options->estimate_only);
+}
+
+ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *options,
+                      ipu_executable **out_executable) {
+    *out_executable = NULL;
+    ipu_executable *executable = calloc(1, sizeof *executable);
+    if (!executable)
+        return ipu_no_memory();
+    executable->stages = 1;
+    ipu_status *status =
+        ipu_program_make(&options->target, options->ipus, options->replicas, &executable->program);
+    if (!status) {
+        ipu_lowering l = {.options = options,
+                          .target = &options->target,
+                          .module = module,
+                          .executable = executable,
+                          .program = executable->program};
+        status = lower_module(&l);
+        ipu_arena_release(&l.scratch);
+    }
+    if (status)
+        ipu_executable_destroy(executable);
+    else
+        *out_executable = executable;
+    return status;
+}

@@ -1,0 +1,136 @@
+/* Making buffers and steps. */
+#include "engine/lower/lowering.h"
+
+enum {
+    MAX_STEPS = 1 << 22
+};
+
+bool ipu_lowering_failed(const ipu_lowering *l) {
+    return l->error || l->scratch.failed || l->program->arena.failed;
+}
+
+void ipu_lowering_keep(ipu_lowering *l, ipu_status *status) {
+    if (l->error)
+        ipu_status_free(status);
+    else
+        l->error = ipu_annotate(status, "%s", l->name ? l->name : "lowering");
+}
+
+int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype) {
+    /* Below this, starting a vertex costs more than its work. With few tiles, each takes more. */
+    enum {
+        GRAIN_BYTES = 256,
+        MANY_TILES = 1024,
+        MIN_GRAINS_PER_TILE = 64
+    };
+    int64_t bytes = GRAIN_BYTES * ipu_max64(MANY_TILES / l->target->tiles, 1);
+    bytes = ipu_min64(bytes, l->target->tile_bytes / MIN_GRAINS_PER_TILE);
+    return ipu_max64(bytes / (int64_t)ipu_dtype_bytes(dtype), 1);
+}
+
+ipu_layout ipu_even_layout(const ipu_lowering *l, ipu_dtype dtype, int rank, const int64_t *dims,
+                           const int *order) {
+    return ipu_layout_spread(rank, dims, NULL, order, l->target->tiles, ipu_grain_elems(l, dtype));
+}
+
+ipu_layout ipu_layout_like(const ipu_lowering *l, const ipu_tensor *tensor) {
+    if (!tensor->layout.is_view)
+        return tensor->layout;
+    int64_t dims[IPU_MAX_AXES];
+    int order[IPU_MAX_AXES];
+    ipu_layout_dims(&tensor->layout, dims);
+    ipu_layout_order(&tensor->layout, order);
+    return ipu_even_layout(l, tensor->dtype, tensor->layout.rank, dims, order);
+}
+
+int64_t ipu_take_tiles(ipu_lowering *l, int ipu, int64_t count, bool always_live) {
+    int64_t *next = &l->next_tile[ipu][always_live];
+    int64_t first = *next;
+    *next = (first + count) % l->target->tiles;
+    return first;
+}
+
+ipu_tensor ipu_tensor_at(ipu_lowering *l, int ipu, int64_t first_tile, ipu_dtype dtype,
+                         const ipu_layout *layout) {
+    ipu_tensor tensor = {NULL, dtype, *layout};
+    if (ipu_lowering_failed(l))
+        return tensor;
+    tensor.buffer = ipu_program_add_buffer(l->program, l->name, ipu, first_tile, ipu_layout_slots(layout),
+                                           ipu_layout_slot_elems(layout) * (int64_t)ipu_dtype_bytes(dtype));
+    if (tensor.buffer)
+        tensor.buffer->frame = l->frame;
+    return tensor;
+}
+
+ipu_tensor ipu_tensor_on(ipu_lowering *l, int ipu, ipu_dtype dtype, const ipu_layout *layout) {
+    return ipu_tensor_at(l, ipu, ipu_take_tiles(l, ipu, ipu_layout_slots(layout), false), dtype, layout);
+}
+
+ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind) {
+    if (l->program->steps.count >= MAX_STEPS)
+        ipu_lowering_keep(l,
+                          ipu_error(IPU_UNSUPPORTED, "the program is over the limit of %d steps", MAX_STEPS));
+    ipu_step *step =
+        ipu_lowering_failed(l) ? NULL : ipu_program_add_step(l->program, l->sequence, kind, l->name);
+    if (step) {
+        step->ipu = l->ipu;
+        step->owner = l->owner;
+    }
+    return step;
+}
+
+/* Adds `route` to `step`, or to a new step if that is NULL. */
+static ipu_step *exchange(ipu_lowering *l, ipu_step *step, const ipu_route *route) {
+    if (!route)
+        return step;
+    if (!step)
+        step = ipu_add_step(l, IPU_STEP_EXCHANGE);
+    if (step && IPU_PUSH(&l->program->arena, step->routes, route))
+        step->ipu = route->dest->ipu;
+    return step;
+}
+
+void ipu_add_exchange(ipu_lowering *l, const ipu_route *route) {
+    exchange(l, NULL, route);
+}
+
+ipu_tensor ipu_rearranged(ipu_lowering *l, const ipu_tensor *source, const ipu_layout *layout) {
+    if (!source->buffer)
+        return *source;
+    ipu_tensor dest = ipu_tensor_on(l, source->buffer->ipu, source->dtype, layout);
+    if (dest.buffer)
+        ipu_add_exchange(l, ipu_route_copy(&l->program->arena, source, &dest));
+    return dest;
+}
+
+static bool is_needless(const ipu_move *move) {
+    return !move->source.buffer || !move->dest.buffer ||
+           (move->source.buffer == move->dest.buffer &&
+            ipu_layout_equal(&move->source.layout, &move->dest.layout));
+}
+
+static void set_aside_overwritten_sources(ipu_lowering *l, size_t count, ipu_move *moves) {
+    ipu_map written = {0};
+    for (size_t i = 0; i < count; i++)
+        if (!is_needless(&moves[i]))
+            ipu_map_put(&l->scratch, &written, &moves[i].dest.buffer->index, sizeof(size_t), &moves[i]);
+    for (size_t i = 0; i < count; i++)
+        if (!is_needless(&moves[i]) &&
+            ipu_map_get(&written, &moves[i].source.buffer->index, sizeof(size_t))) {
+            ipu_layout layout = ipu_layout_like(l, &moves[i].source);
+            moves[i].source = ipu_rearranged(l, &moves[i].source, &layout);
+        }
+}
+
+void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves) {
+    ipu_step **steps = IPU_NEW(&l->scratch, ipu_step *, l->program->ipus);
+    if (!steps || !moves)
+        return;
+    set_aside_overwritten_sources(l, count, moves);
+    for (const ipu_move *move = moves; move < moves + count; move++) {
+        if (is_needless(move))
+            continue;
+        ipu_step **step = &steps[move->dest.buffer->ipu];
+        *step = exchange(l, *step, ipu_route_copy(&l->program->arena, &move->source, &move->dest));
+    }
+}

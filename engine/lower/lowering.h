@@ -1,0 +1,128 @@
+/* What the files of this folder share while they lower one module.
+ *
+ * Like the graph builder, a lowering keeps its first error. A tensor without a buffer is either empty or
+ * follows an error, and whatever is asked of it is skipped. */
+#ifndef IPU_ENGINE_LOWER_LOWERING_H
+#define IPU_ENGINE_LOWER_LOWERING_H
+
+#include "base/arithmetic.h"
+#include "engine/lower/executable.h"
+#include "engine/ops/primitives.h"
+#include "sim/kernels/kernels.h"
+
+typedef struct ipu_lowered_value {
+    ipu_tensor *tensor;
+    const ipu_layout *preferred; /* by its first consumer; NULL if that has no preference */
+    /* The variable or constant that every caller passes for this parameter, which then needs no copy. */
+    const ipu_value *shared;
+} ipu_lowered_value;
+
+/* A graph with several callers, compiled once. */
+typedef struct ipu_routine {
+    size_t callers;
+    ipu_sequence *sequence; /* NULL until its first call is lowered */
+    ipu_tensor *parameters, *results;
+} ipu_routine;
+
+typedef struct ipu_move {
+    ipu_tensor source, dest;
+} ipu_move;
+
+typedef struct ipu_lowering {
+    const ipu_compile_options *options;
+    const ipu_target *target;
+    const ipu_module *module;
+    ipu_executable *executable;
+    ipu_program *program;
+    ipu_arena scratch;
+    ipu_status *error;
+
+    ipu_lowered_value *values; /* by id */
+    ipu_routine *routines;     /* by graph index */
+    ipu_map plans, constants;
+    IPU_VECTOR(ipu_sequence *) frames; /* each routine after those that it calls, then the main program */
+    IPU_VECTOR(const ipu_node *) assignments;
+    int64_t (*next_tile)[2]; /* for each IPU: where the next passing and the next lasting buffer start */
+
+    /* Where steps are going, and on whose behalf. */
+    ipu_sequence *sequence, *frame;
+    const char *name;
+    size_t owner;
+    int ipu;
+} ipu_lowering;
+
+/* lowering.c: buffers and steps. */
+bool ipu_lowering_failed(const ipu_lowering *l);
+void ipu_lowering_keep(ipu_lowering *l, ipu_status *status); /* accepts NULL */
+/* The fewest elements worth giving a tile. */
+int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype);
+/* An even layout in this local order (NULL: row-major). */
+ipu_layout ipu_even_layout(const ipu_lowering *l, ipu_dtype dtype, int rank, const int64_t *dims,
+                           const int *order);
+/* `tensor`'s own layout, or an even one in the same order if it is a view. */
+ipu_layout ipu_layout_like(const ipu_lowering *l, const ipu_tensor *tensor);
+/* Takes the next tiles in rotation, so that they fill evenly. */
+int64_t ipu_take_tiles(ipu_lowering *l, int ipu, int64_t count, bool always_live);
+ipu_tensor ipu_tensor_at(ipu_lowering *l, int ipu, int64_t first_tile, ipu_dtype dtype,
+                         const ipu_layout *layout);
+ipu_tensor ipu_tensor_on(ipu_lowering *l, int ipu, ipu_dtype dtype, const ipu_layout *layout);
+ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind);
+void ipu_add_exchange(ipu_lowering *l, const ipu_route *route);
+/* Copies within IPUs, all at once: a source may be another move's destination. */
+void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves);
+ipu_tensor ipu_rearranged(ipu_lowering *l, const ipu_tensor *source, const ipu_layout *layout);
+
+/* operand.c: how vertices get their inputs. */
+typedef struct ipu_input {
+    ipu_tensor tensor;
+    ipu_window window;
+} ipu_input;
+
+/* The input positions that a sweep's blocks need, starting from `origin`. */
+ipu_window_axis ipu_window_axis_of(const ipu_sweep *sweep, int64_t origin);
+/* Makes the window's first `rank` axes dense in this order (NULL: row-major). */
+void ipu_window_pack(ipu_window *window, int rank, const int *order);
+/* The layout in which a tensor of this type best serves the window. */
+ipu_layout ipu_window_source_layout(const ipu_lowering *l, const ipu_window *window, const ipu_type *type,
+                                    const int *order);
+/* One vertex for each slot of the result, which has `layout`. They run where an input already lies, if any.
+ */
+ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
+                           const ipu_input *inputs, ipu_dtype dtype, const ipu_layout *layout);
+
+/* value.c: the tensors that values are in. */
+ipu_tensor ipu_tensor_of(ipu_lowering *l, const ipu_value *value, int ipu); /* places a constant on `ipu` */
+void ipu_bind(ipu_lowering *l, const ipu_value *value, ipu_tensor tensor);
+/* A new tensor for a value that arrives from elsewhere: as its consumer prefers, or else like `source`. */
+ipu_tensor ipu_tensor_for(ipu_lowering *l, const ipu_value *value, int ipu, const ipu_tensor *source);
+void ipu_lower_variable(ipu_lowering *l, const ipu_node *node);
+
+/* layout_pass.c */
+void ipu_choose_layouts(ipu_lowering *l);
+/* The value holds data that nothing has laid out yet, so its consumer's choice costs nothing. */
+bool ipu_value_is_free_to_place(const ipu_lowering *l, const ipu_value *value);
+
+/* One file for each family of primitives. */
+void ipu_lower_graph(ipu_lowering *l, const ipu_graph *graph);
+ipu_tensor ipu_view_of(ipu_lowering *l, const ipu_node *node, const ipu_tensor *source);
+void ipu_lower_view(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_concat(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_pad(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_map(ipu_lowering *l, const ipu_node *node); /* and reduce */
+/* Reduces `axes` of a tensor of partial results, each of which is a block of its own. */
+ipu_tensor ipu_combine_partials(ipu_lowering *l, const ipu_tensor *partials, unsigned axes,
+                                ipu_reduction reduction, double scale, ipu_dtype dtype);
+void ipu_lower_product(ipu_lowering *l, const ipu_node *node);
+bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ipu_layout *out_layout);
+void ipu_lower_pool(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_gather(ipu_lowering *l, const ipu_node *node);
+bool ipu_gather_prefers(ipu_lowering *l, const ipu_node *node, ipu_layout *out_table_layout);
+ipu_tensor ipu_sent_to(ipu_lowering *l, const ipu_tensor *source, ipu_tensor dest);
+void ipu_lower_copy(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_load(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_store(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_call(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_repeat(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_branch(ipu_lowering *l, const ipu_node *node);
+
+#endif

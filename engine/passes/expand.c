@@ -1,0 +1,26 @@
+#include "engine/passes/passes.h"
+
+static ipu_value *simpler(const ipu_node *node) {
+    const ipu_value *result = node->out[0];
+    if (ipu_type_elems(&result->type) == 0)
+        return ipu_splat(node->graph, &result->type, 0);
+    if (result->contents)
+        return ipu_constant_sharing(node->graph, &result->type, result->contents);
+    return node->op->expand ? node->op->expand(node->graph, node) : NULL;
+}
+
+static bool expand_node(ipu_node *node, void *context) {
+    if (node->output_count != 1 || node->op == &ipu_op_constant || ipu_node_has_effects(node))
+        return false;
+    bool is_replaced = ipu_replace(node->out[0], simpler(node));
+    *(bool *)context |= is_replaced;
+    return is_replaced;
+}
+
+ipu_status *ipu_pass_expand(ipu_compilation *c) {
+    for (bool changed = true; changed;) { /* an expansion may use ops that expand in turn */
+        changed = false;
+        IPU_TRY(ipu_rewrite_module(c->module, expand_node, &changed));
+    }
+    return NULL;
+}

@@ -1,0 +1,79 @@
+/* Static values stay in float32 until they meet the computation, so that index arithmetic stays exact and
+ * each constant is rounded once. */
+#include "engine/passes/passes.h"
+
+static void narrow(ipu_type *type) {
+    if (type->dtype == IPU_FLOAT32)
+        type->dtype = IPU_FLOAT16;
+}
+
+typedef struct narrowing {
+    ipu_value **narrowed; /* the float16 form of each static value, by id */
+} narrowing;
+
+static ipu_value *narrow_static(narrowing *n, ipu_value *value) {
+    if (!value->is_static || value->type.dtype != IPU_FLOAT32)
+        return value;
+    ipu_value **narrowed = &n->narrowed[value->id];
+    if (*narrowed)
+        return *narrowed;
+    const ipu_node *producer = value->producer;
+    if (value->contents && value->contents->is_splat) {
+        ipu_type type = value->type;
+        uint16_t rounded;
+        narrow(&type);
+        ipu_element_store(IPU_FLOAT16, &rounded, 0, value->contents->splat);
+        *narrowed = ipu_splat(value->graph, &type, ipu_element_load(IPU_FLOAT16, &rounded, 0));
+    } else if (producer->op == &ipu_op_broadcast && ipu_value_is_floating(value)) {
+        *narrowed = ipu_broadcast(value->graph, narrow_static(n, producer->in[0]), value->type.rank,
+                                  value->type.dims);
+    } else {
+        *narrowed = ipu_cast(value->graph, value, IPU_FLOAT16);
+    }
+    if (!*narrowed)
+        return value;
+    (*narrowed)->name = value->name;
+    return *narrowed;
+}
+
+static bool narrow_node(ipu_node *node, void *context) {
+    if (node->output_count && node->out[0]->is_static)
+        return false;
+    const ipu_type *state = node->op == &ipu_op_variable ? &node->payload.type : NULL;
+    if (node->payload.remote_buffer)
+        state = &node->payload.remote_buffer->type;
+    if (state && state->dtype == IPU_FLOAT32)
+        ipu_module_fail(node->graph->module,
+                        ipu_error(IPU_UNSUPPORTED,
+                                  "the half option does not convert variables or remote buffers: "
+                                  "declare them as float16"));
+    for (size_t i = 0; i < node->input_count; i++)
+        node->in[i] = narrow_static(context, node->in[i]);
+    if (node->op->opcode == IPU_CAST && node->out[0]->type.dtype == IPU_FLOAT32)
+        return ipu_replace(node->out[0], ipu_cast(node->graph, node->in[0], IPU_FLOAT16));
+    for (size_t i = 0; i < node->output_count; i++)
+        narrow(&node->out[i]->type);
+    return false;
+}
+
+ipu_status *ipu_pass_half(ipu_compilation *c) {
+    ipu_module *module = c->module;
+    if (!c->options.half)
+        return NULL;
+    narrowing n = {IPU_NEW(&c->scratch, ipu_value *, module->value_count)};
+    if (!n.narrowed)
+        return ipu_no_memory();
+    for (size_t i = 0; i < module->streams.count; i++)
+        narrow(&module->streams.items[i]->type);
+    for (size_t g = 0; g < module->graphs.count; g++) {
+        ipu_graph *graph = module->graphs.items[g];
+        for (size_t i = 0; i < graph->parameters.count; i++)
+            narrow(&graph->parameters.items[i]->type);
+        IPU_TRY(ipu_rewrite_graph(graph, narrow_node, &n));
+        for (size_t i = 0; i < graph->results.count; i++) {
+            module->site.ipu = graph->results.items[i]->ipu;
+            graph->results.items[i] = narrow_static(&n, graph->results.items[i]);
+        }
+    }
+    return NULL;
+}

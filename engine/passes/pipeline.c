@@ -1,0 +1,166 @@
+/* In cycle c, stage s works on pass c - s. The cycles in which some stages have no pass are written out one
+ * by one; those in between are one repeat, which carries the values that are on their way to a later stage.
+ */
+#include "base/arithmetic.h"
+#include "engine/passes/stages.h"
+
+typedef struct writer {
+    ipu_arena *scratch;
+    ipu_stages stages;
+    ipu_graph *graph; /* being written */
+    /* By the id of a value in the body: entry k is what it was k cycles ago. A parameter has only entry 0. */
+    ipu_value ***history;
+    ipu_value_list delayed;
+} writer;
+
+static ipu_value *read_value(const writer *w, const ipu_value *value, int stage) {
+    if (ipu_value_is_floating(value))
+        return ipu_clone_floating(w->graph, value);
+    return w->history[value->id][value->producer ? stage - w->stages.values[value->id].stage : 0];
+}
+
+static ipu_value **read_values(const writer *w, size_t count, ipu_value *const *values, int stage) {
+    ipu_value **current = IPU_NEW(w->scratch, ipu_value *, count);
+    for (size_t i = 0; current && i < count; i++)
+        current[i] = read_value(w, values[i], stage);
+    return current;
+}
+
+static void record(const writer *w, const ipu_node *made, ipu_value *const *originals) {
+    for (size_t i = 0; made && i < made->output_count; i++) {
+        made->out[i]->name = originals[i]->name;
+        w->history[originals[i]->id][0] = made->out[i];
+    }
+}
+
+static void write_part(const writer *w, int number, ipu_stage_part part) {
+    const ipu_stage *stage = &w->stages.items[number];
+    if (part == IPU_STAGE_WORK && stage->work) {
+        ipu_value **arguments = read_values(w, stage->reads.count, stage->reads.items, number);
+        record(w, ipu_emit_run(w->graph, &ipu_op_call, stage->work, 1, arguments), stage->results.items);
+        return;
+    }
+    for (size_t n = 0; n < stage->parts[part].count; n++) {
+        const ipu_node *node = stage->parts[part].items[n];
+        record(w, ipu_clone_node(w->graph, node, read_values(w, node->input_count, node->in, number), NULL),
+               node->out);
+    }
+}
+
+static void write_cycle(const writer *w, int first_stage, int last_stage) {
+    const ipu_graph *body = w->stages.body;
+    for (int part = 0; part < IPU_STAGE_PARTS; part++)
+        for (int stage = first_stage; stage <= last_stage; stage++)
+            write_part(w, stage, (ipu_stage_part)part);
+    for (size_t i = 0; i < body->results.count; i++) {
+        size_t parameter = body->parameters.items[i]->id;
+        int stage = w->stages.values[parameter].stage;
+        if (stage >= first_stage && stage <= last_stage)
+            w->history[parameter][0] = w->history[body->results.items[i]->id][0];
+    }
+    for (size_t i = 0; i < w->delayed.count; i++) {
+        size_t id = w->delayed.items[i]->id;
+        for (int age = w->stages.values[id].delay; age > 0; age--)
+            w->history[id][age] = w->history[id][age - 1];
+    }
+}
+
+/* An entry of the history that crosses into the steady state's loop. */
+typedef struct crossing {
+    ipu_value **entry;
+    const ipu_value *original;
+} crossing;
+
+typedef IPU_VECTOR(crossing) crossing_list;
+
+static void list_parameters(const writer *w, crossing_list *list, bool carried) {
+    const ipu_graph *body = w->stages.body;
+    for (size_t i = 0; i < body->parameters.count; i++) {
+        const ipu_value *parameter = body->parameters.items[i];
+        if ((w->stages.values[parameter->id].stage != IPU_UNPLACED) == carried)
+            (void)IPU_PUSH(w->scratch, *list, (crossing){w->history[parameter->id], parameter});
+    }
+}
+
+static void write_steady_state(writer *w, int64_t cycles) {
+    crossing_list list = {0};
+    for (size_t i = 0; i < w->delayed.count; i++) {
+        const ipu_value *value = w->delayed.items[i];
+        for (int age = 1; age <= w->stages.values[value->id].delay; age++)
+            (void)IPU_PUSH(w->scratch, list, (crossing){&w->history[value->id][age], value});
+    }
+    list_parameters(w, &list, true);
+    size_t carried = list.count;
+    list_parameters(w, &list, false);
+    ipu_graph *outer = w->graph;
+    ipu_graph *steady = ipu_module_add_graph(outer->module, "steady_state");
+    ipu_value **arguments = IPU_NEW(w->scratch, ipu_value *, list.count);
+    if (!steady || !arguments)
+        return;
+    for (size_t i = 0; i < list.count; i++) {
+        const crossing *c = &list.items[i];
+        arguments[i] = *c->entry;
+        *c->entry = ipu_parameter(steady, &c->original->type, c->original->ipu);
+        if (*c->entry)
+            (*c->entry)->name = c->original->name;
+    }
+    w->graph = steady;
+    write_cycle(w, 0, w->stages.count - 1);
+    w->graph = outer;
+    for (size_t i = 0; i < carried; i++)
+        (void)IPU_PUSH(&outer->module->arena, steady->results, *list.items[i].entry);
+    const ipu_node *loop = ipu_emit_run(outer, &ipu_op_repeat, steady, cycles, arguments);
+    for (size_t i = 0; loop && i < list.count; i++)
+        *list.items[i].entry = i < carried ? loop->out[i] : arguments[i];
+}
+
+static bool start_history(writer *w, const ipu_node *node) {
+    const ipu_graph *body = w->stages.body;
+    w->history = IPU_NEW(w->scratch, ipu_value **, body->module->value_count);
+    for (size_t i = 0; w->history && i < body->parameters.count; i++)
+        w->history[body->parameters.items[i]->id] =
+            ipu_arena_copy(w->scratch, &node->in[i], 1, sizeof(ipu_value *));
+    for (size_t n = 0; w->history && n < body->nodes.count; n++) {
+        for (size_t i = 0; i < body->nodes.items[n]->output_count; i++) {
+            ipu_value *value = body->nodes.items[n]->out[i];
+            int delay = w->stages.values[value->id].delay;
+            w->history[value->id] = IPU_NEW(w->scratch, ipu_value *, delay + 1);
+            if (delay)
+                (void)IPU_PUSH(w->scratch, w->delayed, value);
+        }
+    }
+    return !w->scratch->failed;
+}
+
+static ipu_status *write_pipeline(ipu_compilation *c, ipu_node *node) {
+    const ipu_graph *body = node->payload.graphs[0];
+    writer w = {.scratch = &c->scratch, .graph = node->graph};
+    IPU_TRY(ipu_find_stages(w.scratch, body, &w.stages));
+    if (!start_history(&w, node))
+        return ipu_no_memory();
+    int64_t passes = ipu_node_int(node, "count", 0);
+    int last = w.stages.count - 1;
+    for (int cycle = 0; cycle < last && cycle < passes; cycle++)
+        write_cycle(&w, 0, cycle);
+    if (passes > last)
+        write_steady_state(&w, passes - last);
+    for (int first = 1; first <= last && passes > 0; first++)
+        write_cycle(&w, first, first + (int)ipu_min64(last - first, passes - 1));
+    for (size_t i = 0; i < node->output_count; i++)
+        ipu_replace(node->out[i], w.history[body->parameters.items[i]->id][0]);
+    c->stages = (int)ipu_max64(c->stages, w.stages.count);
+    return NULL;
+}
+
+static bool rewrite_node(ipu_node *node, void *context) {
+    if (node->op != &ipu_op_pipeline)
+        return false;
+    ipu_status *status = write_pipeline(context, node);
+    if (status)
+        ipu_module_fail(node->graph->module, status);
+    return true;
+}
+
+ipu_status *ipu_pass_pipeline(ipu_compilation *c) {
+    return ipu_rewrite_module(c->module, rewrite_node, c);
+}
