@@ -27,6 +27,7 @@ PUBLIC_HEADER_LAYERS = {
     "dtype.h": "base",
     "status.h": "base",
     "machine.h": "sim",
+    "target.h": "sim",
     "graph.h": "engine/ir",
     "session.h": "engine/profile",
     "onnx.h": "engine/onnx",

@@ -1,3 +1,11 @@
+libcore_la_SOURCES += %reldir%/api/allocate.c
+libcore_la_SOURCES += %reldir%/api/builder.c
+libcore_la_SOURCES += %reldir%/api/copies.c
+libcore_la_SOURCES += %reldir%/api/handles.h
+libcore_la_SOURCES += %reldir%/api/off_chip.c
+libcore_la_SOURCES += %reldir%/api/running.c
+libcore_la_SOURCES += %reldir%/api/tensors.c
+libcore_la_SOURCES += %reldir%/api/vertices.c
 libcore_la_SOURCES += %reldir%/barrier.c
 libcore_la_SOURCES += %reldir%/barrier.h
 libcore_la_SOURCES += %reldir%/buffer.h

@@ -1,0 +1,9 @@
+noinst_HEADERS += %reldir%/harness.h
+check_PROGRAMS += %reldir%/test_api_arguments
+check_PROGRAMS += %reldir%/test_api_data
+check_PROGRAMS += %reldir%/test_api_failures
+check_PROGRAMS += %reldir%/test_clocks
+check_PROGRAMS += %reldir%/test_machine
+check_PROGRAMS += %reldir%/test_pricing
+check_PROGRAMS += %reldir%/test_target
+check_PROGRAMS += %reldir%/test_workers
