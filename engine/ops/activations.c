@@ -1,0 +1,126 @@
+/* Activation functions. */
+#include "engine/ops/formula.h"
+
+#include <math.h>
+
+static ipu_value *positive_part(ipu_graph *g, ipu_value *x) {
+    return ipu_with_scalar(g, IPU_MAXIMUM, x, 0);
+}
+
+static ipu_value *if_negative(ipu_graph *g, ipu_value *x, ipu_value *replacement) {
+    return ipu_where(g, ipu_is_negative(g, x), replacement, x);
+}
+
+static ipu_value *exponential_unit(ipu_graph *g, ipu_value *x, double alpha, double rate) {
+    return if_negative(g, x, ipu_times(g, ipu_unary(g, IPU_EXPM1, ipu_times(g, x, rate)), alpha));
+}
+
+static ipu_value *ramp(ipu_graph *g, ipu_value *x, double slope, double offset) {
+    return ipu_with_scalar(g, IPU_MINIMUM, positive_part(g, ipu_plus(g, ipu_times(g, x, slope), offset)), 1);
+}
+
+/* Not log(1 + exp(x)), which overflows. */
+static ipu_value *smooth_positive_part(ipu_graph *g, ipu_value *x) {
+    ipu_value *decay = ipu_unary(g, IPU_EXP, ipu_unary(g, IPU_NEG, ipu_unary(g, IPU_ABS, x)));
+    return ipu_add(g, positive_part(g, x), ipu_unary(g, IPU_LOG1P, decay));
+}
+
+static ipu_value *relu(ipu_graph *g, const ipu_node *n) {
+    return positive_part(g, n->in[0]);
+}
+
+static ipu_value *leaky_relu(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    return ipu_as_result(g, n, if_negative(g, x, ipu_times(g, x, ipu_node_real(n, "alpha", 0.01))));
+}
+
+static ipu_value *prelu(ipu_graph *g, const ipu_node *n) {
+    return if_negative(g, n->in[0], ipu_mul(g, n->in[0], n->in[1]));
+}
+
+static ipu_value *thresholded_relu(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    ipu_value *passes = ipu_binary(g, IPU_LESS, ipu_scalar(g, x, ipu_node_real(n, "alpha", 1)), x);
+    return ipu_as_result(g, n, ipu_where(g, passes, x, ipu_scalar(g, x, 0)));
+}
+
+static ipu_value *elu(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, exponential_unit(g, ipu_widen(g, n->in[0]), ipu_node_real(n, "alpha", 1), 1));
+}
+
+static ipu_value *selu(ipu_graph *g, const ipu_node *n) {
+    ipu_value *y = exponential_unit(g, ipu_widen(g, n->in[0]), ipu_node_real(n, "alpha", 1.6732632423543772), 1);
+    return ipu_as_result(g, n, ipu_times(g, y, ipu_node_real(n, "gamma", 1.0507009873554805)));
+}
+
+static ipu_value *celu(ipu_graph *g, const ipu_node *n) {
+    double alpha = ipu_node_real(n, "alpha", 1);
+    return ipu_as_result(g, n, exponential_unit(g, ipu_widen(g, n->in[0]), alpha, 1 / alpha));
+}
+
+static ipu_value *gelu(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    ipu_value *step;
+    if (ipu_node_int(n, "approximate", 0)) {
+        ipu_value *cubic = ipu_mul(g, x, ipu_plus(g, ipu_times(g, ipu_mul(g, x, x), 0.044715), 1));
+        step = ipu_unary(g, IPU_TANH, ipu_times(g, cubic, sqrt(2 / M_PI)));
+    } else {
+        step = ipu_unary(g, IPU_ERF, ipu_times(g, x, M_SQRT1_2));
+    }
+    return ipu_as_result(g, n, ipu_mul(g, x, ipu_times(g, ipu_plus(g, step, 1), 0.5)));
+}
+
+static ipu_value *softplus(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, smooth_positive_part(g, ipu_widen(g, n->in[0])));
+}
+
+static ipu_value *softsign(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    return ipu_as_result(g, n, ipu_div(g, x, ipu_plus(g, ipu_unary(g, IPU_ABS, x), 1)));
+}
+
+static ipu_value *hard_sigmoid(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    return ipu_as_result(g, n, ramp(g, x, ipu_node_real(n, "alpha", 0.2), ipu_node_real(n, "beta", 0.5)));
+}
+
+static ipu_value *hard_swish(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    return ipu_as_result(g, n, ipu_mul(g, x, ramp(g, x, 1.0 / 6, 0.5)));
+}
+
+static ipu_value *swish(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    ipu_value *gate = ipu_unary(g, IPU_SIGMOID, ipu_times(g, x, ipu_node_real(n, "alpha", 1)));
+    return ipu_as_result(g, n, ipu_mul(g, x, gate));
+}
+
+static ipu_value *mish(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    return ipu_as_result(g, n, ipu_mul(g, x, ipu_unary(g, IPU_TANH, smooth_positive_part(g, x))));
+}
+
+static ipu_value *shrink(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    double bias = ipu_node_real(n, "bias", 0);
+    double lambd = ipu_node_real(n, "lambd", 0.5);
+    ipu_value *is_high = ipu_binary(g, IPU_LESS, ipu_scalar(g, x, lambd), x);
+    ipu_value *y = ipu_where(g, is_high, ipu_plus(g, x, -bias), ipu_scalar(g, x, 0));
+    return ipu_as_result(g, n, ipu_where(g, ipu_with_scalar(g, IPU_LESS, x, -lambd), ipu_plus(g, x, bias), y));
+}
+
+const ipu_op ipu_op_relu = IPU_COMPOSITE("relu", 1, 1, NULL, ipu_shape_of_numbers, relu);
+const ipu_op ipu_op_leaky_relu = IPU_COMPOSITE("leaky_relu", 1, 1, "alpha", ipu_shape_of_floats, leaky_relu);
+const ipu_op ipu_op_prelu = IPU_COMPOSITE("prelu", 2, 2, NULL, ipu_shape_of_numbers, prelu);
+const ipu_op ipu_op_thresholded_relu = IPU_COMPOSITE("thresholded_relu", 1, 1, "alpha", ipu_shape_of_floats, thresholded_relu);
+const ipu_op ipu_op_elu = IPU_COMPOSITE("elu", 1, 1, "alpha", ipu_shape_of_floats, elu);
+const ipu_op ipu_op_selu = IPU_COMPOSITE("selu", 1, 1, "alpha gamma", ipu_shape_of_floats, selu);
+const ipu_op ipu_op_celu = IPU_COMPOSITE("celu", 1, 1, "alpha", ipu_shape_of_floats, celu);
+const ipu_op ipu_op_gelu = IPU_COMPOSITE("gelu", 1, 1, "approximate", ipu_shape_of_floats, gelu);
+const ipu_op ipu_op_softplus = IPU_COMPOSITE("softplus", 1, 1, NULL, ipu_shape_of_floats, softplus);
+const ipu_op ipu_op_softsign = IPU_COMPOSITE("softsign", 1, 1, NULL, ipu_shape_of_floats, softsign);
+const ipu_op ipu_op_hard_sigmoid = IPU_COMPOSITE("hard_sigmoid", 1, 1, "alpha beta", ipu_shape_of_floats, hard_sigmoid);
+const ipu_op ipu_op_hard_swish = IPU_COMPOSITE("hard_swish", 1, 1, NULL, ipu_shape_of_floats, hard_swish);
+const ipu_op ipu_op_swish = IPU_COMPOSITE("swish", 1, 1, "alpha", ipu_shape_of_floats, swish);
+const ipu_op ipu_op_mish = IPU_COMPOSITE("mish", 1, 1, NULL, ipu_shape_of_floats, mish);
+const ipu_op ipu_op_shrink = IPU_COMPOSITE("shrink", 1, 1, "bias lambd", ipu_shape_of_floats, shrink);

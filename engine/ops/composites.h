@@ -1,0 +1,38 @@
+/* The ops that stay whole until lowering, then expand into primitives. docs/ops.md describes them. */
+#ifndef IPU_ENGINE_OPS_COMPOSITES_H
+#define IPU_ENGINE_OPS_COMPOSITES_H
+
+#include "engine/ops/primitives.h"
+
+extern const ipu_op ipu_op_relu, ipu_op_leaky_relu, ipu_op_prelu, ipu_op_thresholded_relu, ipu_op_elu,
+    ipu_op_selu, ipu_op_celu, ipu_op_gelu, ipu_op_softplus, ipu_op_softsign, ipu_op_hard_sigmoid,
+    ipu_op_hard_swish, ipu_op_swish, ipu_op_mish, ipu_op_shrink;
+extern const ipu_op ipu_op_sinh, ipu_op_cosh, ipu_op_asinh, ipu_op_acosh, ipu_op_atanh;
+extern const ipu_op ipu_op_clip, ipu_op_reciprocal, ipu_op_mod, ipu_op_is_nan, ipu_op_is_inf;
+extern const ipu_op ipu_op_softmax, ipu_op_log_softmax;
+extern const ipu_op ipu_op_layer_norm, ipu_op_rms_norm, ipu_op_group_norm, ipu_op_instance_norm,
+    ipu_op_batch_norm, ipu_op_lrn;
+extern const ipu_op ipu_op_max_pool, ipu_op_average_pool;
+extern const ipu_op ipu_op_reduce_sum, ipu_op_reduce_mean, ipu_op_reduce_max, ipu_op_reduce_min,
+    ipu_op_reduce_prod, ipu_op_reduce_l1, ipu_op_reduce_l2, ipu_op_reduce_sum_square, ipu_op_reduce_log_sum,
+    ipu_op_reduce_log_sum_exp, ipu_op_argmax, ipu_op_argmin;
+extern const ipu_op ipu_op_cumsum, ipu_op_cumprod;
+extern const ipu_op ipu_op_conv_transpose;
+extern const ipu_op ipu_op_resize_nearest, ipu_op_resize_linear, ipu_op_resize_cubic;
+extern const ipu_op ipu_op_tile, ipu_op_pad_edge, ipu_op_pad_reflect, ipu_op_pad_wrap;
+extern const ipu_op ipu_op_gather_elements, ipu_op_gather_nd, ipu_op_one_hot;
+
+/* The `rounding` attribute of resize_nearest. */
+typedef enum ipu_rounding {
+    IPU_ROUND_DOWN,
+    IPU_ROUND_UP,
+    IPU_ROUND_HALF_DOWN,
+    IPU_ROUND_HALF_UP
+} ipu_rounding;
+
+/* A primitive or composite that ipu_apply can make, or NULL. */
+const ipu_op *ipu_op_find(const char *name);
+/* The same ops by index. NULL past the last one. */
+const ipu_op *ipu_op_at(size_t index);
+
+#endif

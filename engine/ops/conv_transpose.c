@@ -1,0 +1,112 @@
+/* Transposed convolution. Outputs whose positions agree modulo the stride (a phase) use the same taps, so it is
+ * one plain convolution with a set of channels for each phase. That multiplies no inserted zeros. */
+#include "base/arithmetic.h"
+#include "engine/ops/formula.h"
+
+#include <inttypes.h>
+
+enum {
+    FIRST_SPACE_AXIS = 2,
+    MAX_SPACE_RANK = 3
+};
+
+static ipu_status *read_figures(const ipu_node *n, const char *name, int64_t otherwise, int64_t lowest,
+                                int64_t *out_values) {
+    int rank = n->in[0]->type.rank - FIRST_SPACE_AXIS;
+    IPU_TRY(ipu_node_ints(n, name, (size_t)rank, otherwise, out_values));
+    for (int i = 0; i < rank; i++)
+        if (out_values[i] < lowest || out_values[i] > 1 << 20)
+            return ipu_error(IPU_INVALID, "'%s' cannot be %s", name, ipu_dims_label(rank, out_values).chars);
+    return NULL;
+}
+
+/* `before` and `after` are cropped from the result, which a negative amount extends. */
+static ipu_status *read_filter(const ipu_node *n, ipu_filter *out_filter) {
+    *out_filter = (ipu_filter){.rank = n->in[0]->type.rank - FIRST_SPACE_AXIS};
+    for (int i = 0; i < out_filter->rank; i++)
+        out_filter->taps[i] = n->in[1]->type.dims[FIRST_SPACE_AXIS + i];
+    IPU_TRY(read_figures(n, "strides", 1, 1, out_filter->strides));
+    IPU_TRY(read_figures(n, "dilations", 1, 1, out_filter->dilations));
+    IPU_TRY(read_figures(n, "before", 0, INT32_MIN, out_filter->before));
+    return read_figures(n, "after", 0, INT32_MIN, out_filter->after);
+}
+
+static int64_t span(const ipu_filter *filter, int i) {
+    return (filter->taps[i] - 1) * filter->dilations[i] + 1;
+}
+
+static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
+    ipu_type type = n->in[0]->type;
+    const ipu_type *weights = &n->in[1]->type;
+    int64_t groups = ipu_node_int(n, "groups", 1);
+    IPU_TRY(ipu_expect_float(n->in[0]));
+    IPU_TRY(ipu_expect_same_dtype(n->in[1], n->in[0]));
+    if (type.rank <= FIRST_SPACE_AXIS || type.rank > FIRST_SPACE_AXIS + MAX_SPACE_RANK)
+        return ipu_error(IPU_INVALID, "%s is %s, but needs a batch axis, a channel axis and 1 to 3 more",
+                         ipu_value_label(n->in[0]).chars, ipu_type_label(&type).chars);
+    if (weights->rank != type.rank || !ipu_type_elems(weights) || weights->dims[0] != type.dims[1] ||
+        groups < 1 || type.dims[1] % groups)
+        return ipu_error(IPU_INVALID, "weights %s in %" PRId64 " groups do not suit an input %s",
+                         ipu_type_label(weights).chars, groups, ipu_type_label(&type).chars);
+    ipu_filter filter;
+    IPU_TRY(read_filter(n, &filter));
+    type.dims[1] = weights->dims[1] * groups;
+    for (int i = 0; i < filter.rank; i++) {
+        int64_t *extent = &type.dims[FIRST_SPACE_AXIS + i];
+        *extent = (*extent - 1) * filter.strides[i] + span(&filter, i) - filter.before[i] - filter.after[i];
+    }
+    return ipu_type_make(type.dtype, type.rank, type.dims, out_type);
+}
+
+/* Moves the phases of spatial axis i into the weights' output channels. */
+static ipu_value *split_phases(ipu_graph *g, ipu_value *weights, const ipu_filter *filter, int i) {
+    int axis = FIRST_SPACE_AXIS + i;
+    int64_t stride = filter->strides[i];
+    int64_t taps = ipu_ceil_div(span(filter, i), stride);
+    int64_t length = filter->taps[i] * filter->dilations[i];
+    int64_t outputs = weights->type.dims[1];
+    weights = ipu_regroup(g, weights, axis, 1, IPU_DIMS(filter->taps[i], 1));
+    weights = ipu_pad_axis(g, weights, axis + 1, 0, filter->dilations[i] - 1, 0);
+    weights = ipu_pad_axis(g, ipu_regroup(g, weights, axis, 2, IPU_DIMS(length)), axis, 0, taps * stride - length, 0);
+    weights = ipu_flip(g, ipu_regroup(g, weights, axis, 1, IPU_DIMS(taps, stride)), axis);
+    return ipu_regroup(g, ipu_move_axis(g, weights, axis + 1, 2), 1, 2, IPU_DIMS(outputs * stride));
+}
+
+/* Interleaves the innermost phases in the channels along spatial axis i. */
+static ipu_value *merge_phases(ipu_graph *g, ipu_value *y, int64_t stride, int i) {
+    int axis = FIRST_SPACE_AXIS + i;
+    int64_t extent = y->type.dims[axis];
+    y = ipu_regroup(g, y, 1, 1, IPU_DIMS(y->type.dims[1] / stride, stride));
+    return ipu_regroup(g, ipu_move_axis(g, y, 2, axis + 1), axis, 2, IPU_DIMS(extent * stride));
+}
+
+static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
+    ipu_filter filter;
+    if (!ipu_succeeds(g, read_filter(n, &filter)))
+        return NULL;
+    ipu_filter plain = {.rank = filter.rank};
+    ipu_value *weights = n->in[1];
+    for (int i = 0; weights && i < filter.rank; i++) {
+        weights = split_phases(g, weights, &filter, i);
+        plain.strides[i] = plain.dilations[i] = 1;
+        plain.before[i] = plain.after[i] = ipu_ceil_div(span(&filter, i), filter.strides[i]) - 1;
+    }
+    if (!weights)
+        return NULL;
+    int64_t groups = ipu_node_int(n, "groups", 1);
+    int64_t outputs = weights->type.dims[1] * groups;
+    weights = ipu_regroup(g, weights, 0, 1, IPU_DIMS(groups, weights->type.dims[0] / groups));
+    weights = ipu_regroup(g, ipu_move_axis(g, weights, 2, 1), 0, 2, IPU_DIMS(outputs));
+    ipu_value *y = ipu_conv(g, n->in[0], weights, &plain, groups);
+    for (int i = filter.rank - 1; y && i >= 0; i--)
+        y = merge_phases(g, y, filter.strides[i], i);
+    for (int i = 0; y && i < filter.rank; i++) {
+        int axis = FIRST_SPACE_AXIS + i;
+        int64_t after = n->out[0]->type.dims[axis] + filter.before[i] - y->type.dims[axis];
+        y = ipu_pad_axis(g, y, axis, -filter.before[i], after, 0);
+    }
+    return y;
+}
+
+const ipu_op ipu_op_conv_transpose =
+    IPU_COMPOSITE("conv_transpose", 2, 2, "strides dilations before after groups", shape, expand);

@@ -1,0 +1,127 @@
+/* Reductions, and the positions of extremes. */
+#include "engine/ops/formula.h"
+
+#include <math.h>
+
+static void reduce_type(const ipu_node *n, unsigned axes, ipu_type *out_type) {
+    const ipu_type *type = &n->in[0]->type;
+    bool keeps_axes = ipu_node_int(n, "keepdims", 0);
+    *out_type = (ipu_type){.dtype = type->dtype};
+    for (int axis = 0; axis < type->rank; axis++)
+        if (!(axes >> axis & 1))
+            out_type->dims[out_type->rank++] = type->dims[axis];
+        else if (keeps_axes)
+            out_type->dims[out_type->rank++] = 1;
+}
+
+static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
+    if (n->op != &ipu_op_reduce_max && n->op != &ipu_op_reduce_min)
+        IPU_TRY(ipu_expect_number(n->in[0]));
+    unsigned axes;
+    IPU_TRY(ipu_node_axes(n, n->in[0]->type.rank, &axes));
+    reduce_type(n, axes, out_type);
+    return NULL;
+}
+
+static unsigned axes_of(ipu_graph *g, const ipu_node *n) {
+    unsigned axes = 0;
+    ipu_succeeds(g, ipu_node_axes(n, n->in[0]->type.rank, &axes));
+    return axes;
+}
+
+static ipu_value *reduce(ipu_graph *g, const ipu_node *n, ipu_reduction reduction, ipu_value *x) {
+    unsigned axes = axes_of(g, n);
+    return axes ? ipu_reduce(g, reduction, x, axes, 1) : x;
+}
+
+static ipu_value *reduce_sum(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, reduce(g, n, IPU_REDUCE_SUM, n->in[0]));
+}
+
+static ipu_value *reduce_prod(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, reduce(g, n, IPU_REDUCE_PROD, n->in[0]));
+}
+
+static ipu_value *reduce_max(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, reduce(g, n, IPU_REDUCE_MAX, n->in[0]));
+}
+
+static ipu_value *reduce_min(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, reduce(g, n, IPU_REDUCE_MIN, n->in[0]));
+}
+
+static ipu_value *reduce_mean(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = n->in[0];
+    if (ipu_dtype_is_float(x->type.dtype))
+        return ipu_as_result(g, n, ipu_mean(g, x, axes_of(g, n)));
+    ipu_value *wide = ipu_dtype_bytes(x->type.dtype) < 4 ? ipu_cast(g, x, IPU_INT32) : x;
+    double count = (double)ipu_elems_along(&x->type, axes_of(g, n));
+    return ipu_as_result(g, n, ipu_with_scalar(g, IPU_DIV, reduce(g, n, IPU_REDUCE_SUM, wide), count));
+}
+
+static ipu_value *reduce_l1(ipu_graph *g, const ipu_node *n) {
+    return ipu_as_result(g, n, reduce(g, n, IPU_REDUCE_SUM, ipu_unary(g, IPU_ABS, n->in[0])));
+}
+
+static ipu_value *reduce_sum_square(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    return ipu_as_result(g, n, reduce(g, n, IPU_REDUCE_SUM, ipu_mul(g, x, x)));
+}
+
+static ipu_value *reduce_l2(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_cast(g, n->in[0], IPU_FLOAT32);
+    return ipu_as_result(g, n, ipu_unary(g, IPU_SQRT, reduce(g, n, IPU_REDUCE_SUM, ipu_mul(g, x, x))));
+}
+
+static ipu_value *reduce_log_sum(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_cast(g, n->in[0], IPU_FLOAT32);
+    return ipu_as_result(g, n, ipu_unary(g, IPU_LOG, reduce(g, n, IPU_REDUCE_SUM, x)));
+}
+
+static ipu_value *reduce_log_sum_exp(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_cast(g, n->in[0], IPU_FLOAT32);
+    /* Shifting by the largest avoids overflow, but an infinite shift would give NaN. */
+    ipu_value *largest = reduce(g, n, IPU_REDUCE_MAX, x);
+    ipu_value *is_finite = ipu_with_scalar(g, IPU_LESS, ipu_unary(g, IPU_ABS, largest), INFINITY);
+    ipu_value *shift = ipu_where(g, is_finite, largest, ipu_scalar(g, x, 0));
+    ipu_value *total = reduce(g, n, IPU_REDUCE_SUM, ipu_unary(g, IPU_EXP, ipu_sub(g, x, shift)));
+    return ipu_as_result(g, n, ipu_add(g, ipu_unary(g, IPU_LOG, total), shift));
+}
+
+static ipu_status *position_shape(const ipu_node *n, ipu_type *out_type) {
+    int axis;
+    IPU_TRY(ipu_formula_axis(n, n->in[0]->type.rank, -1, &axis));
+    if (n->in[0]->type.dims[axis] == 0)
+        return ipu_error(IPU_INVALID, "axis %d of %s is empty", axis, ipu_value_label(n->in[0]).chars);
+    reduce_type(n, 1U << axis, out_type);
+    out_type->dtype = IPU_INT32;
+    return NULL;
+}
+
+static ipu_value *position(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = n->in[0];
+    int axis;
+    if (!ipu_succeeds(g, ipu_formula_axis(n, x->type.rank, -1, &axis)))
+        return NULL;
+    ipu_reduction extreme = n->op == &ipu_op_argmax ? IPU_REDUCE_MAX : IPU_REDUCE_MIN;
+    ipu_value *wins = ipu_binary(g, IPU_EQUAL, x, ipu_reduce(g, extreme, x, 1U << axis, 1));
+    if (ipu_dtype_is_float(x->type.dtype)) /* NaN wins, as in NumPy */
+        wins = ipu_binary(g, IPU_OR, wins, ipu_differs(g, x, x));
+    bool last = ipu_node_int(n, "last", 0);
+    ipu_value *places = ipu_positions(g, &x->type, axis);
+    places = ipu_where(g, wins, places, ipu_scalar(g, places, last ? 0 : INT32_MAX));
+    return ipu_as_result(g, n, ipu_reduce(g, last ? IPU_REDUCE_MAX : IPU_REDUCE_MIN, places, 1U << axis, 1));
+}
+
+const ipu_op ipu_op_reduce_sum = IPU_COMPOSITE("reduce_sum", 1, 1, "axes keepdims", shape, reduce_sum);
+const ipu_op ipu_op_reduce_prod = IPU_COMPOSITE("reduce_prod", 1, 1, "axes keepdims", shape, reduce_prod);
+const ipu_op ipu_op_reduce_max = IPU_COMPOSITE("reduce_max", 1, 1, "axes keepdims", shape, reduce_max);
+const ipu_op ipu_op_reduce_min = IPU_COMPOSITE("reduce_min", 1, 1, "axes keepdims", shape, reduce_min);
+const ipu_op ipu_op_reduce_mean = IPU_COMPOSITE("reduce_mean", 1, 1, "axes keepdims", shape, reduce_mean);
+const ipu_op ipu_op_reduce_l1 = IPU_COMPOSITE("reduce_l1", 1, 1, "axes keepdims", shape, reduce_l1);
+const ipu_op ipu_op_reduce_l2 = IPU_COMPOSITE("reduce_l2", 1, 1, "axes keepdims", shape, reduce_l2);
+const ipu_op ipu_op_reduce_sum_square = IPU_COMPOSITE("reduce_sum_square", 1, 1, "axes keepdims", shape, reduce_sum_square);
+const ipu_op ipu_op_reduce_log_sum = IPU_COMPOSITE("reduce_log_sum", 1, 1, "axes keepdims", shape, reduce_log_sum);
+const ipu_op ipu_op_reduce_log_sum_exp = IPU_COMPOSITE("reduce_log_sum_exp", 1, 1, "axes keepdims", shape, reduce_log_sum_exp);
+const ipu_op ipu_op_argmax = IPU_COMPOSITE("argmax", 1, 1, "axis keepdims last", position_shape, position);
+const ipu_op ipu_op_argmin = IPU_COMPOSITE("argmin", 1, 1, "axis keepdims last", position_shape, position);

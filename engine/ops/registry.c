@@ -1,0 +1,103 @@
+/* The ops that can be made by name. */
+#include "base/arithmetic.h"
+#include "engine/ops/composites.h"
+
+#include <string.h>
+
+/* clang-format off */
+static const ipu_op *const ops[] = {
+    &ipu_op_acosh,
+    &ipu_op_argmax,
+    &ipu_op_argmin,
+    &ipu_op_asinh,
+    &ipu_op_atanh,
+    &ipu_op_average_pool,
+    &ipu_op_batch_norm,
+    &ipu_op_broadcast,
+    &ipu_op_celu,
+    &ipu_op_clip,
+    &ipu_op_concat,
+    &ipu_op_conv,
+    &ipu_op_conv_transpose,
+    &ipu_op_cosh,
+    &ipu_op_cumprod,
+    &ipu_op_cumsum,
+    &ipu_op_elu,
+    &ipu_op_gather,
+    &ipu_op_gather_elements,
+    &ipu_op_gather_nd,
+    &ipu_op_gelu,
+    &ipu_op_group_norm,
+    &ipu_op_hard_sigmoid,
+    &ipu_op_hard_swish,
+    &ipu_op_instance_norm,
+    &ipu_op_is_inf,
+    &ipu_op_is_nan,
+    &ipu_op_layer_norm,
+    &ipu_op_leaky_relu,
+    &ipu_op_log_softmax,
+    &ipu_op_lrn,
+    &ipu_op_matmul,
+    &ipu_op_max_pool,
+    &ipu_op_mish,
+    &ipu_op_mod,
+    &ipu_op_one_hot,
+    &ipu_op_pad,
+    &ipu_op_pad_edge,
+    &ipu_op_pad_reflect,
+    &ipu_op_pad_wrap,
+    &ipu_op_prelu,
+    &ipu_op_reciprocal,
+    &ipu_op_reduce_l1,
+    &ipu_op_reduce_l2,
+    &ipu_op_reduce_log_sum,
+    &ipu_op_reduce_log_sum_exp,
+    &ipu_op_reduce_max,
+    &ipu_op_reduce_mean,
+    &ipu_op_reduce_min,
+    &ipu_op_reduce_prod,
+    &ipu_op_reduce_sum,
+    &ipu_op_reduce_sum_square,
+    &ipu_op_relu,
+    &ipu_op_reshape,
+    &ipu_op_resize_cubic,
+    &ipu_op_resize_linear,
+    &ipu_op_resize_nearest,
+    &ipu_op_rms_norm,
+    &ipu_op_selu,
+    &ipu_op_shrink,
+    &ipu_op_sinh,
+    &ipu_op_slice,
+    &ipu_op_softmax,
+    &ipu_op_softplus,
+    &ipu_op_softsign,
+    &ipu_op_swish,
+    &ipu_op_thresholded_relu,
+    &ipu_op_tile,
+    &ipu_op_transpose,
+};
+/* clang-format on */
+
+const ipu_op *ipu_op_at(size_t index) {
+    if (index < IPU_COUNT(ops))
+        return ops[index];
+    index -= IPU_COUNT(ops);
+    return index < IPU_OPCODE_COUNT - IPU_CAST ? &ipu_elementwise_ops[IPU_CAST + index] : NULL;
+}
+
+const ipu_op *ipu_op_find(const char *name) {
+    for (size_t i = 0; name && ipu_op_at(i); i++)
+        if (!strcmp(ipu_op_at(i)->name, name))
+            return ipu_op_at(i);
+    return NULL;
+}
+
+ipu_value *ipu_apply(ipu_graph *graph, const char *op, size_t input_count, ipu_value *const *inputs,
+                     size_t attr_count, const ipu_attr *attrs) {
+    if (!ipu_graph_begin_op(graph, op))
+        return NULL;
+    const ipu_op *found = ipu_op_find(op);
+    if (!found)
+        return ipu_module_fail(graph->module, ipu_error(IPU_INVALID, "there is no op named '%s'", op ? op : ""));
+    return ipu_emit(graph, found, input_count, inputs, attr_count, attrs);
+}
