@@ -22,6 +22,7 @@ IPU_REQUIRE_MODULE([HWLOC], [hwloc >= 2], [libhwloc-dev], [libhwloc])
 IPU_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev], [jansson])
 IPU_REQUIRE_MODULE([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev], [protobuf-c])
 m4_include([m4/kernels.m4])
+m4_include([m4/onnx.m4])
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka],
   [AC_DEFINE([HAVE_CMOCKA], [1], [Define to 1 if the tests can be built.])],

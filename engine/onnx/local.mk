@@ -1,0 +1,38 @@
+libcore_la_SOURCES += %reldir%/convert.h
+libcore_la_SOURCES += %reldir%/convert_constants.c
+libcore_la_SOURCES += %reldir%/convert_control.c
+libcore_la_SOURCES += %reldir%/convert_einsum.c
+libcore_la_SOURCES += %reldir%/convert_elementwise.c
+libcore_la_SOURCES += %reldir%/convert_indexing.c
+libcore_la_SOURCES += %reldir%/convert_norms.c
+libcore_la_SOURCES += %reldir%/convert_products.c
+libcore_la_SOURCES += %reldir%/convert_reductions.c
+libcore_la_SOURCES += %reldir%/convert_resize.c
+libcore_la_SOURCES += %reldir%/convert_shapes.c
+libcore_la_SOURCES += %reldir%/convert_windows.c
+libcore_la_SOURCES += %reldir%/dependence.c
+libcore_la_SOURCES += %reldir%/file.c
+libcore_la_SOURCES += %reldir%/import.c
+libcore_la_SOURCES += %reldir%/inputs.c
+libcore_la_SOURCES += %reldir%/model.c
+libcore_la_SOURCES += %reldir%/model.h
+libcore_la_SOURCES += %reldir%/names.h
+libcore_la_SOURCES += %reldir%/node.c
+libcore_la_SOURCES += %reldir%/operands.c
+libcore_la_SOURCES += %reldir%/order.c
+libcore_la_SOURCES += %reldir%/scope.c
+libcore_la_SOURCES += %reldir%/scope.h
+libcore_la_SOURCES += %reldir%/survey.c
+libcore_la_SOURCES += %reldir%/tensor.c
+libcore_la_SOURCES += %reldir%/wire.c
+
+onnx_generated = %reldir%/onnx.pb-c.c %reldir%/onnx.pb-c.h
+nodist_libcore_la_SOURCES = $(onnx_generated)
+BUILT_SOURCES += $(onnx_generated)
+CLEANFILES += $(onnx_generated)
+EXTRA_DIST += %reldir%/onnx.proto
+
+%reldir%/onnx.pb-c.c: %reldir%/onnx.proto
+	$(AM_V_GEN)$(PROTOC_C) --proto_path=$(srcdir) --c_out=. $(srcdir)/%reldir%/onnx.proto
+%reldir%/onnx.pb-c.h: %reldir%/onnx.pb-c.c
+	@test -f $@ || { rm -f %reldir%/onnx.pb-c.c && $(MAKE) $(AM_MAKEFLAGS) %reldir%/onnx.pb-c.c; }

@@ -1,0 +1,119 @@
+/* What a converter is, and how it reads its node. The module keeps the first error, so a function here that
+ * fails returns something harmless, and a converter checks only before it looks inside a value. */
+#ifndef IPU_ENGINE_ONNX_CONVERT_H
+#define IPU_ENGINE_ONNX_CONVERT_H
+
+#include "engine/onnx/scope.h"
+#include "engine/ops/formula.h"
+
+typedef struct ipu_onnx_node {
+    ipu_graph *g;
+    ipu_onnx_scope *scope;
+    const ipu_pb_node *proto;
+    const struct ipu_onnx_converter *converter; /* NULL for a call */
+    int64_t opset;
+    size_t attribute_count;
+    const ipu_pb_attribute **attributes; /* with references to a function's own resolved */
+    size_t input_count, output_count;
+    /* NULL for an input that is left out, up to the converter's most. Required inputs are never NULL. */
+    ipu_value **in;
+    ipu_onnx_binding *inputs;
+    /* A converter sets the `value` of any output after the first, and the `dtype` where the result is 64 bits
+     * wide for a reason of its own. Otherwise it follows the first input of the same narrow type. */
+    ipu_onnx_binding *outputs;
+} ipu_onnx_node;
+
+#define IPU_ONNX_INFERRED ((ipu_dtype)0xFF) /* an output's dtype, until it is set */
+#define IPU_ONNX_ALL_INPUTS (~0U)
+
+typedef struct ipu_onnx_converter {
+    const char *op_type;
+    ipu_value *(*convert)(ipu_onnx_node *node); /* returns the first output */
+    int min_inputs, max_inputs;                 /* the latter may be IPU_ANY_COUNT */
+    const char *attributes;                     /* separated by spaces; any other is refused */
+    /* For converters that serve several ops. */
+    const ipu_op *op;
+    ipu_opcode opcode;
+    /* A bit for each input; the last stands for all later ones. */
+    unsigned static_inputs; /* the importer reads their values */
+    unsigned type_inputs;   /* only their shapes or dtypes matter */
+    unsigned bound_inputs;  /* limits, where a saturated integer means what the original did */
+    unsigned moved_inputs;  /* their elements pass to the result unchanged, saturated or not */
+} ipu_onnx_converter;
+
+#define IPU_ONNX_BIT(input) (1U << (input))
+
+static inline bool ipu_onnx_has_bit(unsigned inputs, size_t index) {
+    return inputs >> (index < 31 ? index : 31) & 1;
+}
+
+/* Each family ends with an entry that has no op_type. */
+extern const ipu_onnx_converter ipu_onnx_constants[], ipu_onnx_control[], ipu_onnx_elementwise[],
+    ipu_onnx_indexing[], ipu_onnx_norms[], ipu_onnx_products[], ipu_onnx_reductions[], ipu_onnx_resizing[],
+    ipu_onnx_shapes[], ipu_onnx_windows[];
+
+ipu_value *ipu_onnx_convert_einsum(ipu_onnx_node *n);
+void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function);
+
+/* These return NULL. */
+void *ipu_onnx_invalid(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
+void *ipu_onnx_unsupported(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
+bool ipu_onnx_failed(const ipu_onnx_node *n);
+/* Lasts as long as the import. NULL on failure. */
+void *ipu_onnx_alloc(const ipu_onnx_node *n, size_t count, size_t item_bytes);
+/* Its index among words separated by spaces, or -1. */
+int ipu_onnx_find_word(const char *words, const char *word);
+
+/* Attributes. Integers saturate at 32 bits, as those in tensors do, so a product of two cannot overflow. */
+#define IPU_ONNX_KIND(kind) IPU_PB__ATTRIBUTE__KIND__##kind
+const ipu_pb_attribute *ipu_onnx_find_attribute(const ipu_onnx_node *n, const char *name); /* of any kind */
+const ipu_pb_attribute *ipu_onnx_attribute(const ipu_onnx_node *n, const char *name,
+                                           IpuPb__Attribute__Kind kind);
+int64_t ipu_onnx_int(const ipu_onnx_node *n, const char *name, int64_t otherwise);
+int64_t ipu_onnx_required_int(const ipu_onnx_node *n, const char *name);
+double ipu_onnx_real(const ipu_onnx_node *n, const char *name, double otherwise);
+/* Which of `choices`, separated by spaces, a string is. The first is the default. */
+int ipu_onnx_choice(const ipu_onnx_node *n, const char *name, const char *choices);
+/* The `axis` attribute, counted from the start. */
+int ipu_onnx_axis(const ipu_onnx_node *n, int rank, int64_t otherwise);
+ipu_dtype ipu_onnx_dtype_attribute(const ipu_onnx_node *n, const char *name, ipu_dtype otherwise);
+/* Refuses a `stash_type` other than the float32 in which we compute. */
+void ipu_onnx_check_stash_type(const ipu_onnx_node *n);
+
+/* Settings that are an attribute in old opsets and an input in new ones. `items` is NULL if neither is given.
+ * `name` is the attribute's, and says what the input is. */
+typedef struct ipu_onnx_ints {
+    size_t count;
+    const int64_t *items;
+} ipu_onnx_ints;
+
+typedef struct ipu_onnx_reals {
+    size_t count;
+    const double *items;
+} ipu_onnx_reals;
+
+#define IPU_ONNX_NO_INPUT SIZE_MAX
+ipu_onnx_ints ipu_onnx_read_ints(const ipu_onnx_node *n, const char *name, size_t input);
+ipu_onnx_reals ipu_onnx_read_reals(const ipu_onnx_node *n, const char *name, size_t input);
+/* The same, for exactly `count` integers. It fills `out_values` with `otherwise` if they are absent or wrong.
+ */
+void ipu_onnx_fill_ints(const ipu_onnx_node *n, const char *name, size_t input, size_t count,
+                        int64_t otherwise, int64_t *out_values);
+/* The one element of an input. */
+double ipu_onnx_read_scalar(const ipu_onnx_node *n, const char *name, size_t input, double otherwise);
+
+/* Distinct axes, counted from the start. */
+typedef struct ipu_onnx_axes {
+    int count;
+    int64_t items[IPU_MAX_RANK];
+    unsigned bits;
+} ipu_onnx_axes;
+
+ipu_onnx_axes ipu_onnx_resolve_axes(const ipu_onnx_node *n, ipu_onnx_ints list, int rank);
+ipu_onnx_axes ipu_onnx_axis_range(int first, int end);
+#define IPU_ONNX_AXES_ATTR(axes) IPU_INTS("axes", (axes).count, (axes).items)
+
+/* An input of one element, which need not be static, with rank 0. */
+ipu_value *ipu_onnx_scalar_input(const ipu_onnx_node *n, size_t input);
+
+#endif

@@ -1,0 +1,176 @@
+/* Resize and Upsample, one axis at a time. */
+#include "engine/onnx/convert.h"
+
+#include <math.h>
+
+enum {
+    FULL_RESIZE_OPSET = 11
+};
+
+typedef enum coordinates {
+    HALF_PIXEL,
+    HALF_PIXEL_SYMMETRIC,
+    PYTORCH_HALF_PIXEL,
+    ALIGN_CORNERS,
+    ASYMMETRIC,
+    TF_HALF_PIXEL,
+    CROP
+} coordinates;
+
+typedef struct resampling {
+    int64_t axis, extent, size;
+    double scale;
+    double start, step;                    /* of the positions that are sampled */
+    int64_t outside_before, outside_after; /* how many of a crop's fall off the input */
+} resampling;
+
+static bool is_legacy(const ipu_onnx_node *n) {
+    return n->opset < FULL_RESIZE_OPSET || n->converter->max_inputs == 2;
+}
+
+static coordinates coordinates_of(const ipu_onnx_node *n) {
+    if (is_legacy(n))
+        return ASYMMETRIC;
+    return (coordinates)ipu_onnx_choice(
+        n, "coordinate_transformation_mode",
+        "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+        "tf_half_pixel_for_nn tf_crop_and_resize");
+}
+
+static void set_size(const ipu_onnx_node *n, resampling *r, double size) {
+    if (!(size >= 0 && size <= INT32_MAX && (r->scale > 0 || size == 0)))
+        ipu_onnx_invalid(n, "axis %d cannot be scaled by %g", (int)r->axis, r->scale);
+    else
+        r->size = (int64_t)size;
+}
+
+static void size_from_sizes(const ipu_onnx_node *n, resampling *axes, int count, const int64_t *sizes) {
+    int policy = ipu_onnx_choice(n, "keep_aspect_ratio_policy", "stretch not_larger not_smaller");
+    double common = NAN;
+    for (int i = 0; i < count; i++) {
+        axes[i].scale = sizes[i] == axes[i].extent ? 1 : (double)sizes[i] / (double)axes[i].extent;
+        common = policy == 1 ? fmin(common, axes[i].scale) : fmax(common, axes[i].scale);
+    }
+    for (int i = 0; i < count; i++) {
+        if (policy)
+            axes[i].scale = common;
+        set_size(n, &axes[i], policy ? round(common * (double)axes[i].extent) : (double)sizes[i]);
+    }
+}
+
+static void read_sizes(const ipu_onnx_node *n, resampling *axes, int count) {
+    ipu_onnx_reals scales = ipu_onnx_read_reals(n, "scales", is_legacy(n) ? 1 : 2);
+    ipu_onnx_ints sizes = ipu_onnx_read_ints(n, "sizes", 3);
+    if (scales.count + sizes.count != (size_t)count || (scales.count && sizes.count)) {
+        ipu_onnx_invalid(n, "it needs either %d scales or %d sizes", count, count);
+        return;
+    }
+    if (sizes.count)
+        size_from_sizes(n, axes, count, sizes.items);
+    for (size_t i = 0; i < scales.count; i++) {
+        axes[i].scale = scales.items[i];
+        set_size(n, &axes[i], floorf((float)axes[i].scale * (float)axes[i].extent));
+    }
+}
+
+/* `from` and `to` are fractions of the axis. */
+static void place_between(resampling *r, double from, double to) {
+    double last = (double)r->extent - 1;
+    r->step = r->size > 1 ? (to - from) * last / (double)(r->size - 1) : 1;
+    r->start = from * last;
+}
+
+static bool is_outside(const resampling *r, int64_t i) {
+    double position = r->start + (double)i * r->step;
+    return position < -1e-9 || position > (double)r->extent - 1 + 1e-9;
+}
+
+static void place_crop(resampling *r, double from, double to) {
+    place_between(r, r->size > 1 ? from : (from + to) / 2, to);
+    while (r->outside_before < r->size && is_outside(r, r->outside_before))
+        r->outside_before++;
+    r->start += (double)r->outside_before * r->step;
+    r->size -= r->outside_before;
+    for (; r->size > 0 && is_outside(r, r->size - 1); r->size--)
+        r->outside_after++;
+}
+
+static void place(resampling *r, coordinates mode) {
+    r->step = r->size ? 1 / r->scale : 1;
+    r->start = (r->step - 1) / 2;
+    if (mode == HALF_PIXEL_SYMMETRIC)
+        r->start += ((double)r->extent - (double)r->size * r->step) / 2;
+    else if (mode == ASYMMETRIC || (mode == PYTORCH_HALF_PIXEL && r->size == 1))
+        r->start = 0;
+    else if (mode == TF_HALF_PIXEL)
+        r->start = r->step / 2;
+    else if (mode == ALIGN_CORNERS)
+        place_between(r, 0, 1);
+}
+
+static ipu_attr rounding_of(const ipu_onnx_node *n, const resampling *r) {
+    static const int64_t roundings[] = {IPU_ROUND_HALF_DOWN, IPU_ROUND_HALF_UP, IPU_ROUND_DOWN, IPU_ROUND_UP};
+    int choice = ipu_onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
+    if (is_legacy(n))
+        choice = r->scale < 1 ? 3 : 2;
+    return (ipu_attr)IPU_INTS("rounding", 1, &roundings[choice]);
+}
+
+static ipu_value *resample(const ipu_onnx_node *n, ipu_value *x, const resampling *r) {
+    static const ipu_op *const ops[] = {&ipu_op_resize_nearest, &ipu_op_resize_linear, &ipu_op_resize_linear,
+                                        &ipu_op_resize_cubic};
+    const ipu_op *op = ops[ipu_onnx_choice(n, "mode", "nearest linear bilinear cubic")];
+    if (r->size == r->extent && r->start == 0 && r->step == 1)
+        return x;
+    int64_t exclude_outside = ipu_onnx_int(n, "exclude_outside", 0);
+    double width = ipu_onnx_int(n, "antialias", 0) && r->size ? fmax(1 / r->scale, 1) : 1;
+    ipu_attr attrs[7] = {IPU_INTS("axis", 1, &r->axis), IPU_INTS("size", 1, &r->size),
+                         IPU_REAL("start", r->start), IPU_REAL("step", r->step)};
+    size_t count = 4;
+    if (op == &ipu_op_resize_nearest) {
+        attrs[count++] = rounding_of(n, r);
+    } else {
+        attrs[count++] = (ipu_attr)IPU_REAL("width", width);
+        attrs[count++] = (ipu_attr)IPU_INTS("exclude_outside", 1, &exclude_outside);
+    }
+    if (op == &ipu_op_resize_cubic)
+        attrs[count++] = (ipu_attr)IPU_REAL("coefficient", ipu_onnx_real(n, "cubic_coeff_a", -0.75));
+    return ipu_emit(n->g, op, IPU_INPUTS(x), count, attrs);
+}
+
+static ipu_value *convert_resize(ipu_onnx_node *n) {
+    const ipu_type *type = &n->in[0]->type;
+    ipu_onnx_axes listed =
+        ipu_onnx_resolve_axes(n, ipu_onnx_read_ints(n, "axes", IPU_ONNX_NO_INPUT), type->rank);
+    if (listed.count == 0)
+        listed = ipu_onnx_axis_range(0, type->rank);
+    resampling axes[IPU_MAX_RANK];
+    for (int i = 0; i < listed.count; i++)
+        axes[i] = (resampling){.axis = listed.items[i], .extent = type->dims[listed.items[i]]};
+    read_sizes(n, axes, listed.count);
+    coordinates mode = coordinates_of(n);
+    ipu_onnx_reals roi = mode == CROP ? ipu_onnx_read_reals(n, "roi", 1) : (ipu_onnx_reals){0};
+    if (ipu_onnx_failed(n) || (mode == CROP && roi.count != 2 * (size_t)listed.count))
+        return ipu_onnx_invalid(n, "'roi' needs a start and an end for each axis");
+    ipu_value *y = n->in[0];
+    for (int i = 0; i < listed.count; i++) {
+        if (mode == CROP)
+            place_crop(&axes[i], roi.items[i], roi.items[listed.count + i]);
+        else
+            place(&axes[i], mode);
+        y = resample(n, y, &axes[i]);
+    }
+    for (int i = 0; i < listed.count; i++)
+        y = ipu_pad_axis(n->g, y, (int)axes[i].axis, axes[i].outside_before, axes[i].outside_after,
+                         ipu_onnx_real(n, "extrapolation_value", 0));
+    return y;
+}
+
+const ipu_onnx_converter ipu_onnx_resizing[] = {
+    {"Resize", convert_resize, 1, 4,
+     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+     "keep_aspect_ratio_policy mode nearest_mode",
+     .static_inputs = ~IPU_ONNX_BIT(0)},
+    {"Upsample", convert_resize, 1, 2, "mode scales", .static_inputs = IPU_ONNX_BIT(1)},
+    {0},
+};

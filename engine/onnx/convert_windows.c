@@ -1,0 +1,153 @@
+/* Convolutions and pools. */
+#include "base/arithmetic.h"
+#include "engine/onnx/convert.h"
+
+#include <string.h>
+
+enum {
+    FIRST_SPACE_AXIS = 2
+};
+
+typedef enum padding {
+    EXPLICIT,
+    VALID,
+    SAME_UPPER,
+    SAME_LOWER
+} padding;
+
+static padding padding_of(const ipu_onnx_node *n) {
+    return (padding)ipu_onnx_choice(n, "auto_pad", "NOTSET VALID SAME_UPPER SAME_LOWER");
+}
+
+static void read_positive(const ipu_onnx_node *n, const char *name, int rank, int64_t *out_values) {
+    ipu_onnx_fill_ints(n, name, IPU_ONNX_NO_INPUT, (size_t)rank, 1, out_values);
+    for (int i = 0; i < rank; i++)
+        if (out_values[i] < 1 || out_values[i] > 1 << 20)
+            ipu_onnx_invalid(n, "'%s' cannot be %s", name, ipu_dims_label(rank, out_values).chars);
+}
+
+static void read_taps(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *filter) {
+    bool is_given = ipu_onnx_find_attribute(n, "kernel_shape");
+    read_positive(n, "kernel_shape", filter->rank, filter->taps);
+    if (!weights && !is_given)
+        ipu_onnx_invalid(n, "attribute 'kernel_shape' is missing");
+    if (!weights)
+        return;
+    const int64_t *taps = weights->type.dims + FIRST_SPACE_AXIS;
+    if (weights->type.rank != n->in[0]->type.rank ||
+        (is_given && memcmp(filter->taps, taps, (size_t)filter->rank * sizeof *taps)))
+        ipu_onnx_invalid(n, "weights %s do not suit the input %s or 'kernel_shape'",
+                         ipu_type_label(&weights->type).chars, ipu_type_label(&n->in[0]->type).chars);
+    memcpy(filter->taps, taps, (size_t)filter->rank * sizeof *taps);
+}
+
+/* With explicit padding only. `weights` is NULL for a pool. */
+static bool read_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *out_filter) {
+    int rank = n->in[0]->type.rank - FIRST_SPACE_AXIS;
+    *out_filter = (ipu_filter){.rank = rank};
+    if (rank < 1)
+        return ipu_onnx_invalid(
+            n, "its input is %s, but needs a batch axis, a channel axis and at least one more",
+            ipu_type_label(&n->in[0]->type).chars);
+    read_taps(n, weights, out_filter);
+    read_positive(n, "strides", rank, out_filter->strides);
+    read_positive(n, "dilations", rank, out_filter->dilations);
+    int64_t pads[2 * IPU_MAX_RANK];
+    ipu_onnx_fill_ints(n, "pads", IPU_ONNX_NO_INPUT, 2 * (size_t)rank, 0, pads);
+    for (int i = 0; i < rank; i++) {
+        out_filter->before[i] = pads[i];
+        out_filter->after[i] = pads[rank + i];
+        if ((pads[i] || pads[rank + i]) && padding_of(n) != EXPLICIT)
+            ipu_onnx_invalid(n, "it has both 'pads' and 'auto_pad'");
+    }
+    return !ipu_onnx_failed(n);
+}
+
+static int64_t span(const ipu_filter *filter, int i) {
+    return (filter->taps[i] - 1) * filter->dilations[i] + 1;
+}
+
+/* The odd one goes at the end for SAME_UPPER, and otherwise at the start. A negative total is all at the end.
+ */
+static void share_padding(const ipu_onnx_node *n, ipu_filter *filter, int i, int64_t total) {
+    filter->before[i] = ipu_max64(padding_of(n) == SAME_UPPER ? total / 2 : total - total / 2, 0);
+    filter->after[i] = total - filter->before[i];
+}
+
+static bool read_sliding_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *out_filter) {
+    if (!read_filter(n, weights, out_filter))
+        return false;
+    for (int i = 0; padding_of(n) >= SAME_UPPER && i < out_filter->rank; i++) {
+        int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
+        int64_t last_start = ipu_round_up(extent, out_filter->strides[i]) - out_filter->strides[i];
+        share_padding(n, out_filter, i, ipu_max64(last_start + span(out_filter, i) - extent, 0));
+    }
+    return true;
+}
+
+static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *y) {
+    ipu_value *bias = n->in[2];
+    if (!y || !bias)
+        return y;
+    if (bias->type.rank != 1 || bias->type.dims[0] != y->type.dims[1])
+        return ipu_onnx_invalid(n, "the bias is %s, but the result is %s", ipu_type_label(&bias->type).chars,
+                                ipu_type_label(&y->type).chars);
+    return ipu_add(n->g, y, ipu_along_axis(n->g, bias, 1, y->type.rank));
+}
+
+static ipu_value *convert_conv(ipu_onnx_node *n) {
+    ipu_filter filter;
+    if (!read_sliding_filter(n, n->in[1], &filter))
+        return NULL;
+    return add_bias(n, ipu_conv(n->g, n->in[0], n->in[1], &filter, ipu_onnx_int(n, "group", 1)));
+}
+
+static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
+    ipu_filter filter;
+    if (!read_filter(n, n->in[1], &filter))
+        return NULL;
+    size_t rank = (size_t)filter.rank;
+    int64_t extra[IPU_MAX_RANK];
+    ipu_onnx_fill_ints(n, "output_padding", IPU_ONNX_NO_INPUT, rank, 0, extra);
+    ipu_onnx_ints wanted = ipu_onnx_read_ints(n, "output_shape", IPU_ONNX_NO_INPUT);
+    if (wanted.count && wanted.count != rank && wanted.count != rank + FIRST_SPACE_AXIS)
+        return ipu_onnx_invalid(n, "'output_shape' has %zu values, but needs %zu", wanted.count, rank);
+    for (int i = 0; i < filter.rank; i++) {
+        int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
+        int64_t whole = (extent - 1) * filter.strides[i] + span(&filter, i) + extra[i];
+        if (wanted.count)
+            share_padding(n, &filter, i, whole - wanted.items[wanted.count - rank + (size_t)i]);
+        else if (padding_of(n) >= SAME_UPPER)
+            share_padding(n, &filter, i, whole - extent * filter.strides[i]);
+        filter.after[i] -= extra[i];
+    }
+    return add_bias(
+        n, ipu_emit(n->g, &ipu_op_conv_transpose, 2, n->in,
+                    IPU_ATTRS(IPU_FILTER_ATTRS(&filter), IPU_INT("groups", ipu_onnx_int(n, "group", 1)))));
+}
+
+/* `storage_order` concerns only MaxPool's indices, which are refused if they are used. */
+static ipu_value *convert_pool(ipu_onnx_node *n) {
+    ipu_filter filter;
+    if (!read_sliding_filter(n, NULL, &filter))
+        return NULL;
+    int64_t ceil_mode = ipu_onnx_int(n, "ceil_mode", 0);
+    int64_t count_include_pad = ipu_onnx_int(n, "count_include_pad", 0);
+    const ipu_attr attrs[] = {IPU_INTS("taps", filter.rank, filter.taps), IPU_FILTER_ATTRS(&filter),
+                              IPU_INTS("ceil_mode", 1, &ceil_mode),
+                              IPU_INTS("count_include_pad", 1, &count_include_pad)};
+    size_t attr_count = IPU_COUNT(attrs) - (n->converter->op == &ipu_op_max_pool);
+    return ipu_emit(n->g, n->converter->op, 1, n->in, attr_count, attrs);
+}
+
+#define WINDOW_ATTRIBUTES "auto_pad dilations kernel_shape pads strides "
+
+const ipu_onnx_converter ipu_onnx_windows[] = {
+    {"AveragePool", convert_pool, 1, 1, WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
+     .op = &ipu_op_average_pool},
+    {"Conv", convert_conv, 2, 3, .attributes = WINDOW_ATTRIBUTES "group"},
+    {"ConvTranspose", convert_conv_transpose, 2, 3,
+     .attributes = WINDOW_ATTRIBUTES "group output_padding output_shape"},
+    {"MaxPool", convert_pool, 1, 1, WINDOW_ATTRIBUTES "ceil_mode storage_order", .op = &ipu_op_max_pool},
+    {0},
+};

@@ -1,0 +1,79 @@
+/* Finding the inputs whose values the importer will need, by walking back from the operands that it reads. */
+#include "engine/onnx/convert.h"
+
+typedef struct walker {
+    const ipu_onnx *model;
+    ipu_arena arena;
+    size_t visits;
+    int depth;
+} walker;
+
+static void walk(walker *w, ipu_map *needed, ipu_pb_node *const *nodes, size_t count);
+
+static void need(walker *w, ipu_map *needed, const char *name) {
+    if (*name)
+        ipu_names_put(&w->arena, needed, name, name);
+}
+
+static bool needs_output(const ipu_map *needed, const ipu_pb_node *node, size_t index) {
+    return index < node->n_output && ipu_names_find(needed, node->output[index]);
+}
+
+static void walk_call(walker *w, ipu_map *needed, const ipu_pb_node *node) {
+    const ipu_pb_function *function = ipu_onnx_function_of(w->model, &w->arena, node);
+    if (!function)
+        return;
+    ipu_map inner = {0};
+    for (size_t i = 0; i < function->n_output; i++)
+        if (needs_output(needed, node, i))
+            need(w, &inner, function->output[i]);
+    walk(w, &inner, function->node, function->n_node);
+    for (size_t i = 0; i < function->n_input && i < node->n_input; i++)
+        if (ipu_names_find(&inner, function->input[i]))
+            need(w, needed, node->input[i]);
+}
+
+static void walk_op(walker *w, ipu_map *needed, const ipu_pb_node *node,
+                    const ipu_onnx_converter *converter) {
+    bool is_needed = false;
+    for (size_t i = 0; i < node->n_output; i++)
+        is_needed |= needs_output(needed, node, i);
+    for (size_t i = 0; i < node->n_attribute; i++) {
+        const ipu_pb_graph *branch = node->attribute[i]->g;
+        if (!branch)
+            continue;
+        for (size_t k = 0; k < branch->n_output; k++)
+            if (needs_output(needed, node, k))
+                need(w, needed, branch->output[k]->name);
+        walk(w, needed, branch->node, branch->n_node);
+    }
+    for (size_t i = 0; i < node->n_input; i++)
+        if (ipu_onnx_has_bit(converter->static_inputs, i) ||
+            (is_needed && !ipu_onnx_has_bit(converter->type_inputs, i)))
+            need(w, needed, node->input[i]);
+}
+
+/* Past either limit it stops, and leaves the error to the import. */
+static void walk(walker *w, ipu_map *needed, ipu_pb_node *const *nodes, size_t count) {
+    w->depth++;
+    while (count > 0 && w->depth <= IPU_ONNX_MAX_DEPTH && w->visits++ < IPU_ONNX_MAX_NODES) {
+        const ipu_pb_node *node = nodes[--count];
+        const ipu_onnx_converter *converter = ipu_onnx_converter_of(w->model, node);
+        if (converter)
+            walk_op(w, needed, node, converter);
+        else
+            walk_call(w, needed, node);
+    }
+    w->depth--;
+}
+
+ipu_status *ipu_onnx_find_deciding_inputs(ipu_onnx *model) {
+    walker w = {.model = model};
+    ipu_map needed = {0};
+    walk(&w, &needed, model->proto->graph->node, model->proto->graph->n_node);
+    for (size_t i = 0; i < model->inputs.count; i++)
+        model->inputs.items[i].decides_shape = ipu_names_find(&needed, model->inputs.items[i].info->name);
+    ipu_status *status = w.arena.failed ? ipu_no_memory() : NULL;
+    ipu_arena_release(&w.arena);
+    return status;
+}

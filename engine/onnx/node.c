@@ -1,0 +1,156 @@
+/* What converting any node takes: its attributes, placement, inputs and outputs. */
+#include "base/arithmetic.h"
+#include "engine/onnx/convert.h"
+#include "sim/program.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* PopART's placement, and hints that mean nothing to inference. */
+static const char common_attributes[] = "__ipu_number __pipeline_stage __execution_phase __debug_info_id "
+                                        "__recompute_output_in_backward_pass consumed_inputs";
+
+/* The value that the call, or else the function's default, gives to a reference. NULL if neither does. */
+static const ipu_pb_attribute *follow_reference(const ipu_onnx_node *n, const ipu_pb_attribute *reference) {
+    const ipu_pb_function *function = n->scope->function;
+    if (!function)
+        return ipu_onnx_invalid(n, "attribute '%s' is a reference, but outside any function",
+                                reference->name);
+    const ipu_pb_attribute *target = ipu_onnx_find_attribute(n->scope->call, reference->ref_attr_name);
+    for (size_t i = 0; !target && i < function->n_attribute_proto; i++)
+        if (!strcmp(function->attribute_proto[i]->name, reference->ref_attr_name))
+            target = function->attribute_proto[i];
+    if (target && target->g)
+        return ipu_onnx_unsupported(n, "a graph cannot be passed to a function");
+    ipu_pb_attribute *renamed = target ? ipu_onnx_alloc(n, 1, sizeof *renamed) : NULL;
+    if (renamed) {
+        *renamed = *target;
+        renamed->name = reference->name;
+    }
+    return renamed;
+}
+
+static void read_attributes(ipu_onnx_node *n) {
+    for (size_t i = 0; i < n->proto->n_attribute; i++) {
+        const ipu_pb_attribute *attribute = n->proto->attribute[i];
+        if (*attribute->ref_attr_name)
+            attribute = follow_reference(n, attribute);
+        if (!attribute)
+            continue;
+        if (n->converter && ipu_onnx_find_word(n->converter->attributes, attribute->name) < 0 &&
+            ipu_onnx_find_word(common_attributes, attribute->name) < 0)
+            ipu_onnx_unsupported(n, "attribute '%s' is not supported", attribute->name);
+        n->attributes[n->attribute_count++] = attribute;
+    }
+}
+
+static void read_place(const ipu_onnx_node *n, const char *name, int limit, int *place) {
+    if (!ipu_onnx_find_attribute(n, name))
+        return;
+    int64_t value = ipu_onnx_int(n, name, 0);
+    if (value < 0 || value >= limit)
+        ipu_onnx_invalid(n, "attribute '%s' is %" PRId64 ", but must be from 0 to %d", name, value,
+                         limit - 1);
+    else
+        *place = (int)value;
+}
+
+static void check_inputs(const ipu_onnx_node *n) {
+    const ipu_onnx_converter *converter = n->converter;
+    bool is_variadic = converter->max_inputs == IPU_ANY_COUNT;
+    if (!is_variadic && n->input_count > (size_t)converter->max_inputs)
+        ipu_onnx_invalid(n, "it has %zu inputs, but takes at most %d", n->input_count, converter->max_inputs);
+    size_t required = (size_t)ipu_max64(converter->min_inputs, is_variadic ? (int64_t)n->input_count : 0);
+    for (size_t i = 0; i < required; i++)
+        if (i >= n->input_count || !n->in[i])
+            ipu_onnx_invalid(n, "input %zu is missing", i);
+    for (size_t i = 0; i < n->input_count; i++)
+        if (!ipu_onnx_has_bit(converter->type_inputs | converter->bound_inputs | converter->moved_inputs, i))
+            ipu_onnx_expect_exact(n->scope, &n->inputs[i]);
+}
+
+static bool prepare(ipu_onnx_node *n) {
+    const ipu_pb_node *proto = n->proto;
+    size_t room = (size_t)ipu_max64((int64_t)proto->n_input, n->converter ? n->converter->max_inputs : 0);
+    n->attributes = ipu_onnx_alloc(n, proto->n_attribute, sizeof *n->attributes);
+    n->in = ipu_onnx_alloc(n, room, sizeof *n->in);
+    n->inputs = ipu_onnx_alloc(n, room, sizeof *n->inputs);
+    n->outputs = ipu_onnx_alloc(n, proto->n_output, sizeof *n->outputs);
+    if (!n->attributes || !n->in || !n->inputs || !n->outputs)
+        return false;
+    read_attributes(n);
+    ipu_site *site = &n->g->module->site;
+    read_place(n, "__ipu_number", IPU_MAX_IPUS, &site->ipu);
+    read_place(n, "__pipeline_stage", IPU_MAX_STAGES, &site->stage);
+    read_place(n, "__execution_phase", INT32_MAX, &site->phase);
+    for (size_t i = 0; i < proto->n_input; i++) {
+        if (*proto->input[i])
+            n->inputs[i] = ipu_onnx_look_up(n->scope, proto->input[i]);
+        n->in[i] = n->inputs[i].value;
+    }
+    for (size_t i = 0; i < proto->n_output; i++)
+        n->outputs[i].dtype = IPU_ONNX_INFERRED;
+    if (n->converter)
+        check_inputs(n);
+    return !ipu_onnx_failed(n);
+}
+
+static void complete_output(const ipu_onnx_node *n, size_t index) {
+    ipu_onnx_binding *output = &n->outputs[index];
+    if (!output->value) {
+        output->refusal =
+            ipu_arena_format(&n->scope->importer->scratch, "output %zu of %s, which is not supported", index,
+                             n->proto->op_type);
+        return;
+    }
+    ipu_dtype narrow = output->value->type.dtype;
+    for (size_t i = 0; i < n->input_count; i++) {
+        if (n->in[i] && output->dtype == IPU_ONNX_INFERRED && n->in[i]->type.dtype == narrow)
+            output->dtype = n->inputs[i].dtype;
+        output->is_clamped |= n->inputs[i].is_clamped && ipu_onnx_has_bit(n->converter->moved_inputs, i);
+    }
+    if (output->dtype == IPU_ONNX_INFERRED)
+        output->dtype = narrow;
+}
+
+static void convert_op(ipu_onnx_node *n) {
+    if (n->opset < 1 || n->output_count == 0) {
+        ipu_onnx_invalid(n,
+                         n->opset < 1 ? "the model does not import the default opset" : "it has no outputs");
+        return;
+    }
+    n->outputs[0].value = n->converter->convert(n);
+    for (size_t i = 0; i < n->output_count; i++)
+        complete_output(n, i);
+}
+
+static void convert_node(ipu_onnx_scope *scope, const ipu_pb_node *proto) {
+    ipu_onnx_importer *importer = scope->importer;
+    ipu_onnx_node n = {.g = importer->g,
+                       .scope = scope,
+                       .proto = proto,
+                       .converter = ipu_onnx_converter_of(importer->model, proto),
+                       .opset = scope->opset,
+                       .input_count = proto->n_input,
+                       .output_count = proto->n_output};
+    const char *name = ipu_arena_format(&importer->scratch, "%s%s", scope->prefix, ipu_onnx_node_name(proto));
+    n.g->module->site = scope->site;
+    ipu_module_begin_op(n.g->module, proto->op_type, name, NULL, 0);
+    if (++importer->node_count > IPU_ONNX_MAX_NODES)
+        ipu_onnx_unsupported(&n, "the model expands to more than %d nodes", IPU_ONNX_MAX_NODES);
+    if (scope->depth >= IPU_ONNX_MAX_DEPTH)
+        ipu_onnx_invalid(&n, "functions are recursive, or nested more than %d deep", IPU_ONNX_MAX_DEPTH);
+    if (!prepare(&n))
+        return;
+    if (n.converter)
+        convert_op(&n);
+    else
+        ipu_onnx_convert_call(&n, ipu_onnx_function_of(importer->model, &importer->scratch, proto));
+    for (size_t i = 0; i < n.output_count && !ipu_onnx_failed(&n); i++)
+        ipu_onnx_bind(scope, proto->output[i], n.outputs[i]);
+}
+
+void ipu_onnx_convert_nodes(ipu_onnx_scope *scope, ipu_pb_node *const *nodes, size_t count) {
+    for (size_t i = 0; i < count && !ipu_module_failed(scope->importer->g->module); i++)
+        convert_node(scope, nodes[i]);
+}

@@ -1,0 +1,96 @@
+#include "engine/onnx/scope.h"
+
+#include "engine/passes/compile.h"
+
+static ipu_module *module_of(const ipu_onnx_scope *scope) {
+    return scope->importer->g->module;
+}
+
+static void name_value(const ipu_onnx_scope *scope, ipu_value *value, const char *name) {
+    if (value && !value->name)
+        value->name = ipu_arena_format(&module_of(scope)->arena, "%s%s", scope->prefix, name);
+}
+
+void ipu_onnx_bind(ipu_onnx_scope *scope, const char *name, ipu_onnx_binding binding) {
+    if (!*name)
+        return;
+    if (ipu_names_find(&scope->bindings, name)) {
+        ipu_module_fail(module_of(scope), ipu_error(IPU_INVALID, "tensor '%s' is defined twice", name));
+        return;
+    }
+    name_value(scope, binding.value, name);
+    ipu_arena *scratch = &scope->importer->scratch;
+    const ipu_onnx_binding *copy = ipu_arena_copy(scratch, &binding, 1, sizeof binding);
+    if (!copy || !ipu_names_put(scratch, &scope->bindings, name, copy))
+        ipu_module_fail(module_of(scope), ipu_no_memory());
+}
+
+void ipu_onnx_bind_initializers(ipu_onnx_scope *scope, const ipu_pb_graph *graph) {
+    if (graph->n_sparse_initializer)
+        ipu_module_fail(module_of(scope),
+                        ipu_error(IPU_UNSUPPORTED, "sparse initializers are not supported"));
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        ipu_onnx_bind(scope, graph->initializer[i]->name,
+                      (ipu_onnx_binding){.initializer = graph->initializer[i]});
+}
+
+static void read_initializer(const ipu_onnx_scope *scope, ipu_onnx_binding *binding) {
+    ipu_module *module = module_of(scope);
+    const ipu_pb_tensor *tensor = binding->initializer;
+    ipu_onnx_array array;
+    ipu_status *status = ipu_onnx_read_tensor(scope->importer->model, &module->arena, tensor, &array);
+    if (status) {
+        ipu_module_fail(module, ipu_annotate(status, "initializer '%s'", tensor->name));
+        return;
+    }
+    /* Ops on several IPUs may share it, so it does not take the place of the first. */
+    ipu_site site = module->site;
+    module->site = (ipu_site){site.origin, IPU_UNPLACED, IPU_UNPLACED, IPU_UNPLACED};
+    *binding = (ipu_onnx_binding){.dtype = array.type.dtype};
+    binding->value = ipu_onnx_constant(scope->importer->g, &array, &binding->is_clamped);
+    module->site = site;
+    name_value(scope, binding->value, tensor->name);
+}
+
+ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name) {
+    for (const ipu_onnx_scope *owner = scope; owner; owner = owner->outer) {
+        ipu_onnx_binding *binding = ipu_names_find(&owner->bindings, name);
+        if (!binding)
+            continue;
+        if (binding->initializer)
+            read_initializer(owner, binding);
+        if (binding->refusal)
+            ipu_module_fail(module_of(scope),
+                            ipu_error(IPU_UNSUPPORTED, "'%s' is %s", name, binding->refusal));
+        return *binding;
+    }
+    ipu_module_fail(module_of(scope),
+                    ipu_error(IPU_INVALID, "no input, initializer or node gives tensor '%s'", name));
+    return (ipu_onnx_binding){0};
+}
+
+static bool reaches_limits(const ipu_value *x) {
+    const ipu_contents *contents = x->contents;
+    double highest = x->type.dtype == IPU_UINT32 ? UINT32_MAX : INT32_MAX;
+    if (contents->is_splat)
+        return contents->splat >= highest || contents->splat <= INT32_MIN;
+    for (int64_t i = 0, elems = ipu_type_elems(&x->type); i < elems; i++) {
+        double element = ipu_element_load(x->type.dtype, contents->data, i);
+        if (element >= highest || element <= INT32_MIN)
+            return true;
+    }
+    return false;
+}
+
+void ipu_onnx_expect_exact(const ipu_onnx_scope *scope, const ipu_onnx_binding *binding) {
+    ipu_module *module = module_of(scope);
+    ipu_value *x = binding->value;
+    if (!x || !binding->is_clamped || ipu_module_failed(module))
+        return;
+    ipu_status *status = x->is_static && !x->contents ? ipu_evaluate(module, 1, &x) : NULL;
+    if (!status && (!x->contents || reaches_limits(x)))
+        status = ipu_error(IPU_UNSUPPORTED, "%s needs integers of more than 32 bits, which an IPU lacks",
+                           ipu_value_label(x).chars);
+    if (status)
+        ipu_module_fail(module, status);
+}
