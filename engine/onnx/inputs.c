@@ -67,6 +67,15 @@ static ipu_label shape_label(const ipu_pb_shape *shape) {
     return label;
 }
 
+const char *ipu_onnx_describe_input(ipu_arena *arena, const ipu_onnx_input *input) {
+    ipu_dtype dtype = IPU_FLOAT32;
+    ipu_status *unsupported = declared_dtype(input, &dtype);
+    const char *name = unsupported ? "an unsupported type" : ipu_dtype_name(dtype);
+    ipu_status_free(unsupported);
+    const ipu_pb_shape *shape = declared_shape(input);
+    return ipu_arena_format(arena, "%s %s", name, shape ? shape_label(shape).chars : "of any shape");
+}
+
 static ipu_status *unknown_input(const ipu_onnx *model, const char *name) {
     ipu_text names = {0};
     for (size_t i = 0; i < model->inputs.count; i++)

@@ -72,6 +72,7 @@ static ipu_status *index_inputs(ipu_onnx *model) {
             return ipu_error(IPU_INVALID, "input %zu has no name", i);
         if (ipu_names_find(&model->inputs_by_name, input->info->name))
             return ipu_error(IPU_INVALID, "two inputs are named '%s'", input->info->name);
+        input->description = ipu_onnx_describe_input(&model->arena, input);
         ipu_names_put(&model->arena, &model->inputs_by_name, input->info->name, input);
     }
     return model->arena.failed ? ipu_no_memory() : NULL;
@@ -134,6 +135,10 @@ size_t ipu_onnx_input_count(const ipu_onnx *model) {
 
 const char *ipu_onnx_input_name(const ipu_onnx *model, size_t index) {
     return index < model->inputs.count ? model->inputs.items[index].info->name : NULL;
+}
+
+const char *ipu_onnx_input_description(const ipu_onnx *model, size_t index) {
+    return index < model->inputs.count ? model->inputs.items[index].description : NULL;
 }
 
 bool ipu_onnx_input_decides_shape(const ipu_onnx *model, size_t index) {

@@ -38,6 +38,7 @@ typedef struct ipu_onnx_array {
 
 typedef struct ipu_onnx_input {
     const ipu_pb_value_info *info;
+    const char *description;
     bool has_shape, decides_shape;
     ipu_onnx_array given; /* the dtype and data are set once the input is fixed */
 } ipu_onnx_input;
@@ -87,6 +88,7 @@ ipu_status *ipu_onnx_find_deciding_inputs(ipu_onnx *model);
 
 /* inputs.c. The declared dtype, and the shape of one batch. */
 ipu_status *ipu_onnx_input_type(const ipu_onnx *model, const ipu_onnx_input *input, ipu_type *out_type);
+const char *ipu_onnx_describe_input(ipu_arena *arena, const ipu_onnx_input *input);
 /* Adds to a failure any symbolic dimension that two inputs were given different extents for. */
 ipu_status *ipu_onnx_note_disagreement(const ipu_onnx *model, ipu_status *status);
 

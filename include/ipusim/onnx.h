@@ -21,6 +21,8 @@ IPU_API void ipu_onnx_destroy(ipu_onnx *model); /* accepts NULL */
  * are NULL for an index out of range. */
 IPU_API size_t ipu_onnx_input_count(const ipu_onnx *model);
 IPU_API const char *ipu_onnx_input_name(const ipu_onnx *model, size_t index);
+/* What the model declares, for people: "float32 [batch,3]". */
+IPU_API const char *ipu_onnx_input_description(const ipu_onnx *model, size_t index);
 IPU_API size_t ipu_onnx_output_count(const ipu_onnx *model);
 IPU_API const char *ipu_onnx_output_name(const ipu_onnx *model, size_t index);
 

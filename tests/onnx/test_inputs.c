@@ -27,6 +27,8 @@ TEST(one_input_binds_a_symbol_for_the_others) {
     ipu_onnx *model = sum_model();
     assert_int_equal(ipu_onnx_input_count(model), 2);
     assert_null(ipu_onnx_input_name(model, 2));
+    assert_string_equal(ipu_onnx_input_description(model, 0), "int64 [batch,3]");
+    assert_null(ipu_onnx_input_description(model, 2));
     assert_string_equal(ipu_onnx_output_name(model, 0), "y");
     assert_fails(try_import(model), IPU_INVALID, "input 'a': dimension 'batch'");
     assert_fails(ipu_onnx_set_shape(model, "c", IPU_DIMS(5, 3)), IPU_INVALID,
