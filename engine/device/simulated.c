@@ -15,14 +15,6 @@ struct ipu_loaded {
     ipu_costs costs; /* with clocks once a run has finished */
 };
 
-/* Where a variable or a remote buffer lies, in a dtype no wider than the declared one. */
-typedef struct storage {
-    ipu_dtype dtype;
-    int64_t elems;
-    const ipu_route *route; /* NULL for a remote buffer */
-    size_t remote_buffer;
-} storage;
-
 static bool is_modelled(const ipu_options *options) {
     return options->device == &ipu_device_sim;
 }
@@ -136,62 +128,53 @@ static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *conte
     return NULL;
 }
 
-static ipu_status *find_storage(const ipu_executable *executable, const ipu_state *state,
-                                storage *out_storage) {
-    int64_t elems = state->size_bytes / (int64_t)ipu_dtype_bytes(state->dtype);
+/* NULL unless `name` is a variable. */
+static const ipu_route *variable_route(const ipu_executable *executable, const char *name) {
     for (size_t i = 0; i < executable->residents.count; i++) {
         const ipu_resident *resident = &executable->residents.items[i];
-        if (resident->variable_name && strcmp(resident->variable_name, state->name) == 0) {
-            *out_storage = (storage){resident->type.dtype, elems, resident->route, 0};
-            return NULL;
-        }
+        if (resident->variable_name && strcmp(resident->variable_name, name) == 0)
+            return resident->route;
     }
-    for (size_t i = 0; i < executable->program->remote_buffers.count; i++) {
-        const ipu_channel *buffer = &executable->program->remote_buffers.items[i];
-        if (strcmp(buffer->name, state->name) == 0) {
-            bool is_halved = buffer->items * buffer->item_bytes < state->size_bytes;
-            *out_storage = (storage){is_halved ? IPU_FLOAT16 : state->dtype, elems, NULL, i};
-            return NULL;
-        }
-    }
+    return NULL;
+}
+
+/* NULL unless `name` is a remote buffer. */
+static char *remote_memory(ipu_loaded *loaded, const char *name, int replica) {
+    const ipu_program *program = loaded->executable->program;
+    for (size_t i = 0; i < program->remote_buffers.count; i++)
+        if (strcmp(program->remote_buffers.items[i].name, name) == 0)
+            return ipu_machine_remote_memory(loaded->machine, replica, i);
+    return NULL;
+}
+
+static ipu_status *lost(const ipu_state *state) {
     return ipu_error(IPU_INTERNAL, "the compiled program has lost '%s'", state->name);
 }
 
 static ipu_status *write_state(ipu_loaded *loaded, const ipu_state *state, const void *data) {
-    storage place = {0};
-    IPU_TRY(find_storage(loaded->executable, state, &place));
-    int replicas = loaded->executable->program->replicas;
-    if (!place.route) {
-        for (int replica = 0; replica < replicas; replica++) {
-            char *stored = ipu_machine_remote_memory(loaded->machine, replica, place.remote_buffer);
-            IPU_TRY(ipu_convert(state->dtype, data, place.dtype, stored, place.elems));
-        }
-        return NULL;
+    const ipu_route *route = variable_route(loaded->executable, state->name);
+    for (int replica = 0; replica < loaded->executable->program->replicas; replica++) {
+        char *remote = remote_memory(loaded, state->name, replica);
+        if (route)
+            ipu_machine_upload(loaded->machine, replica, route, data);
+        else if (remote)
+            memcpy(remote, data, (size_t)state->size_bytes);
+        else
+            return lost(state);
     }
-    void *stored = malloc((size_t)state->size_bytes);
-    if (!stored)
-        return ipu_no_memory();
-    ipu_status *status = ipu_convert(state->dtype, data, place.dtype, stored, place.elems);
-    for (int replica = 0; !status && replica < replicas; replica++)
-        ipu_machine_upload(loaded->machine, replica, place.route, stored);
-    free(stored);
-    return status;
+    return NULL;
 }
 
 static ipu_status *read_state(ipu_loaded *loaded, const ipu_state *state, int replica, void *out_data) {
-    storage place = {0};
-    IPU_TRY(find_storage(loaded->executable, state, &place));
-    if (!place.route) {
-        const char *stored = ipu_machine_remote_memory(loaded->machine, replica, place.remote_buffer);
-        return ipu_convert(place.dtype, stored, state->dtype, out_data, place.elems);
-    }
-    void *stored = malloc((size_t)state->size_bytes);
-    if (!stored)
-        return ipu_no_memory();
-    ipu_machine_download(loaded->machine, replica, place.route, stored);
-    ipu_status *status = ipu_convert(place.dtype, stored, state->dtype, out_data, place.elems);
-    free(stored);
-    return status;
+    const ipu_route *route = variable_route(loaded->executable, state->name);
+    const char *remote = remote_memory(loaded, state->name, replica);
+    if (route)
+        ipu_machine_download(loaded->machine, replica, route, out_data);
+    else if (remote)
+        memcpy(out_data, remote, (size_t)state->size_bytes);
+    else
+        return lost(state);
+    return NULL;
 }
 
 static ipu_status *profile(const ipu_loaded *loaded, ipu_profile **out_profile) {
