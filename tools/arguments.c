@@ -1,0 +1,220 @@
+#include "tools/arguments.h"
+
+#include "tools/shape.h"
+#include "tools/spelling.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define ONNX_ONLY "this version runs ONNX models only"
+
+typedef struct parser {
+    arguments *args;
+    char **next; /* the words end with NULL */
+    action plea; /* for help or the version, which overrides the command */
+    /* The library's options. They are set last, so that --help works whatever the environment holds. */
+    word_list option_names, option_values;
+} parser;
+
+/* "--name" or "--name=value". */
+typedef struct flag {
+    const char *name;
+    size_t length;
+    const char *value; /* NULL if none is attached */
+} flag;
+
+static const struct {
+    const char *name;
+    action action;
+} commands[] = {
+    {"run", ACTION_RUN}, {"estimate", ACTION_ESTIMATE}, {"devices", ACTION_DEVICES}, {"help", ACTION_HELP}};
+static const char *const later_commands[] = {"fit", "report", "diff"};
+static const char *const own_flags[] = {"input", "output", "shape", "json", "help", "version"};
+
+static void append(word_list *list, const char *word) {
+    list->items[list->count++] = word;
+}
+
+static bool is_named(flag f, const char *prefix, const char *name) {
+    size_t skip = strlen(prefix);
+    return f.length == skip + strlen(name) && strncmp(f.name, prefix, skip) == 0 &&
+           strncmp(f.name + skip, name, f.length - skip) == 0;
+}
+
+static exit_code unknown_flag(const char *word, flag f) {
+    size_t skip = f.length > 3 && strncmp(f.name, "no-", 3) == 0 ? 3 : 0;
+    guess g = {.typed = f.name + skip, .typed_length = f.length - skip};
+    for (size_t i = 0; !skip && i < COUNT(own_flags); i++)
+        guess_offer(&g, own_flags[i]);
+    for (size_t i = 0; ipu_option_at(i); i++)
+        if (!skip || !ipu_option_at(i)->argument)
+            guess_offer(&g, ipu_option_at(i)->name);
+    int length = (int)strcspn(word, "=");
+    if (g.nearest)
+        return FAIL(EXIT_USAGE, "unknown flag '%.*s'; did you mean --%s%s?", length, word, skip ? "no-" : "",
+                    g.nearest);
+    return FAIL(EXIT_USAGE, "unknown flag '%.*s'; see 'ipusim --help'", length, word);
+}
+
+static exit_code take_value(parser *p, flag f, const char *expected, word_list *list) {
+    if (!f.value && (!*p->next || strncmp(*p->next, "--", 2) == 0))
+        return FAIL(EXIT_USAGE, "--%.*s needs a value: %s", (int)f.length, f.name, expected);
+    append(list, f.value ? f.value : *p->next++);
+    return EXIT_OK;
+}
+
+static exit_code take_no_value(flag f) {
+    return f.value ? FAIL(EXIT_USAGE, "--%.*s takes no value", (int)f.length, f.name) : EXIT_OK;
+}
+
+static exit_code take_option(parser *p, const char *word, flag f) {
+    for (size_t i = 0; ipu_option_at(i); i++) {
+        const ipu_option_info *option = ipu_option_at(i);
+        bool is_negated = !option->argument && is_named(f, "no-", option->name);
+        if (!is_negated && !is_named(f, "", option->name))
+            continue;
+        append(&p->option_names, option->name);
+        if (option->argument)
+            return take_value(p, f, option->argument, &p->option_values);
+        append(&p->option_values, is_negated ? "false" : f.value ? f.value : "true");
+        return is_negated ? take_no_value(f) : EXIT_OK;
+    }
+    return unknown_flag(word, f);
+}
+
+static exit_code take_flag(parser *p, const char *word) {
+    if (strcmp(word, "-m") == 0)
+        return FAIL(EXIT_USAGE, "cannot run a Python module: " ONNX_ONLY);
+    if (strcmp(word, "-h") == 0)
+        word = "--help";
+    flag f = {.name = word + strspn(word, "-")};
+    f.length = strcspn(f.name, "=");
+    f.value = f.name[f.length] ? f.name + f.length + 1 : NULL;
+    if (f.name != word + 2)
+        return unknown_flag(word, f);
+    if (is_named(f, "", "input"))
+        return take_value(p, f, "NAME=FILE.npy", &p->args->inputs);
+    if (is_named(f, "", "output"))
+        return take_value(p, f, "NAME=FILE.npy", &p->args->outputs);
+    if (is_named(f, "", "shape"))
+        return take_value(p, f, "NAME=1x128", &p->args->shapes);
+    if (is_named(f, "", "json"))
+        p->args->json = true;
+    else if (is_named(f, "", "help"))
+        p->plea = ACTION_HELP;
+    else if (is_named(f, "", "version"))
+        p->plea = ACTION_VERSION;
+    else
+        return take_option(p, word, f);
+    return take_no_value(f);
+}
+
+static exit_code take_command(arguments *args, const char *word) {
+    guess g = {.typed = word, .typed_length = strlen(word)};
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        if (strcmp(word, commands[i].name) == 0) {
+            args->action = commands[i].action;
+            return EXIT_OK;
+        }
+        guess_offer(&g, commands[i].name);
+    }
+    for (size_t i = 0; i < COUNT(later_commands); i++)
+        if (strcmp(word, later_commands[i]) == 0)
+            return FAIL(EXIT_USAGE, "'%s' is not available: " ONNX_ONLY ", with 'run' and 'estimate'", word);
+    if (g.nearest)
+        return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, g.nearest);
+    return FAIL(EXIT_USAGE, "unknown command '%s'; the commands are run, estimate and devices", word);
+}
+
+static exit_code take_operand(arguments *args, const char *word) {
+    const char *ending = strrchr(word, '.');
+    if (ending && strcasecmp(ending, ".py") == 0)
+        return FAIL(EXIT_USAGE, "cannot run the script '%s': " ONNX_ONLY, word);
+    if (args->action == ACTION_NONE)
+        return take_command(args, word);
+    if (args->action == ACTION_DEVICES)
+        return FAIL(EXIT_USAGE, "unexpected argument '%s': 'devices' takes none", word);
+    if (args->model_path)
+        return FAIL(
+            EXIT_USAGE,
+            "unexpected argument '%s' after the model '%s'; each array needs its own --input or --output",
+            word, args->model_path);
+    args->model_path = word;
+    return EXIT_OK;
+}
+
+static exit_code take_words(parser *p) {
+    bool flags_ended = false;
+    while (*p->next) {
+        const char *word = *p->next++;
+        if (flags_ended || word[0] != '-' || !word[1])
+            TRY(take_operand(p->args, word));
+        else if (strcmp(word, "--") == 0)
+            flags_ended = true;
+        else
+            TRY(take_flag(p, word));
+    }
+    return EXIT_OK;
+}
+
+/* A value that an option refuses is a usage error, but a file that cannot be read is not. */
+static exit_code report_option(ipu_status *status) {
+    bool is_usage = ipu_status_code(status) == IPU_INVALID;
+    exit_code code = report(status, NULL);
+    return is_usage ? EXIT_USAGE : code;
+}
+
+static exit_code check_job(parser *p) {
+    arguments *args = p->args;
+    if (!args->model_path)
+        return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
+                    args->action == ACTION_RUN ? "run" : "estimate");
+    if (args->action == ACTION_ESTIMATE && args->outputs.count > 0)
+        return FAIL(EXIT_USAGE, "an estimate computes no values, so --output needs 'ipusim run'");
+    for (size_t i = 0; i < args->shapes.count; i++) {
+        const char *equals = strrchr(args->shapes.items[i], '=');
+        shape unused;
+        TRY(shape_parse(equals ? equals + 1 : args->shapes.items[i], &unused));
+    }
+    TRY(report_option(ipu_options_create(&args->options)));
+    for (size_t i = 0; i < p->option_names.count; i++)
+        TRY(report_option(
+            ipu_options_set(args->options, p->option_names.items[i], p->option_values.items[i])));
+    return EXIT_OK;
+}
+
+static exit_code parse(parser *p, size_t word_count) {
+    arguments *args = p->args;
+    word_list *lists[] = {&args->inputs, &args->outputs, &args->shapes, &p->option_names, &p->option_values};
+    for (size_t i = 0; i < COUNT(lists); i++) {
+        lists[i]->items = calloc(word_count + 1, sizeof *lists[i]->items);
+        if (!lists[i]->items)
+            return FAIL_NO_MEMORY();
+    }
+    TRY(take_words(p));
+    if (p->plea != ACTION_NONE)
+        args->action = p->plea;
+    return args->action == ACTION_RUN || args->action == ACTION_ESTIMATE ? check_job(p) : EXIT_OK;
+}
+
+exit_code arguments_parse(int argc, char **argv, arguments *out_arguments) {
+    *out_arguments = (arguments){0};
+    parser p = {.args = out_arguments, .next = argc > 0 ? argv + 1 : argv};
+    exit_code code = parse(&p, (size_t)argc);
+    free(p.option_names.items);
+    free(p.option_values.items);
+    return code;
+}
+
+void arguments_release(arguments *args) {
+    free(args->inputs.items);
+    free(args->outputs.items);
+    free(args->shapes.items);
+    ipu_options_destroy(args->options);
+}
+
+bool arguments_switch_is_on(const arguments *args, const char *option) {
+    return strcmp(ipu_options_get(args->options, option), "true") == 0;
+}

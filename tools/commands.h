@@ -1,0 +1,20 @@
+/* What the command can be asked to do. */
+#ifndef IPU_TOOLS_COMMANDS_H
+#define IPU_TOOLS_COMMANDS_H
+
+#include "tools/job.h"
+
+void print_usage(FILE *file);
+void print_help(void);
+exit_code list_devices(bool as_json);
+exit_code run_model(const arguments *args);
+exit_code estimate_model(const arguments *args);
+
+/* Prints the summary, or the JSON that `args` asks for. */
+void print_profile(const arguments *args, const ipu_profile *profile, FILE *file);
+/* Consumes what ipu_profile_check_fits gave: an error, or only a warning under --allow-oom. */
+exit_code report_misfit(const arguments *args, ipu_status *misfit);
+/* Estimates an imported job, and prints the profile and any misfit. */
+exit_code estimate_job(const job *j);
+
+#endif
