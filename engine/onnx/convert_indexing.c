@@ -102,18 +102,47 @@ static ipu_value *convert_trilu(ipu_onnx_node *n) {
     return ipu_where(g, is_kept, x, ipu_scalar(g, x, 0));
 }
 
-static ipu_value *pad_with_constant(const ipu_onnx_node *n, ipu_value *x, const int64_t *before,
-                                    const int64_t *after) {
+/* Amounts for each axis. A negative one crops. */
+typedef struct padding {
+    int64_t before[IPU_MAX_RANK], after[IPU_MAX_RANK];
+} padding;
+
+static ipu_value *pad_with(ipu_graph *g, ipu_value *x, const padding *pads, double value) {
+    padding added;
+    for (int axis = 0; axis < IPU_MAX_RANK; axis++) {
+        added.before[axis] = ipu_max64(pads->before[axis], 0);
+        added.after[axis] = ipu_max64(pads->after[axis], 0);
+    }
+    x = ipu_pad(g, x, added.before, added.after, value);
+    for (int axis = 0; x && axis < x->type.rank; axis++)
+        x = ipu_pad_axis(g, x, axis, ipu_min64(pads->before[axis], 0), ipu_min64(pads->after[axis], 0), 0);
+    return x;
+}
+
+static ipu_value *pad_with_constant(const ipu_onnx_node *n, const padding *pads) {
     ipu_graph *g = n->g;
     if (!n->in[2] || ipu_type_elems(&n->in[2]->type) == 0)
-        return ipu_pad(g, x, before, after, ipu_onnx_real(n, "value", 0));
+        return pad_with(g, n->in[0], pads, ipu_onnx_real(n, "value", 0));
     if (n->in[2]->is_static)
-        return ipu_pad(g, x, before, after, ipu_onnx_read_scalar(n, "value", 2, 0));
-    ipu_type mask = x->type;
+        return pad_with(g, n->in[0], pads, ipu_onnx_read_scalar(n, "value", 2, 0));
+    ipu_type mask = n->in[0]->type;
     mask.dtype = IPU_BOOL;
-    ipu_value *is_inside = ipu_pad(g, ipu_filled(g, &mask, 1), before, after, 0);
-    ipu_value *padded = ipu_pad(g, x, before, after, 0);
+    ipu_value *is_inside = pad_with(g, ipu_filled(g, &mask, 1), pads, 0);
+    ipu_value *padded = pad_with(g, n->in[0], pads, 0);
     return ipu_where(g, is_inside, padded, ipu_onnx_scalar_input(n, 2));
+}
+
+/* What is cropped is not copied. */
+static ipu_value *pad_with_copies(const ipu_onnx_node *n, const ipu_op *mode, padding pads) {
+    ipu_value *x = n->in[0];
+    int rank = x->type.rank;
+    for (int axis = 0; axis < rank; axis++) {
+        x = ipu_pad_axis(n->g, x, axis, ipu_min64(pads.before[axis], 0), ipu_min64(pads.after[axis], 0), 0);
+        pads.before[axis] = ipu_max64(pads.before[axis], 0);
+        pads.after[axis] = ipu_max64(pads.after[axis], 0);
+    }
+    return ipu_emit(n->g, mode, IPU_INPUTS(x),
+                    IPU_ATTRS(IPU_INTS("before", rank, pads.before), IPU_INTS("after", rank, pads.after)));
 }
 
 static ipu_value *convert_pad(ipu_onnx_node *n) {
@@ -124,22 +153,14 @@ static ipu_value *convert_pad(ipu_onnx_node *n) {
                                   : ipu_onnx_axis_range(0, rank);
     if (!n->in[1] && !ipu_onnx_find_attribute(n, "pads"))
         return ipu_onnx_invalid(n, "it has no pads");
-    int64_t pads[2 * IPU_MAX_RANK];
-    ipu_onnx_fill_ints(n, "pads", 1, 2 * (size_t)axes.count, 0, pads);
-    int64_t before[IPU_MAX_RANK] = {0};
-    int64_t after[IPU_MAX_RANK] = {0};
-    ipu_value *x = n->in[0];
-    for (int i = 0; i < axes.count; i++) { /* negative amounts crop, and come first */
-        int axis = (int)axes.items[i];
-        before[axis] = ipu_max64(pads[i], 0);
-        after[axis] = ipu_max64(pads[axes.count + i], 0);
-        x = ipu_pad_axis(n->g, x, axis, pads[i] - before[axis], pads[axes.count + i] - after[axis], 0);
+    int64_t amounts[2 * IPU_MAX_RANK];
+    ipu_onnx_fill_ints(n, "pads", 1, 2 * (size_t)axes.count, 0, amounts);
+    padding pads = {0};
+    for (int i = 0; i < axes.count; i++) {
+        pads.before[axes.items[i]] = amounts[i];
+        pads.after[axes.items[i]] = amounts[axes.count + i];
     }
-    if (x && !mode)
-        return pad_with_constant(n, x, before, after);
-    return x ? ipu_emit(n->g, mode, IPU_INPUTS(x),
-                        IPU_ATTRS(IPU_INTS("before", rank, before), IPU_INTS("after", rank, after)))
-             : NULL;
+    return mode ? pad_with_copies(n, mode, pads) : pad_with_constant(n, &pads);
 }
 
 const ipu_onnx_converter ipu_onnx_indexing[] = {

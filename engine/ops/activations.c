@@ -49,7 +49,8 @@ static ipu_value *elu(ipu_graph *g, const ipu_node *n) {
 }
 
 static ipu_value *selu(ipu_graph *g, const ipu_node *n) {
-    ipu_value *y = exponential_unit(g, ipu_widen(g, n->in[0]), ipu_node_real(n, "alpha", 1.6732632423543772), 1);
+    ipu_value *y =
+        exponential_unit(g, ipu_widen(g, n->in[0]), ipu_node_real(n, "alpha", 1.6732632423543772), 1);
     return ipu_as_result(g, n, ipu_times(g, y, ipu_node_real(n, "gamma", 1.0507009873554805)));
 }
 
@@ -106,20 +107,23 @@ static ipu_value *shrink(ipu_graph *g, const ipu_node *n) {
     double lambd = ipu_node_real(n, "lambd", 0.5);
     ipu_value *is_high = ipu_binary(g, IPU_LESS, ipu_scalar(g, x, lambd), x);
     ipu_value *y = ipu_where(g, is_high, ipu_plus(g, x, -bias), ipu_scalar(g, x, 0));
-    return ipu_as_result(g, n, ipu_where(g, ipu_with_scalar(g, IPU_LESS, x, -lambd), ipu_plus(g, x, bias), y));
+    return ipu_as_result(g, n,
+                         ipu_where(g, ipu_with_scalar(g, IPU_LESS, x, -lambd), ipu_plus(g, x, bias), y));
 }
 
 const ipu_op ipu_op_relu = IPU_COMPOSITE("relu", 1, 1, NULL, ipu_shape_of_numbers, relu);
 const ipu_op ipu_op_leaky_relu = IPU_COMPOSITE("leaky_relu", 1, 1, "alpha", ipu_shape_of_floats, leaky_relu);
 const ipu_op ipu_op_prelu = IPU_COMPOSITE("prelu", 2, 2, NULL, ipu_shape_of_numbers, prelu);
-const ipu_op ipu_op_thresholded_relu = IPU_COMPOSITE("thresholded_relu", 1, 1, "alpha", ipu_shape_of_floats, thresholded_relu);
+const ipu_op ipu_op_thresholded_relu =
+    IPU_COMPOSITE("thresholded_relu", 1, 1, "alpha", ipu_shape_of_floats, thresholded_relu);
 const ipu_op ipu_op_elu = IPU_COMPOSITE("elu", 1, 1, "alpha", ipu_shape_of_floats, elu);
 const ipu_op ipu_op_selu = IPU_COMPOSITE("selu", 1, 1, "alpha gamma", ipu_shape_of_floats, selu);
 const ipu_op ipu_op_celu = IPU_COMPOSITE("celu", 1, 1, "alpha", ipu_shape_of_floats, celu);
 const ipu_op ipu_op_gelu = IPU_COMPOSITE("gelu", 1, 1, "approximate", ipu_shape_of_floats, gelu);
 const ipu_op ipu_op_softplus = IPU_COMPOSITE("softplus", 1, 1, NULL, ipu_shape_of_floats, softplus);
 const ipu_op ipu_op_softsign = IPU_COMPOSITE("softsign", 1, 1, NULL, ipu_shape_of_floats, softsign);
-const ipu_op ipu_op_hard_sigmoid = IPU_COMPOSITE("hard_sigmoid", 1, 1, "alpha beta", ipu_shape_of_floats, hard_sigmoid);
+const ipu_op ipu_op_hard_sigmoid =
+    IPU_COMPOSITE("hard_sigmoid", 1, 1, "alpha beta", ipu_shape_of_floats, hard_sigmoid);
 const ipu_op ipu_op_hard_swish = IPU_COMPOSITE("hard_swish", 1, 1, NULL, ipu_shape_of_floats, hard_swish);
 const ipu_op ipu_op_swish = IPU_COMPOSITE("swish", 1, 1, "alpha", ipu_shape_of_floats, swish);
 const ipu_op ipu_op_mish = IPU_COMPOSITE("mish", 1, 1, NULL, ipu_shape_of_floats, mish);

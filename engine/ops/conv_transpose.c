@@ -1,5 +1,5 @@
-/* Transposed convolution. Outputs whose positions agree modulo the stride (a phase) use the same taps, so it is
- * one plain convolution with a set of channels for each phase. That multiplies no inserted zeros. */
+/* Transposed convolution. Outputs whose positions agree modulo the stride (a phase) use the same taps, so it
+ * is one plain convolution with a set of channels for each phase. That multiplies no inserted zeros. */
 #include "base/arithmetic.h"
 #include "engine/ops/formula.h"
 
@@ -67,7 +67,8 @@ static ipu_value *split_phases(ipu_graph *g, ipu_value *weights, const ipu_filte
     int64_t outputs = weights->type.dims[1];
     weights = ipu_regroup(g, weights, axis, 1, IPU_DIMS(filter->taps[i], 1));
     weights = ipu_pad_axis(g, weights, axis + 1, 0, filter->dilations[i] - 1, 0);
-    weights = ipu_pad_axis(g, ipu_regroup(g, weights, axis, 2, IPU_DIMS(length)), axis, 0, taps * stride - length, 0);
+    weights = ipu_pad_axis(g, ipu_regroup(g, weights, axis, 2, IPU_DIMS(length)), axis, 0,
+                           taps * stride - length, 0);
     weights = ipu_flip(g, ipu_regroup(g, weights, axis, 1, IPU_DIMS(taps, stride)), axis);
     return ipu_regroup(g, ipu_move_axis(g, weights, axis + 1, 2), 1, 2, IPU_DIMS(outputs * stride));
 }

@@ -2,7 +2,8 @@
 #include "base/arithmetic.h"
 #include "engine/ops/formula.h"
 
-static ipu_status *read_amounts(const ipu_node *n, const char *name, int64_t otherwise, int64_t *out_amounts) {
+static ipu_status *read_amounts(const ipu_node *n, const char *name, int64_t otherwise,
+                                int64_t *out_amounts) {
     int rank = n->in[0]->type.rank;
     IPU_TRY(ipu_node_ints(n, name, (size_t)rank, otherwise, out_amounts));
     for (int axis = 0; axis < rank; axis++)
@@ -77,7 +78,8 @@ static ipu_value *continuation(ipu_graph *g, const ipu_op *mode, ipu_value *x, i
     }
     if (!period)
         return NULL;
-    return ipu_slice(g, repeat(g, period, axis, ipu_ceil_div(amount, period->type.dims[axis])), axis, 0, amount, 1);
+    return ipu_slice(g, repeat(g, period, axis, ipu_ceil_div(amount, period->type.dims[axis])), axis, 0,
+                     amount, 1);
 }
 
 static ipu_value *pad(ipu_graph *g, const ipu_node *n) {
@@ -90,7 +92,8 @@ static ipu_value *pad(ipu_graph *g, const ipu_node *n) {
         ipu_value *parts[3];
         size_t count = 0;
         if (before[axis])
-            parts[count++] = ipu_flip(g, continuation(g, n->op, ipu_flip(g, y, axis), axis, before[axis]), axis);
+            parts[count++] =
+                ipu_flip(g, continuation(g, n->op, ipu_flip(g, y, axis), axis, before[axis]), axis);
         parts[count++] = y;
         if (after[axis])
             parts[count++] = continuation(g, n->op, y, axis, after[axis]);

@@ -4,8 +4,11 @@
 
 #include "engine/ops/composites.h"
 
-#define IPU_COMPOSITE(op_name, fewest_inputs, most_inputs, attributes, shape_rule, expansion) \
-    {.name = (op_name), .min_inputs = (fewest_inputs), .max_inputs = (most_inputs), .attrs = (attributes), .shape = (shape_rule), .expand = (expansion)}
+#define IPU_COMPOSITE(op_name, fewest_inputs, most_inputs, attributes, shape_rule, expansion)                \
+    {                                                                                                        \
+        .name = (op_name), .min_inputs = (fewest_inputs), .max_inputs = (most_inputs),                       \
+        .attrs = (attributes), .shape = (shape_rule), .expand = (expansion)                                  \
+    }
 
 /* Shape rules. Inputs have one dtype, and broadcast to the result. */
 ipu_status *ipu_shape_of_floats(const ipu_node *node, ipu_type *out_type);

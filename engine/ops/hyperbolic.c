@@ -38,7 +38,8 @@ static ipu_value *expand_asinh(ipu_graph *g, const ipu_node *n) {
     ipu_value *a = magnitude(g, n);
     ipu_value *square = ipu_mul(g, a, a);
     ipu_value *root = ipu_unary(g, IPU_SQRT, ipu_plus(g, square, 1));
-    return with_sign_of_input(g, n, log_of_sum(g, a, ipu_add(g, a, ipu_div(g, square, ipu_plus(g, root, 1)))));
+    return with_sign_of_input(g, n,
+                              log_of_sum(g, a, ipu_add(g, a, ipu_div(g, square, ipu_plus(g, root, 1)))));
 }
 
 static ipu_value *expand_acosh(ipu_graph *g, const ipu_node *n) {

@@ -39,15 +39,17 @@ static void add_coordinate(ipu_graph *g, row_number *row, ipu_value *coordinate,
 
 static void add_index(ipu_graph *g, row_number *row, ipu_value *index, int64_t extent) {
     index = from_start(g, index, extent);
-    ipu_value *is_outside = ipu_binary(g, IPU_OR, ipu_is_negative(g, index),
-                                       ipu_binary(g, IPU_LESS_EQUAL, ipu_scalar(g, index, (double)extent), index));
+    ipu_value *is_outside =
+        ipu_binary(g, IPU_OR, ipu_is_negative(g, index),
+                   ipu_binary(g, IPU_LESS_EQUAL, ipu_scalar(g, index, (double)extent), index));
     row->is_outside = row->is_outside ? ipu_binary(g, IPU_OR, row->is_outside, is_outside) : is_outside;
     add_coordinate(g, row, index, extent);
 }
 
 /* A bad index could alias another row. Sent past the end instead, it fails the run. */
 static ipu_value *look_up(ipu_graph *g, const ipu_node *n, const row_number *row, int axis_count) {
-    ipu_value *number = ipu_where(g, row->is_outside, ipu_scalar(g, row->value, (double)row->rows), row->value);
+    ipu_value *number =
+        ipu_where(g, row->is_outside, ipu_scalar(g, row->value, (double)row->rows), row->value);
     ipu_value *table = ipu_regroup(g, n->in[0], 0, axis_count, IPU_DIMS(row->rows));
     return ipu_as_result(g, n, ipu_gather(g, table, number, 0));
 }
@@ -87,8 +89,8 @@ static ipu_status *nd_shape(const ipu_node *n, ipu_type *out_type) {
     int64_t batch_rank = ipu_node_int(n, "batch_dims", 0);
     IPU_TRY(check_lookup(n));
     if (batch_rank < 0 || batch_rank >= indices->rank)
-        return ipu_error(IPU_INVALID, "indices %s cannot have %" PRId64 " batch axes", ipu_type_label(indices).chars,
-                         batch_rank);
+        return ipu_error(IPU_INVALID, "indices %s cannot have %" PRId64 " batch axes",
+                         ipu_type_label(indices).chars, batch_rank);
     int64_t depth = indices->dims[indices->rank - 1];
     if (depth < 1 || batch_rank + depth > table->rank)
         return mismatch(n);
@@ -113,7 +115,8 @@ static ipu_value *gather_nd(ipu_graph *g, const ipu_node *n) {
     for (int i = 0; i < batch_rank; i++)
         add_coordinate(g, &row, ipu_positions(g, &lookups, i), table->dims[i]);
     for (int i = 0; i < depth; i++) {
-        ipu_value *index = ipu_reshape(g, ipu_slice(g, n->in[1], lookups.rank, i, 1, 1), lookups.rank, lookups.dims);
+        ipu_value *index =
+            ipu_reshape(g, ipu_slice(g, n->in[1], lookups.rank, i, 1, 1), lookups.rank, lookups.dims);
         add_index(g, &row, index, table->dims[batch_rank + i]);
     }
     return look_up(g, n, &row, batch_rank + depth);
@@ -142,6 +145,7 @@ static ipu_value *one_hot(ipu_graph *g, const ipu_node *n) {
     return ipu_binary(g, IPU_EQUAL, index, ipu_positions(g, type, axis));
 }
 
-const ipu_op ipu_op_gather_elements = IPU_COMPOSITE("gather_elements", 2, 2, "axis", elements_shape, gather_elements);
+const ipu_op ipu_op_gather_elements =
+    IPU_COMPOSITE("gather_elements", 2, 2, "axis", elements_shape, gather_elements);
 const ipu_op ipu_op_gather_nd = IPU_COMPOSITE("gather_nd", 2, 2, "batch_dims", nd_shape, gather_nd);
 const ipu_op ipu_op_one_hot = IPU_COMPOSITE("one_hot", 1, 1, "axis depth", one_hot_shape, one_hot);

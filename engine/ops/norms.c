@@ -25,8 +25,9 @@ static ipu_status *layer_shape(const ipu_node *n, ipu_type *out_type) {
         IPU_TRY(ipu_expect_float(n->in[i]));
         IPU_TRY(ipu_type_broadcast(out_type, &n->in[i]->type));
         if (!ipu_type_equal(out_type, &n->in[0]->type))
-            return ipu_error(IPU_INVALID, "%s is %s, which does not broadcast to %s", ipu_value_label(n->in[i]).chars,
-                             ipu_type_label(&n->in[i]->type).chars, ipu_type_label(&n->in[0]->type).chars);
+            return ipu_error(IPU_INVALID, "%s is %s, which does not broadcast to %s",
+                             ipu_value_label(n->in[i]).chars, ipu_type_label(&n->in[i]->type).chars,
+                             ipu_type_label(&n->in[0]->type).chars);
     }
     return NULL;
 }
@@ -80,8 +81,8 @@ static ipu_status *group_shape(const ipu_node *n, ipu_type *out_type) {
     IPU_TRY(channel_shape(n, out_type));
     int64_t groups = ipu_node_int(n, "groups", 1);
     if (groups < 1 || out_type->dims[1] % groups)
-        return ipu_error(IPU_INVALID, "%" PRId64 " channels do not make %" PRId64 " groups", out_type->dims[1],
-                         groups);
+        return ipu_error(IPU_INVALID, "%" PRId64 " channels do not make %" PRId64 " groups",
+                         out_type->dims[1], groups);
     return NULL;
 }
 
@@ -94,7 +95,8 @@ static ipu_value *group_norm(ipu_graph *g, const ipu_node *n) {
     const ipu_type *type = &n->in[0]->type;
     int64_t groups = ipu_node_int(n, "groups", 1);
     const int64_t split[] = {groups, type->dims[1] / groups};
-    ipu_value *y = standardise(g, n, ipu_regroup(g, n->in[0], 1, 1, 2, split), axes_after_second(type->rank + 1));
+    ipu_value *y =
+        standardise(g, n, ipu_regroup(g, n->in[0], 1, 1, 2, split), axes_after_second(type->rank + 1));
     y = ipu_mul(g, y, by_group(g, n, n->in[1], split));
     return ipu_as_result(g, n, ipu_add(g, y, by_group(g, n, n->in[2], split)));
 }
@@ -120,8 +122,8 @@ static ipu_value *lrn(ipu_graph *g, const ipu_node *n) {
         filter.taps[i] = filter.strides[i] = filter.dilations[i] = 1;
     filter.taps[0] = size;
     ipu_value *x = ipu_widen(g, n->in[0]);
-    ipu_value *energy =
-        ipu_pool(g, IPU_REDUCE_SUM, ipu_mul(g, x, x), &filter, ipu_node_real(n, "alpha", 1e-4) / (double)size);
+    ipu_value *energy = ipu_pool(g, IPU_REDUCE_SUM, ipu_mul(g, x, x), &filter,
+                                 ipu_node_real(n, "alpha", 1e-4) / (double)size);
     ipu_value *gain = ipu_with_scalar(g, IPU_POW, ipu_plus(g, energy, ipu_node_real(n, "bias", 1)),
                                       -ipu_node_real(n, "beta", 0.75));
     return ipu_as_result(g, n, ipu_mul(g, x, gain));
@@ -129,7 +131,8 @@ static ipu_value *lrn(ipu_graph *g, const ipu_node *n) {
 
 const ipu_op ipu_op_layer_norm = IPU_COMPOSITE("layer_norm", 1, 3, "axes epsilon", layer_shape, layer_norm);
 const ipu_op ipu_op_rms_norm = IPU_COMPOSITE("rms_norm", 1, 2, "axes epsilon", layer_shape, layer_norm);
-const ipu_op ipu_op_instance_norm = IPU_COMPOSITE("instance_norm", 3, 3, "epsilon", channel_shape, instance_norm);
+const ipu_op ipu_op_instance_norm =
+    IPU_COMPOSITE("instance_norm", 3, 3, "epsilon", channel_shape, instance_norm);
 const ipu_op ipu_op_group_norm = IPU_COMPOSITE("group_norm", 3, 3, "groups epsilon", group_shape, group_norm);
 const ipu_op ipu_op_batch_norm = IPU_COMPOSITE("batch_norm", 5, 5, "epsilon", channel_shape, batch_norm);
 const ipu_op ipu_op_lrn = IPU_COMPOSITE("lrn", 1, 1, "size alpha beta bias", lrn_shape, lrn);

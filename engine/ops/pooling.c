@@ -70,5 +70,6 @@ static ipu_value *average_pool(ipu_graph *g, const ipu_node *n) {
 
 const ipu_op ipu_op_max_pool =
     IPU_COMPOSITE("max_pool", 1, 1, "taps strides dilations before after ceil_mode", shape, max_pool);
-const ipu_op ipu_op_average_pool = IPU_COMPOSITE(
-    "average_pool", 1, 1, "taps strides dilations before after ceil_mode count_include_pad", shape, average_pool);
+const ipu_op ipu_op_average_pool =
+    IPU_COMPOSITE("average_pool", 1, 1, "taps strides dilations before after ceil_mode count_include_pad",
+                  shape, average_pool);

@@ -120,8 +120,11 @@ const ipu_op ipu_op_reduce_min = IPU_COMPOSITE("reduce_min", 1, 1, "axes keepdim
 const ipu_op ipu_op_reduce_mean = IPU_COMPOSITE("reduce_mean", 1, 1, "axes keepdims", shape, reduce_mean);
 const ipu_op ipu_op_reduce_l1 = IPU_COMPOSITE("reduce_l1", 1, 1, "axes keepdims", shape, reduce_l1);
 const ipu_op ipu_op_reduce_l2 = IPU_COMPOSITE("reduce_l2", 1, 1, "axes keepdims", shape, reduce_l2);
-const ipu_op ipu_op_reduce_sum_square = IPU_COMPOSITE("reduce_sum_square", 1, 1, "axes keepdims", shape, reduce_sum_square);
-const ipu_op ipu_op_reduce_log_sum = IPU_COMPOSITE("reduce_log_sum", 1, 1, "axes keepdims", shape, reduce_log_sum);
-const ipu_op ipu_op_reduce_log_sum_exp = IPU_COMPOSITE("reduce_log_sum_exp", 1, 1, "axes keepdims", shape, reduce_log_sum_exp);
+const ipu_op ipu_op_reduce_sum_square =
+    IPU_COMPOSITE("reduce_sum_square", 1, 1, "axes keepdims", shape, reduce_sum_square);
+const ipu_op ipu_op_reduce_log_sum =
+    IPU_COMPOSITE("reduce_log_sum", 1, 1, "axes keepdims", shape, reduce_log_sum);
+const ipu_op ipu_op_reduce_log_sum_exp =
+    IPU_COMPOSITE("reduce_log_sum_exp", 1, 1, "axes keepdims", shape, reduce_log_sum_exp);
 const ipu_op ipu_op_argmax = IPU_COMPOSITE("argmax", 1, 1, "axis keepdims last", position_shape, position);
 const ipu_op ipu_op_argmin = IPU_COMPOSITE("argmin", 1, 1, "axis keepdims last", position_shape, position);

@@ -98,6 +98,7 @@ ipu_value *ipu_apply(ipu_graph *graph, const char *op, size_t input_count, ipu_v
         return NULL;
     const ipu_op *found = ipu_op_find(op);
     if (!found)
-        return ipu_module_fail(graph->module, ipu_error(IPU_INVALID, "there is no op named '%s'", op ? op : ""));
+        return ipu_module_fail(graph->module,
+                               ipu_error(IPU_INVALID, "there is no op named '%s'", op ? op : ""));
     return ipu_emit(graph, found, input_count, inputs, attr_count, attrs);
 }

@@ -23,7 +23,8 @@ static ipu_status *read_sampling(const ipu_node *n, sampling *out) {
     out->start = ipu_node_real(n, "start", (out->step - 1) / 2);
     out->width = ipu_node_real(n, "width", 1);
     if (!(fabs(out->start) + fabs(out->step) * (double)out->size < 0x1p40))
-        return ipu_error(IPU_INVALID, "positions cannot start at %g with a step of %g", out->start, out->step);
+        return ipu_error(IPU_INVALID, "positions cannot start at %g with a step of %g", out->start,
+                         out->step);
     if (!(out->width >= 1 && out->width <= INT32_MAX))
         return ipu_error(IPU_INVALID, "'width' is %g, but must be from 1 to 2^31", out->width);
     return NULL;
@@ -81,7 +82,8 @@ static ipu_value *nearest(ipu_graph *g, const ipu_node *n) {
         only_repeats = only_repeats && indices[i] == i / copies;
     }
     if (!only_repeats)
-        return ipu_gather(g, n->in[0], ipu_constant_borrowed(g, &(ipu_type){IPU_INT32, 1, {s.size}}, indices), s.axis);
+        return ipu_gather(g, n->in[0], ipu_constant_borrowed(g, &(ipu_type){IPU_INT32, 1, {s.size}}, indices),
+                          s.axis);
     ipu_value *column = ipu_regroup(g, n->in[0], s.axis + 1, 0, IPU_DIMS(1));
     if (!column)
         return NULL;

@@ -6,6 +6,14 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     return ipu_shape_of_floats(n, out_type);
 }
 
+/* log(sum of powers). One power is exactly 1, and adding the rest to it would round small ones away. */
+static ipu_value *log_of_total(ipu_graph *g, ipu_value *shifted, ipu_value *powers, unsigned axes) {
+    ipu_value *is_largest = ipu_cast(g, ipu_with_scalar(g, IPU_EQUAL, shifted, 0), IPU_FLOAT32);
+    ipu_value *ties = ipu_plus(g, ipu_reduce(g, IPU_REDUCE_SUM, is_largest, axes, 1), -1);
+    ipu_value *rest = ipu_reduce(g, IPU_REDUCE_SUM, ipu_sub(g, powers, is_largest), axes, 1);
+    return ipu_unary(g, IPU_LOG1P, ipu_add(g, ties, rest));
+}
+
 static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     unsigned axes;
     if (!ipu_succeeds(g, ipu_axes_or_last(n, &axes)))
@@ -14,10 +22,9 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     ipu_value *largest = ipu_reduce(g, IPU_REDUCE_MAX, n->in[0], axes, 1);
     ipu_value *shifted = ipu_sub(g, ipu_widen(g, n->in[0]), ipu_widen(g, largest));
     ipu_value *powers = ipu_unary(g, IPU_EXP, shifted);
-    ipu_value *total = ipu_reduce(g, IPU_REDUCE_SUM, powers, axes, 1);
     if (n->op == &ipu_op_log_softmax)
-        return ipu_as_result(g, n, ipu_sub(g, shifted, ipu_unary(g, IPU_LOG, total)));
-    return ipu_as_result(g, n, ipu_div(g, powers, total));
+        return ipu_as_result(g, n, ipu_sub(g, shifted, log_of_total(g, shifted, powers, axes)));
+    return ipu_as_result(g, n, ipu_div(g, powers, ipu_reduce(g, IPU_REDUCE_SUM, powers, axes, 1)));
 }
 
 const ipu_op ipu_op_softmax = IPU_COMPOSITE("softmax", 1, 1, "axes", shape, expand);

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
+
 from onnx_oracle import Constant, assert_same, check, noise, one_op, reference, run, run_op, scalar
 
 SPECIAL = np.array([0, -0.0, 1e-6, -1e-6, 0.5, -0.5, 1, -1, 2.5, -2.5, 20, -20, 89, -89, 1e20], np.float32)
@@ -40,7 +41,13 @@ def test_float16_activations_round_once(op, attributes):
 
 @pytest.mark.parametrize(
     ("op", "function"),
-    [("Sinh", np.sinh), ("Cosh", np.cosh), ("Asinh", np.arcsinh), ("Acosh", np.arccosh), ("Atanh", np.arctanh)],
+    [
+        ("Sinh", np.sinh),
+        ("Cosh", np.cosh),
+        ("Asinh", np.arcsinh),
+        ("Acosh", np.arccosh),
+        ("Atanh", np.arctanh),
+    ],
 )
 def test_hyperbolic_functions_are_accurate_at_both_ends(op, function):
     x = np.concatenate([SPECIAL, np.float32([1.0001, 0.9999, -1e20, np.inf, -np.inf, np.nan])])
@@ -50,7 +57,8 @@ def test_hyperbolic_functions_are_accurate_at_both_ends(op, function):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
 @pytest.mark.parametrize(
-    "op", ["Add", "Sub", "Mul", "Div", "Max", "Min", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"]
+    "op",
+    ["Add", "Sub", "Mul", "Div", "Max", "Min", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"],
 )
 def test_binary_ops_broadcast(op, dtype):
     b = noise(5, 1, dtype=dtype)

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper
-from onnx_oracle import assert_same, model_of, noise, run
 
 from ipusim import Error
+from onnx_oracle import assert_same, model_of, noise, run
 
 X = {"x": noise(2, 5)}
 WEIGHTS = {"b": noise(3), "w": noise(5, 3)}
@@ -75,7 +75,7 @@ def test_external_data_needs_a_path(tmp_path):
         run(save(tmp_path).read_bytes(), X)
 
 
-@pytest.mark.parametrize("code", "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8".split())
+@pytest.mark.parametrize("code", ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"])
 def test_typed_fields(code):
     array = noise(2, 3, dtype=np.dtype(code).type)
     model = model_of([helper.make_node("Transpose", ["c"], ["y"])], {})

@@ -8,6 +8,8 @@ import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper
 from onnx.helper import make_node
+
+from ipusim import Error, onnx_backend
 from onnx_oracle import (
     OPSET,
     assert_same,
@@ -21,8 +23,6 @@ from onnx_oracle import (
     run_op,
     scalar,
 )
-
-from ipusim import Error, onnx_backend
 
 X = {"x": noise(3, 4)}
 
@@ -66,7 +66,9 @@ def test_nodes_may_come_in_any_order():
 def test_outputs_that_nothing_computes():
     inputs = {"x": noise(3, dtype=np.int64), "unused": noise(2)}
     model = model_of([make_node("Identity", ["x"], ["y"])], inputs, ["x", "y", "c"], {"c": np.float64([1.5])})
-    for actual, expected in zip(run(model, inputs), [inputs["x"], inputs["x"], np.float64([1.5])], strict=True):
+    for actual, expected in zip(
+        run(model, inputs), [inputs["x"], inputs["x"], np.float64([1.5])], strict=True
+    ):
         assert_same(actual, expected)
 
 
@@ -109,7 +111,10 @@ def test_functions_take_attributes_defaults_and_optional_inputs():
 
 
 def test_recursive_functions_are_refused():
-    calls = [make_node("Again", ["a"], ["b"], domain="local"), make_node("Again", ["b"], ["c"], domain="local")]
+    calls = [
+        make_node("Again", ["a"], ["b"], domain="local"),
+        make_node("Again", ["b"], ["c"], domain="local"),
+    ]
     call = make_node("Again", ["x"], ["y"], domain="local")
     with pytest.raises(Error, match="recursive"):
         run(model_of([call], X, functions=[function("Again", ["a"], calls)]), X)
@@ -143,7 +148,9 @@ def test_all_unsupported_ops_are_listed_before_any_other_fault():
         make_node("Wrapper", ["d"], ["y"], domain="local"),
     ]
     model = model_of(nodes, X, functions=[function("Wrapper", ["a"], [make_node("Unique", ["a"], ["b"])])])
-    with pytest.raises(Error, match=re.escape("NonZero (3 nodes), Unique (1 node), com.microsoft.Gelu (1 node)")):
+    with pytest.raises(
+        Error, match=re.escape("NonZero (3 nodes), Unique (1 node), com.microsoft.Gelu (1 node)")
+    ):
         run(model, X)
 
 
@@ -200,6 +207,8 @@ def test_wide_integers_are_never_silently_wrong():
 
 def test_inputs_that_disagree_on_a_symbol_are_named():
     inputs = {"a": noise(2, 3), "b": noise(2, 4)}
-    model = model_of([make_node("Add", ["a", "b"], ["y"])], [info(n, x, ["n", "k"]) for n, x in inputs.items()])
+    model = model_of(
+        [make_node("Add", ["a", "b"], ["y"])], [info(n, x, ["n", "k"]) for n, x in inputs.items()]
+    )
     with pytest.raises(Error, match="dimension 'k' is 3 in input 'a', but 4 in 'b'"):
         run(model, inputs)

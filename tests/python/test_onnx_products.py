@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from onnx_oracle import Constant, assert_same, check, ints, noise, reals, run_op
 
 from ipusim import Error
+from onnx_oracle import Constant, assert_same, check, ints, noise, reals, run_op
 
 
 @pytest.mark.parametrize(
-    ("a", "b"), [((7,), (7,)), ((3, 5, 7), (7,)), ((7,), (2, 7, 3)), ((2, 1, 5, 67), (3, 67, 11)), ((3, 0), (0, 2))]
+    ("a", "b"),
+    [((7,), (7,)), ((3, 5, 7), (7,)), ((7,), (2, 7, 3)), ((2, 1, 5, 67), (3, 67, 11)), ((3, 0), (0, 2))],
 )
 def test_matmul(a, b):
     check("MatMul", noise(*a), noise(*b, seed=1))
@@ -40,7 +41,9 @@ def test_einsum(equation, shapes):
     assert_same(run_op("Einsum", *operands, equation=equation), np.asarray(np.einsum(equation, *operands)))
 
 
-@pytest.mark.parametrize("equation", ["ij", "ij,jk,k", "ij,ik", "ij,jk->z", "ij,jk->ii", "i.j,jk", "ijk,jk", "ij,jk-"])
+@pytest.mark.parametrize(
+    "equation", ["ij", "ij,jk,k", "ij,ik", "ij,jk->z", "ij,jk->ii", "i.j,jk", "ijk,jk", "ij,jk-"]
+)
 def test_bad_equations(equation):
     with pytest.raises(Error, match="equation"):
         run_op("Einsum", noise(2, 3), noise(3, 4), equation=equation)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from onnx_oracle import Constant, assert_same, check, ints, noise, one_op, reference, run_op, scalar
 
 REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
@@ -45,6 +46,11 @@ def test_cumsum(exclusive, reverse):
 def test_softmax_family(op, opset):
     check(op, 30 * noise(3, 5, 67), opset=opset)
     check(op, noise(3, 5, 7), axis=-2, opset=opset)
+
+
+def test_log_softmax_keeps_a_small_loss():
+    y = run_op("LogSoftmax", np.float32([[20, 0], [3, 3]]))
+    np.testing.assert_allclose(y, [[-np.exp(-20), -20], [-np.log(2)] * 2], rtol=1e-6)
 
 
 def channel_vectors(count, channels):

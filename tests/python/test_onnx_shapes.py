@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from onnx import numpy_helper
-from onnx_oracle import Constant, assert_same, check, ints, noise, reals, run_op, scalar
 
 from ipusim import Error
+from onnx_oracle import Constant, assert_same, check, ints, noise, reals, run_op, scalar
 
 LARGEST, SMALLEST = 2**63 - 1, -(2**63)
 
@@ -55,6 +55,10 @@ def test_pad(mode):
     assert_same(run_op("Pad", x, ints(*np.transpose(far).flat), mode=mode), np.pad(x, far, mode))
     cropped = np.pad(x[:, :, 2:], ((0, 0), (0, 0), (0, 3)), mode)
     assert_same(run_op("Pad", x, ints(-2, 3), None, ints(-1), mode=mode), cropped)
+
+
+def test_pad_may_crop_into_the_other_side():
+    assert_same(run_op("Pad", noise(3), ints(-4, 3), scalar(7)), np.float32([7, 7]))
 
 
 def test_pad_values():
@@ -109,5 +113,10 @@ def test_values_known_at_import():
     check("Range", scalar(0.5), scalar(3), scalar(0.3))
     check("ConstantOfShape", ints(2, 3))
     check("ConstantOfShape", ints(5), value=numpy_helper.from_array(np.int64([-7])))
-    for attribute in ({"value_float": 1.5}, {"value_floats": [1.0, 2.0]}, {"value_int": 3}, {"value_ints": [4]}):
+    for attribute in (
+        {"value_float": 1.5},
+        {"value_floats": [1.0, 2.0]},
+        {"value_int": 3},
+        {"value_ints": [4]},
+    ):
         check("Constant", **attribute)
