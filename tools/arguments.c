@@ -123,6 +123,8 @@ static exit_code take_command(arguments *args, const char *word) {
     for (size_t i = 0; i < COUNT(later_commands); i++)
         if (strcmp(word, later_commands[i]) == 0)
             return FAIL(EXIT_USAGE, "'%s' is not available: " ONNX_ONLY ", with 'run' and 'estimate'", word);
+    if (strchr(word, '.'))
+        return FAIL(EXIT_USAGE, "a command comes first: 'ipusim run %s' or 'ipusim estimate %s'", word, word);
     if (g.nearest)
         return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, g.nearest);
     return FAIL(EXIT_USAGE, "unknown command '%s'; the commands are run, estimate and devices", word);

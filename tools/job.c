@@ -87,7 +87,7 @@ static exit_code import(job *j) {
     for (size_t i = 0; may_lack_shapes && i < j->inputs.count; i++) {
         const char *description = ipu_onnx_input_description(j->model, i);
         if (!j->input_paths[i] && !j->input_shapes[i] && has_open_extent(description))
-            fprintf(stderr, "  --shape %s=EXTENTS, such as 1x128, gives a shape to %s\n",
+            fprintf(stderr, "  Add --shape %s=EXTENTS (joined by x, as in 1x128) for its %s\n",
                     ipu_onnx_input_name(j->model, i), description);
     }
     return code;

@@ -1,0 +1,178 @@
+"""The arrays that the command reads and writes."""
+
+import io
+import os
+import resource
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from command_support import ipusim, refusal, save_identity, save_model, tensor
+
+RUN = ("run", "net.onnx", "--input", "x.npy", "--output", "y.npy")
+X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 4
+DTYPES = "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64"
+
+
+def npy(array, version=None):
+    file = io.BytesIO()
+    np.lib.format.write_array(file, array, version)
+    return file.getvalue()
+
+
+def with_header(text, data=b""):
+    return b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text + data
+
+
+def npz():
+    file = io.BytesIO()
+    np.savez(file, x=X)
+    return file.getvalue()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    save_identity(tmp_path / "net.onnx", X.shape)
+    np.save(tmp_path / "x.npy", X)
+    return tmp_path
+
+
+@pytest.mark.parametrize("dtype", DTYPES.split())
+def test_each_dtype_big_endian_and_in_fortran_order(tmp_path, dtype):
+    random = np.random.default_rng(list(dtype.encode()))
+    x = random.integers(0, 100, random.integers(1, 5, random.integers(1, 6))).astype(dtype)
+    save_identity(tmp_path / "net.onnx", x.shape, dtype)
+    np.save(tmp_path / "x.npy", np.asfortranarray(x.astype(x.dtype.newbyteorder(">"))))
+    ipusim(tmp_path, *RUN)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x, strict=True)
+
+
+@pytest.mark.parametrize("dims", [(), (5,), (2, 0)])
+def test_scalars_rows_and_empty_arrays(tmp_path, dims):
+    x = np.full(dims, 7, np.float32)
+    save_identity(tmp_path / "net.onnx", dims)
+    np.save(tmp_path / "x.npy", x)
+    ipusim(tmp_path, *RUN)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x, strict=True)
+
+
+GOOD_FILES = {
+    "version 2": npy(X, (2, 0)),
+    "version 3": npy(X, (3, 0)),
+    "float64": npy(X.astype(np.float64)),
+    "another writer": with_header(b'{"shape":(2L,3L,4L),"fortran_order":False,"descr":"<f4"}\n', X.tobytes()),
+}
+
+
+@pytest.mark.parametrize("kind", GOOD_FILES)
+def test_other_forms_of_the_same_array(folder, kind):
+    (folder / "x.npy").write_bytes(GOOD_FILES[kind])
+    ipusim(folder, *RUN)
+    np.testing.assert_array_equal(np.load(folder / "y.npy"), X, strict=True)
+
+
+BAD_FILES = {
+    "is empty": b"",
+    "truncated inside its header": npy(X)[:30],
+    "needs 96 bytes of data, but it has 91": npy(X)[:-5],
+    "not a .npy file": b"1,2,3\n4,5,6\n",
+    "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
+    ".npz": npz(),
+    "version 9.0": b"\x93NUMPY\x09" + npy(X)[7:],
+    "Python objects": npy(X.astype(object)),
+    "strings": npy(X.astype(str)),
+    "complex": npy(X.astype(np.complex64)),
+    "named fields": npy(np.zeros(3, [("a", "f4")])),
+    "damaged": with_header(b"{'descr': '<f4', 'fortran_order': False, 'shape': (-2, 3)}"),
+    "impossible size": with_header(b"{'descr':'<f4','fortran_order':False,'shape':(4294967296,4294967296)}"),
+    "[2,4,3]": npy(X.reshape(2, 4, 3)),
+}
+
+
+@pytest.mark.parametrize("command", ["run", "estimate"])
+@pytest.mark.parametrize("cause", BAD_FILES)
+def test_a_bad_input_names_the_file_and_what_was_expected(folder, command, cause):
+    (folder / "x.npy").write_bytes(BAD_FILES[cause])
+    message = refusal(folder, command, "net.onnx", "--input", "x=x.npy")
+    assert cause in message and "x.npy" in message and "[2,3,4]" in message
+
+
+def test_a_missing_input_file(folder):
+    message = refusal(folder, "run", "net.onnx", "--input", "x=absent.npy")
+    assert "absent.npy" in message and "float32 [2,3,4]" in message
+
+
+def test_damage_anywhere_in_a_header_is_survived(folder):
+    random = np.random.default_rng(3)
+    for position in range(72):
+        damaged = bytearray(npy(X))
+        damaged[position] ^= 1 << random.integers(8)
+        (folder / "x.npy").write_bytes(damaged)
+        if ipusim(folder, *RUN, status=(0, 1), errors="replace").returncode == 0:
+            np.testing.assert_array_equal(np.load(folder / "y.npy"), np.load(folder / "x.npy"))
+
+
+def test_values_that_an_integer_input_cannot_hold(tmp_path):
+    save_identity(tmp_path / "net.onnx", [2], np.int64)
+    np.save(tmp_path / "x.npy", np.array([1, 2**40]))
+    assert "x.npy: input 'x': element 1 is 1099511627776" in refusal(tmp_path, *RUN)
+    np.save(tmp_path / "x.npy", np.array([1.5, 2]))
+    assert "x.npy: input 'x': expected int64, but got float64" in refusal(tmp_path, *RUN)
+
+
+def test_names_and_paths_may_hold_anything(tmp_path):
+    a, b, out = "gpu_0/data:0", "gpu_0/data:0=é", "a=b"
+    nodes = [helper.make_node("Sub", [a, b], [out]), helper.make_node("Neg", [a], ["unsaved"])]
+    inputs, outputs = [tensor(a, [2]), tensor(b, [2])], [tensor(out, [2]), tensor("unsaved", [2])]
+    save_model(tmp_path / "my net.onnx", nodes, inputs, outputs)
+    np.save(tmp_path / "lr=1.npy", np.float32([5, 7]))
+    np.save(tmp_path / "ü b.npy", np.float32([1, 2]))
+    ipusim(
+        tmp_path, "run", f"--input={a}=lr=1.npy", "my net.onnx", "--input", f"{b}=ü b.npy", "--output=a=b=c"
+    )
+    np.testing.assert_array_equal(np.load(tmp_path / "c"), [4, 5])
+
+
+def test_pipes_and_devices_are_used_as_they_are(folder):
+    words = ("run", "net.onnx", "--input", "/dev/stdin", "--output", "/dev/stdout")
+    done = ipusim(folder, *words, input=npy(X), text=False)
+    assert done.stdout == npy(X) and b"Simulated time" in done.stderr
+    assert b"truncated" in ipusim(folder, *words, input=npy(X)[:-1], text=False, status=1).stderr
+
+    os.mkfifo(folder / "y.npy")
+    reader = os.open(folder / "y.npy", os.O_RDONLY | os.O_NONBLOCK)
+    ipusim(folder, *RUN)
+    assert os.read(reader, 4096) == npy(X) and (folder / "y.npy").is_fifo()
+    os.close(reader)
+
+
+def test_an_output_keeps_its_link_and_mode(folder):
+    (folder / "real.npy").touch(0o600)
+    (folder / "y.npy").symlink_to("real.npy")
+    ipusim(folder, *RUN)
+    assert (folder / "y.npy").is_symlink() and (folder / "real.npy").stat().st_mode & 0o777 == 0o600
+    np.testing.assert_array_equal(np.load(folder / "real.npy"), X)
+
+
+def test_a_failed_write_leaves_the_old_file(folder):
+    (folder / "y.npy").write_text("old")
+    before = sorted(folder.iterdir())
+    message = refusal(folder, *RUN, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150, 150)))
+    assert "cannot write 'y.npy'" in message
+    assert (folder / "y.npy").read_text() == "old" and sorted(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("output", "status", "cause"),
+    [
+        ("absent/y.npy", 1, "its folder does not exist"),
+        (".", 1, "directory"),
+        ("z=y.npy", 1, "no output 'z'"),
+        ("./net.onnx", 2, "would replace the model"),
+    ],
+)
+def test_outputs_are_checked_before_inputs_are_read(folder, output, status, cause):
+    assert cause in refusal(
+        folder, "run", "net.onnx", "--input", "absent.npy", "--output", output, status=status
+    )
