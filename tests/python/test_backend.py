@@ -127,13 +127,15 @@ def test_iterations_take_all_batches_at_once():
     np.testing.assert_array_equal(backend.run_model(NEGATE, batches, iterations=3)[0], -batches, strict=True)
 
 
-def test_a_model_that_does_not_fit_runs_only_with_allow_oom():
-    model = parse(
-        """g (float[1] x) => (float[1] y) <int64[1] shape = {150000000}> {
-            wide = Expand(x, shape) a = Exp(wide) b = Neg(a) c = Mul(a, b) y = ReduceMax(c) }"""
-    )
+def test_a_model_that_does_not_fit_runs_only_with_allow_oom(tmp_path):
+    target = tmp_path / "small.json"
+    target.write_text('{"tiles": 2, "tile_bytes": 65536}')
+    x = np.ones((50_000, 3), np.float32)
     with pytest.raises(ipusim.DoesNotFitError, match=r"[Tt]ile"):
-        backend.run_model(model, np.float32([0]), target="mk1")
+        backend.run_model(NEGATE, x, target=target)
+    rep = backend.prepare(NEGATE, target=target, allow_oom=True)
+    np.testing.assert_array_equal(rep.run(x)[0], -x)
+    assert rep.profile["fits"] is False
 
 
 def test_run_node():

@@ -38,8 +38,11 @@ def test_the_command_runs_from_any_folder_with_no_environment(tmp_path):
 
 
 def layout(ffi, name):
-    fields = ffi.typeof(name).fields
-    return fields and (ffi.sizeof(name), [(key, field.offset, field.type.cname) for key, field in fields])
+    try:
+        size = ffi.sizeof(name)
+    except ffi.error:
+        return "opaque"  # asking for its fields would abort cffi
+    return size, [(key, field.offset, field.type.cname) for key, field in ffi.typeof(name).fields]
 
 
 def test_the_binding_agrees_with_the_c_compiler(tmp_path):
