@@ -87,12 +87,11 @@ static bool check_file_size(FILE *file, const npy_header *header, size_t bytes, 
 }
 
 static void swap_bytes(char *data, size_t bytes, size_t elem_bytes) {
+    char reversed[sizeof(uint64_t)];
     for (char *elem = data; elem < data + bytes; elem += elem_bytes) {
-        for (size_t i = 0; i < elem_bytes / 2; i++) {
-            char low = elem[i];
-            elem[i] = elem[elem_bytes - 1 - i];
-            elem[elem_bytes - 1 - i] = low;
-        }
+        for (size_t i = 0; i < elem_bytes; i++)
+            memcpy(&reversed[i], &elem[elem_bytes - 1 - i], 1);
+        memcpy(elem, reversed, elem_bytes);
     }
 }
 
@@ -120,7 +119,7 @@ static char *to_row_major(char *data, size_t bytes, const npy_header *header) {
 }
 
 static bool read_data(FILE *file, const npy_header *header, size_t bytes, void **out_data, npy_fault *fault) {
-    char *data = calloc(bytes ? bytes : 1, 1);
+    char *data = malloc(bytes ? bytes : 1);
     if (!data)
         return refuse_unreadable(fault);
     size_t found_bytes = fread(data, 1, bytes, file);
