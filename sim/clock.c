@@ -31,10 +31,11 @@ void ipu_clocks_meet(ipu_clock *clocks, int count) {
 
 bool ipu_clocks_transfer(ipu_clock *clocks, int count, const ipu_step *step) {
     for (int i = 0; i < count; i++) {
-        ipu_clock share = {.link = step->ports[i] & IPU_PORT_LINK ? step->cost.link : 0,
-                           .host = step->ports[i] & IPU_PORT_HOST ? step->cost.host : 0,
+        ipu_clock share = {.host = step->ports[i] & IPU_PORT_HOST ? step->cost.host : 0,
                            .remote = step->ports[i] & IPU_PORT_REMOTE ? step->cost.remote : 0};
-        share.sync = ipu_clock_total(&step->cost) - ipu_clock_total(&share);
+        int64_t spare = ipu_clock_total(&step->cost) - step->cost.sync - ipu_clock_total(&share);
+        share.link = step->ports[i] & IPU_PORT_LINK ? ipu_min64(step->link_cycles, spare) : 0;
+        share.sync = step->cost.sync + spare - share.link;
         if (!ipu_clock_add(&clocks[i], &share, 1))
             return false;
     }

@@ -183,10 +183,11 @@ ipu_status *ipu_price_transfers(ipu_tally *tally, ipu_step *step) {
     int64_t tile_cycles = busiest_tile_cycles(tally, step, IPU_PORT_LINK);
     step->cost.sync = program->target.global_sync_cycles;
     if (tile_cycles >= 0)
-        step->cost.link = link_latency_cycles(&program->target, hops) +
-                          ipu_max64(tile_cycles, busiest_link_cycles(program, loads));
+        step->link_cycles = link_latency_cycles(&program->target, hops) +
+                            ipu_max64(tile_cycles, busiest_link_cycles(program, loads));
     step->cost.host = port_cycles(tally, step, loads, IPU_PORT_HOST);
     step->cost.remote = port_cycles(tally, step, loads, IPU_PORT_REMOTE);
+    step->cost.link = ipu_max64(step->link_cycles - step->cost.host - step->cost.remote, 0);
     free(loads);
     return NULL;
 }

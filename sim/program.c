@@ -78,8 +78,7 @@ static bool can_join(const ipu_step *step, const ipu_transfer *transfer) {
         return false;
     for (size_t i = 0; i < step->transfers.count; i++) {
         const ipu_transfer *earlier = &step->transfers.items[i];
-        if ((earlier->kind == IPU_TRANSFER_LINK) != (transfer->kind == IPU_TRANSFER_LINK) ||
-            reads_what_is_written(transfer, earlier) || reads_what_is_written(earlier, transfer))
+        if (reads_what_is_written(transfer, earlier) || reads_what_is_written(earlier, transfer))
             return false;
     }
     return true;

@@ -76,6 +76,9 @@ typedef struct ipu_step {
 
     /* The caller sets cost.compute, for the slowest tile. ipu_program_finish prices the rest. */
     ipu_clock cost;
+    /* The links and the host's port work at once, so cost.link is only the part of this that outlasts the
+     * host. */
+    int64_t link_cycles;
     size_t index;   /* in the program's list; set by ipu_program_finish */
     uint8_t *ports; /* transfer: for each IPU, the IPU_PORT_ bits that it uses; set by ipu_program_finish */
     /* Buffers that nothing reads after this step, as an allocator found them. Strict mode poisons them. */
@@ -119,8 +122,8 @@ ipu_buffer *ipu_program_add_buffer(ipu_program *program, const char *name, int i
                                    int64_t slot_count, int64_t slot_bytes); /* rounds slot_bytes up */
 ipu_step *ipu_program_add_step(ipu_program *program, ipu_sequence *sequence, ipu_step_kind kind,
                                const char *name);
-/* Joins the sequence's last step if that uses the same port (links, or host and streaming memory) and this
- * copy does not depend on it. Returns the step that holds the transfer. */
+/* Joins the sequence's last step if that is a transfer too, and neither depends on the other. Returns the
+ * step that holds the transfer. */
 ipu_step *ipu_program_add_transfer(ipu_program *program, ipu_sequence *sequence, ipu_transfer transfer);
 
 /* The tile memory that a transfer reads, and that it writes. NULL where that side is off the chip. */

@@ -57,9 +57,16 @@ ipu_status *ipu_route_check_bounds(const ipu_route *route, int64_t host_bytes) {
     return NULL;
 }
 
+static bool is_paired(const ipu_route *route) {
+    for (const ipu_route_axis *axis = route->axes; axis < route->axes + route->rank; axis++)
+        if (axis->multicast && axis->parts > 1 && axis->slot_stride == 1)
+            return route->source && route->source->ipu == route->dest->ipu;
+    return false;
+}
+
 typedef struct tally {
     const ipu_route *route;
-    bool is_sent;
+    bool is_sent, is_paired;
     int64_t tiles;
     ipu_traffic *per_tile;
 } tally;
@@ -76,7 +83,7 @@ static ipu_traffic received_by_part(const ipu_route_axis *axis, int64_t part) {
 static void add_products(const tally *t, int a, int64_t tile, ipu_traffic product) {
     if (a == t->route->rank) {
         ipu_traffic *total = &t->per_tile[tile < t->tiles ? tile : tile - t->tiles];
-        total->bytes += product.bytes;
+        total->bytes += t->is_paired ? (product.bytes + 1) / 2 : product.bytes;
         total->messages += product.messages;
         return;
     }
@@ -93,11 +100,11 @@ static void add_products(const tally *t, int a, int64_t tile, ipu_traffic produc
 
 void ipu_route_tally_sent(const ipu_route *route, int64_t tiles, ipu_traffic *per_tile) {
     if (route->source)
-        add_products(&(tally){route, true, tiles, per_tile}, 0,
+        add_products(&(tally){route, true, is_paired(route), tiles, per_tile}, 0,
                      route->source->first_tile + route->source_slot, (ipu_traffic){route->elem_bytes, 1});
 }
 
 void ipu_route_tally_received(const ipu_route *route, int64_t tiles, ipu_traffic *per_tile) {
-    add_products(&(tally){route, false, tiles, per_tile}, 0, route->dest->first_tile + route->dest_slot,
-                 (ipu_traffic){route->elem_bytes, 1});
+    add_products(&(tally){route, false, is_paired(route), tiles, per_tile}, 0,
+                 route->dest->first_tile + route->dest_slot, (ipu_traffic){route->elem_bytes, 1});
 }

@@ -14,7 +14,7 @@
     .workers = 6,                       /* ISA */                                                            \
         .vector_bytes = 8,              /* ISA */                                                            \
         .vertex_call_cycles = 200,      /* estimate: a whole six-worker copy takes 288 on C600 */            \
-        .weight_load_cycles = 100,      /* estimate: a call to the matrix unit adds 330 in all on Bow */     \
+        .weight_load_cycles = 40,       /* estimate: 512 bytes at 16 a cycle, and a loop */                  \
         .exchange_bytes_per_cycle = 4,  /* Jia */                                                            \
         .exchange_latency_cycles = 108, /* Jia: 59 to 157, by position */                                    \
         .sync_cycles = 105,             /* Jia: 213 for a sync and one word */                               \

@@ -39,13 +39,15 @@ int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit
     double loads = passes * (double)ipu_ceil_div(block->depth, unit->depth) *
                    (double)ipu_ceil_div(block->columns, unit->columns);
     double row_cycles = (double)(unit->depth * unit->columns) / (double)unit->macs_per_cycle;
-    double matrix = loads * ((double)target->weight_load_cycles +
+    /* The workers stop while weights are loaded, so each block of weights starts them again. */
+    double matrix = loads * ((double)(target->vertex_call_cycles + target->weight_load_cycles) +
                              (double)ipu_round_up(block->rows, target->workers) * row_cycles);
     double sums = (double)block->groups * (double)block->rows * (double)block->columns;
-    double vector = sums *
-                    ((double)block->taps * (double)block->depth * vector_mac_cycles + vector_sum_cycles) /
-                    (double)unit->vector_lanes;
-    return target->vertex_call_cycles + bounded(matrix < vector ? matrix : vector);
+    double vector = (double)target->vertex_call_cycles +
+                    sums *
+                        ((double)block->taps * (double)block->depth * vector_mac_cycles + vector_sum_cycles) /
+                        (double)unit->vector_lanes;
+    return bounded(matrix < vector ? matrix : vector);
 }
 
 /* Cycles for one vector. exp, log, tanh and sigmoid are instructions at half the vector width; the figures

@@ -56,18 +56,20 @@ static void consider(search *s, const candidate *c) {
                            (is_partial ? (int64_t)ipu_dtype_bytes((ipu_dtype)s->slice.partials) : elem_bytes);
     bool right_stays = s->slice.right_is_free_to_place && c->rows->parts == 1 && s->slices == 1;
     int64_t received_bytes = left_bytes + (right_stays ? 0 : right_bytes);
+    /* Neighbours receive what they share at twice the rate, so they share the larger operand. */
+    int64_t left_saving = c->columns->parts > 1 ? left_bytes / 2 : 0;
+    int64_t right_saving = c->rows->parts > 1 ? right_bytes / 2 : 0;
     int64_t tiles = c->groups->parts * c->rows->parts * c->depth->parts * c->columns->parts;
-    int64_t cycles =
-        ipu_receive_cycles_guess(target, received_bytes) + ipu_product_cycles(target, &s->unit, &block) +
-        ipu_combine_cycles_guess(target, c->depth->parts, result_bytes) + tiles / TILES_PER_CYCLE;
+    int64_t cycles = ipu_receive_cycles_guess(target, received_bytes - ipu_max64(left_saving, right_saving)) +
+                     ipu_product_cycles(target, &s->unit, &block) +
+                     ipu_combine_cycles_guess(target, c->depth->parts, result_bytes) +
+                     tiles / TILES_PER_CYCLE;
     if (s->slices > 1)
         cycles = s->slices * (cycles + ipu_receive_cycles_guess(target, result_bytes / c->depth->parts));
     int64_t bytes = result_bytes + ipu_max64(received_bytes, is_partial ? result_bytes : 0);
     s->fewest_cycles = ipu_min64(s->fewest_cycles, cycles);
     if (is_better(s, cycles, bytes))
-        keep(s, c, cycles, bytes,
-             (double)left_bytes * (double)c->rows->parts <
-                 (double)right_bytes * (double)(c->groups->parts * c->columns->parts));
+        keep(s, c, cycles, bytes, right_saving > left_saving);
 }
 
 static ipu_status *search_splits(search *s, ipu_arena *arena) {

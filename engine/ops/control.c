@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#define MAX_COUNT (INT64_MAX / 2)
+
 static size_t count_results(const ipu_node *node) {
     return node->payload.graphs[0]->results.count;
 }
@@ -45,8 +47,9 @@ static ipu_status *call_shape(const ipu_node *node, ipu_type *out) {
 static ipu_status *repeat_shape(const ipu_node *node, ipu_type *out) {
     const ipu_graph *body = node->payload.graphs[0];
     int64_t count = ipu_node_int(node, "count", -1);
-    if (count < 0)
-        return ipu_error(IPU_INVALID, "the count is %" PRId64 ", and cannot be negative", count);
+    if (count < 0 || count > MAX_COUNT)
+        return ipu_error(IPU_INVALID, "the count is %" PRId64 ", but must be from 0 to %" PRId64, count,
+                         MAX_COUNT);
     if (body->results.count > body->parameters.count)
         return ipu_error(IPU_INVALID, "graph '%s' has %zu results, but only %zu parameters to carry them",
                          body->name, body->results.count, body->parameters.count);

@@ -1,12 +1,13 @@
 /* In cycle c, stage s works on pass c - s. The cycles in which some stages have no pass are written out one
  * by one; those in between are one repeat, which carries the values that are on their way to a later stage.
- */
+ * A cycle ends with the next one's loads, so that they share a visit to the host with its own stores. */
 #include "base/arithmetic.h"
 #include "engine/passes/stages.h"
 
 typedef struct writer {
     ipu_arena *scratch;
     ipu_stages stages;
+    int64_t passes;
     ipu_graph *graph; /* being written */
     /* By the id of a value in the body: entry k is what it was k cycles ago. A parameter has only entry 0. */
     ipu_value ***history;
@@ -47,15 +48,24 @@ static void write_part(const writer *w, int number, ipu_stage_part part) {
     }
 }
 
-static void write_cycle(const writer *w, int first_stage, int last_stage) {
+static bool is_active(const writer *w, int stage, int64_t cycle) {
+    return stage != IPU_UNPLACED && cycle >= stage && cycle - stage < w->passes;
+}
+
+static void write_stages(const writer *w, ipu_stage_part part, int64_t cycle) {
+    for (int stage = 0; stage < w->stages.count; stage++)
+        if (is_active(w, stage, cycle))
+            write_part(w, stage, part);
+}
+
+static void write_cycle(const writer *w, int64_t cycle) {
     const ipu_graph *body = w->stages.body;
-    for (int part = 0; part < IPU_STAGE_PARTS; part++)
-        for (int stage = first_stage; stage <= last_stage; stage++)
-            write_part(w, stage, (ipu_stage_part)part);
+    write_stages(w, IPU_STAGE_WORK, cycle);
+    write_stages(w, IPU_STAGE_COPIES, cycle);
+    write_stages(w, IPU_STAGE_STORES, cycle);
     for (size_t i = 0; i < body->results.count; i++) {
         size_t parameter = body->parameters.items[i]->id;
-        int stage = w->stages.values[parameter].stage;
-        if (stage >= first_stage && stage <= last_stage)
+        if (is_active(w, w->stages.values[parameter].stage, cycle))
             w->history[parameter][0] = w->history[body->results.items[i]->id][0];
     }
     for (size_t i = 0; i < w->delayed.count; i++) {
@@ -63,6 +73,7 @@ static void write_cycle(const writer *w, int first_stage, int last_stage) {
         for (int age = w->stages.values[id].delay; age > 0; age--)
             w->history[id][age] = w->history[id][age - 1];
     }
+    write_stages(w, IPU_STAGE_LOADS, cycle + 1);
 }
 
 /* An entry of the history that crosses into the steady state's loop. */
@@ -89,6 +100,13 @@ static void write_steady_state(writer *w, int64_t cycles) {
         for (int age = 1; age <= w->stages.values[value->id].delay; age++)
             (void)IPU_PUSH(w->scratch, list, (crossing){&w->history[value->id][age], value});
     }
+    for (int stage = 0; stage < w->stages.count; stage++) {
+        const ipu_node_list *loads = &w->stages.items[stage].parts[IPU_STAGE_LOADS];
+        for (size_t n = 0; n < loads->count; n++) {
+            const ipu_value *loaded = loads->items[n]->out[0];
+            (void)IPU_PUSH(w->scratch, list, (crossing){w->history[loaded->id], loaded});
+        }
+    }
     list_parameters(w, &list, true);
     size_t carried = list.count;
     list_parameters(w, &list, false);
@@ -105,7 +123,7 @@ static void write_steady_state(writer *w, int64_t cycles) {
             (*c->entry)->name = c->original->name;
     }
     w->graph = steady;
-    write_cycle(w, 0, w->stages.count - 1);
+    write_cycle(w, w->stages.count - 1);
     w->graph = outer;
     for (size_t i = 0; i < carried; i++)
         (void)IPU_PUSH(&outer->module->arena, steady->results, *list.items[i].entry);
@@ -134,18 +152,20 @@ static bool start_history(writer *w, const ipu_node *node) {
 
 static ipu_status *write_pipeline(ipu_compilation *c, ipu_node *node) {
     const ipu_graph *body = node->payload.graphs[0];
-    writer w = {.scratch = &c->scratch, .graph = node->graph};
+    writer w = {.scratch = &c->scratch, .passes = ipu_node_int(node, "count", 0), .graph = node->graph};
     IPU_TRY(ipu_find_stages(w.scratch, body, &w.stages));
     if (!start_history(&w, node))
         return ipu_no_memory();
-    int64_t passes = ipu_node_int(node, "count", 0);
     int last = w.stages.count - 1;
-    for (int cycle = 0; cycle < last && cycle < passes; cycle++)
-        write_cycle(&w, 0, cycle);
-    if (passes > last)
-        write_steady_state(&w, passes - last);
-    for (int first = 1; first <= last && passes > 0; first++)
-        write_cycle(&w, first, first + (int)ipu_min64(last - first, passes - 1));
+    int64_t steady_cycles = w.passes - 1 - last; /* all stages work in these, and load for the next */
+    write_stages(&w, IPU_STAGE_LOADS, 0);
+    for (int64_t cycle = 0; cycle < w.passes + last; cycle++) {
+        if (cycle == last && steady_cycles > 0) {
+            write_steady_state(&w, steady_cycles);
+            cycle += steady_cycles;
+        }
+        write_cycle(&w, cycle);
+    }
     for (size_t i = 0; i < node->output_count; i++)
         ipu_replace(node->out[i], w.history[body->parameters.items[i]->id][0]);
     c->stages = (int)ipu_max64(c->stages, w.stages.count);

@@ -1,5 +1,5 @@
 /* Cutting a model into pipeline stages. A trial lowering on one IPU prices its ops. A pipeline cycle then
- * takes about its slowest stage plus its slowest link copy, and the cuts minimise that within memory. */
+ * takes about its slowest stage plus its slowest transfer, and the cuts minimise that within memory. */
 #include "base/arithmetic.h"
 #include "engine/lower/lower.h"
 #include "engine/passes/passes.h"
@@ -18,6 +18,7 @@ typedef struct splitter {
     size_t end;
     int stages;
     int64_t room_bytes;    /* on a tile, for what stages keep there */
+    int64_t host_cycles;   /* link copies run beside the host's, so they are free up to this */
     size_t *latest, *cuts; /* stage k ends at cuts[k], which is at most latest[k] */
 } splitter;
 
@@ -49,6 +50,7 @@ static void read_trial(splitter *s, const ipu_executable *trial, double fill) {
                          ipu_max64((int64_t)program->steps.count, 1);
     for (size_t i = 0; i < program->steps.count; i++) {
         const ipu_step *step = program->steps.items[i];
+        s->host_cycles = ipu_max64(s->host_cycles, step->cost.host);
         if (step->kind == IPU_STEP_TRANSFER)
             continue;
         s->points[step->owner + 1].cycles += ipu_clock_total(&step->cost);
@@ -160,6 +162,10 @@ static void tighten(splitter *s, limits *l, int64_t *field) {
     *field = works;
 }
 
+static int64_t cycle_cost(const splitter *s, const limits *l) {
+    return l->stage_cycles + ipu_max64(l->link_cycles, s->host_cycles);
+}
+
 static void choose_cuts(splitter *s) {
     const point *all = &s->points[s->end];
     limits loosest = {all->cycles, all->tile_bytes, INT64_MAX / 2};
@@ -169,7 +175,7 @@ static void choose_cuts(splitter *s) {
     for (limits l = loosest; cut_within(s, &l);) {
         tighten(s, &l, &l.stage_cycles);
         tighten(s, &l, &l.link_cycles);
-        if (l.stage_cycles + l.link_cycles < best.stage_cycles + best.link_cycles)
+        if (cycle_cost(s, &l) < cycle_cost(s, &best))
             best = l;
         /* Next, ask for cheaper links and see what that costs in balance. */
         l.link_cycles -= l.link_cycles / 16 + 1;

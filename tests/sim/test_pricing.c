@@ -40,7 +40,7 @@ TEST(received_operands_share_one_exchange_and_a_multicast_is_sent_once) {
     }
     finish(p);
     assert_int_equal(step->cost.sync, 100);
-    assert_int_equal(step->cost.exchange, 50 + 2 * (250 + 1));
+    assert_int_equal(step->cost.exchange, 50 + 2 * (250 / 2 + 1)); /* neighbours share their ports */
     ipu_program_destroy(p);
 }
 
@@ -118,12 +118,28 @@ TEST(transfers_merge_unless_they_depend_on_each_other) {
     assert_ptr_not_equal(second, first);
     assert_ptr_not_equal(add_link(p, &p->main, a, b), second); /* it overwrites what that one sends */
     ipu_step *load = add_off_chip(p, &p->main, IPU_TRANSFER_HOST_LOAD, entry, NULL);
-    assert_int_equal(load->transfers.count, 1); /* another port */
+    assert_int_equal(load->transfers.count, 2); /* with the link copy before it */
     ipu_step *store = add_off_chip(p, &p->main, IPU_TRANSFER_REMOTE_STORE, a, entry);
     assert_ptr_not_equal(store, load);
     ipu_transfer reload = {IPU_TRANSFER_REMOTE_LOAD, "", ipu_route_host(&p->arena, on_tiles(p, 0, 1)), 0,
                            entry};
     assert_ptr_not_equal(ipu_program_add_transfer(p, &p->main, reload), store);
+    ipu_program_destroy(p);
+}
+
+TEST(links_and_the_host_work_at_once) {
+    ipu_program *p = new_program(3, 1);
+    ipu_step *step = link_all_tiles(p, 0, 1);
+    add_off_chip(p, &p->main, IPU_TRANSFER_HOST_LOAD, on_tiles(p, 1, 16), NULL);
+    finish(p);
+    ipu_clock clocks[3];
+    bool is_bound;
+    assert_ok(ipu_program_estimate(p, clocks, &is_bound));
+    assert_int_equal(ipu_clock_total(&step->cost), GLOBAL_SYNC + 5000 + 8000);
+    assert_int_equal(clocks[0].link, 200 + 1000);
+    assert_int_equal(clocks[1].host, 5000 + 8000);
+    for (int ipu = 0; ipu < 3; ipu++)
+        assert_int_equal(ipu_clock_total(&clocks[ipu]), ipu_clock_total(&step->cost));
     ipu_program_destroy(p);
 }
 
@@ -177,6 +193,7 @@ int main(void) {
         cmocka_unit_test(one_tile_cannot_fill_a_link),
         cmocka_unit_test(replicas_share_their_machines_bandwidth),
         cmocka_unit_test(transfers_merge_unless_they_depend_on_each_other),
+        cmocka_unit_test(links_and_the_host_work_at_once),
         cmocka_unit_test(code_is_counted_once_however_often_it_runs),
         cmocka_unit_test(streams_count_their_items),
         cmocka_unit_test(remote_buffers_must_fit_in_their_machine),
