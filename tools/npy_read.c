@@ -87,11 +87,12 @@ static bool check_file_size(FILE *file, const npy_header *header, size_t bytes, 
 }
 
 static void swap_bytes(char *data, size_t bytes, size_t elem_bytes) {
-    char reversed[sizeof(uint64_t)];
     for (char *elem = data; elem < data + bytes; elem += elem_bytes) {
-        for (size_t i = 0; i < elem_bytes; i++)
-            memcpy(&reversed[i], &elem[elem_bytes - 1 - i], 1);
-        memcpy(elem, reversed, elem_bytes);
+        for (size_t i = 0; i < elem_bytes / 2; i++) {
+            char low = elem[i];
+            elem[i] = elem[elem_bytes - 1 - i];
+            elem[elem_bytes - 1 - i] = low;
+        }
     }
 }
 
@@ -99,7 +100,7 @@ static void swap_bytes(char *data, size_t bytes, size_t elem_bytes) {
 static char *to_row_major(char *data, size_t bytes, const npy_header *header) {
     const shape *s = &header->shape;
     size_t elem_bytes = ipu_dtype_bytes(header->dtype);
-    size_t stride_bytes[SHAPE_MAX_RANK];
+    size_t stride_bytes[SHAPE_MAX_RANK] = {0};
     for (int axis = 0; axis < s->rank; axis++)
         stride_bytes[axis] = axis ? stride_bytes[axis - 1] * (size_t)s->dims[axis - 1] : elem_bytes;
     int64_t index[SHAPE_MAX_RANK] = {0};
