@@ -144,7 +144,7 @@ static ipu_value *convert_resize(ipu_onnx_node *n) {
         ipu_onnx_resolve_axes(n, ipu_onnx_read_ints(n, "axes", IPU_ONNX_NO_INPUT), type->rank);
     if (listed.count == 0)
         listed = ipu_onnx_axis_range(0, type->rank);
-    resampling axes[IPU_MAX_RANK];
+    resampling axes[IPU_MAX_RANK] = {0};
     for (int i = 0; i < listed.count; i++)
         axes[i] = (resampling){.axis = listed.items[i], .extent = type->dims[listed.items[i]]};
     read_sizes(n, axes, listed.count);

@@ -128,7 +128,7 @@ static ipu_onnx_reals read_input(const ipu_onnx_node *n, const char *name, ipu_v
     if (count && !x->contents && !ipu_onnx_failed(n))
         ipu_succeeds(n->g, ipu_evaluate(n->g->module, 1, &x));
     double *items = ipu_onnx_failed(n) ? NULL : ipu_onnx_alloc(n, count, sizeof *items);
-    if (!items)
+    if (!items || (count && !x->contents))
         return (ipu_onnx_reals){0};
     for (size_t i = 0; i < count; i++)
         items[i] = x->contents->is_splat ? x->contents->splat
@@ -178,7 +178,7 @@ void ipu_onnx_fill_ints(const ipu_onnx_node *n, const char *name, size_t input, 
     if (list.items && list.count != count)
         ipu_onnx_invalid(n, "'%s' has %zu values, but needs %zu", name, list.count, count);
     for (size_t i = 0; i < count; i++)
-        out_values[i] = list.count == count ? list.items[i] : otherwise;
+        out_values[i] = list.items && list.count == count ? list.items[i] : otherwise;
 }
 
 double ipu_onnx_read_scalar(const ipu_onnx_node *n, const char *name, size_t input, double otherwise) {

@@ -53,6 +53,7 @@ static void read_initializer(const ipu_onnx_scope *scope, ipu_onnx_binding *bind
 }
 
 ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name) {
+    ipu_module *module = module_of(scope);
     for (const ipu_onnx_scope *owner = scope; owner; owner = owner->outer) {
         ipu_onnx_binding *binding = ipu_names_find(&owner->bindings, name);
         if (!binding)
@@ -60,12 +61,10 @@ ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name)
         if (binding->initializer)
             read_initializer(owner, binding);
         if (binding->refusal)
-            ipu_module_fail(module_of(scope),
-                            ipu_error(IPU_UNSUPPORTED, "'%s' is %s", name, binding->refusal));
+            ipu_module_fail(module, ipu_error(IPU_UNSUPPORTED, "'%s' is %s", name, binding->refusal));
         return *binding;
     }
-    ipu_module_fail(module_of(scope),
-                    ipu_error(IPU_INVALID, "no input, initializer or node gives tensor '%s'", name));
+    ipu_module_fail(module, ipu_error(IPU_INVALID, "no input, initializer or node gives tensor '%s'", name));
     return (ipu_onnx_binding){0};
 }
 

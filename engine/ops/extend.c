@@ -25,7 +25,7 @@ static ipu_value *repeat(ipu_graph *g, ipu_value *x, int axis, int64_t copies) {
 }
 
 static ipu_status *tile_shape(const ipu_node *n, ipu_type *out_type) {
-    int64_t repeats[IPU_MAX_RANK];
+    int64_t repeats[IPU_MAX_RANK] = {0};
     IPU_TRY(read_amounts(n, "repeats", 1, repeats));
     ipu_type type = n->in[0]->type;
     for (int axis = 0; axis < type.rank; axis++)
@@ -35,7 +35,7 @@ static ipu_status *tile_shape(const ipu_node *n, ipu_type *out_type) {
 }
 
 static ipu_value *tile(ipu_graph *g, const ipu_node *n) {
-    int64_t repeats[IPU_MAX_RANK];
+    int64_t repeats[IPU_MAX_RANK] = {0};
     if (!ipu_succeeds(g, read_amounts(n, "repeats", 1, repeats)))
         return NULL;
     ipu_value *y = n->in[0];
@@ -50,8 +50,8 @@ static ipu_status *read_padding(const ipu_node *n, int64_t *out_before, int64_t 
 }
 
 static ipu_status *pad_shape(const ipu_node *n, ipu_type *out_type) {
-    int64_t before[IPU_MAX_RANK];
-    int64_t after[IPU_MAX_RANK];
+    int64_t before[IPU_MAX_RANK] = {0};
+    int64_t after[IPU_MAX_RANK] = {0};
     IPU_TRY(read_padding(n, before, after));
     ipu_type type = n->in[0]->type;
     for (int axis = 0; axis < type.rank; axis++) {
@@ -83,8 +83,8 @@ static ipu_value *continuation(ipu_graph *g, const ipu_op *mode, ipu_value *x, i
 }
 
 static ipu_value *pad(ipu_graph *g, const ipu_node *n) {
-    int64_t before[IPU_MAX_RANK];
-    int64_t after[IPU_MAX_RANK];
+    int64_t before[IPU_MAX_RANK] = {0};
+    int64_t after[IPU_MAX_RANK] = {0};
     if (!ipu_succeeds(g, read_padding(n, before, after)))
         return NULL;
     ipu_value *y = n->in[0];

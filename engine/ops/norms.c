@@ -1,4 +1,5 @@
 /* Normalisations. Scales, biases and statistics may be of either float type. */
+#include "base/arithmetic.h"
 #include "engine/ops/formula.h"
 
 #include <inttypes.h>
@@ -117,10 +118,13 @@ static ipu_status *lrn_shape(const ipu_node *n, ipu_type *out_type) {
 
 static ipu_value *lrn(ipu_graph *g, const ipu_node *n) {
     int64_t size = ipu_node_int(n, "size", 0);
-    ipu_filter filter = {.rank = n->in[0]->type.rank - 1, .before = {(size - 1) / 2}, .after = {size / 2}};
+    int64_t others = n->in[0]->type.dims[1] - 1; /* a window that reaches further adds only padding */
+    ipu_filter filter = {.rank = n->in[0]->type.rank - 1,
+                         .before = {ipu_min64((size - 1) / 2, others)},
+                         .after = {ipu_min64(size / 2, others)}};
     for (int i = 0; i < filter.rank; i++)
         filter.taps[i] = filter.strides[i] = filter.dilations[i] = 1;
-    filter.taps[0] = size;
+    filter.taps[0] += filter.before[0] + filter.after[0];
     ipu_value *x = ipu_widen(g, n->in[0]);
     ipu_value *energy = ipu_pool(g, IPU_REDUCE_SUM, ipu_mul(g, x, x), &filter,
                                  ipu_node_real(n, "alpha", 1e-4) / (double)size);

@@ -43,11 +43,15 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     return ipu_type_make(type.dtype, type.rank, type.dims, out_type);
 }
 
-/* Steps often come from float32 scales. A position within their error of a tie was meant to be one. */
+/* A position is a tie if it would be one in float32, in which models give their scales. They scale the
+ * distance from the edge, which is half an element further out unless the first elements line up. */
 static double position_of(const sampling *s, int64_t i) {
     double position = s->start + (double)i * s->step;
     double tie = round(2 * position) / 2;
-    return fabs(position - tie) <= 0x1p-24 * (fabs(position) + 0.5) ? tie : position;
+    double edge = s->start == 0 ? 0 : -0.5;
+    double slack = tie == floor(tie) ? 1e-9 : 1e-6; /* ONNX Runtime is this lenient about halves */
+    double rounded = (float)(position - edge) + edge;
+    return fmin(fabs(rounded - tie), fabs(position - tie)) <= slack ? tie : position;
 }
 
 static int32_t clamp_index(const sampling *s, double index) {

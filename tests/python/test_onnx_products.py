@@ -89,6 +89,14 @@ def test_random_pools(seed):
     check("AveragePool", x, ceil_mode=seed % 2, count_include_pad=seed // 2 % 2, **attributes)
 
 
+def test_same_padding_is_never_negative():
+    x, weights = noise(1, 1, 8), Constant(np.ones((1, 1, 1), np.float32))
+    y = run_op("Conv", x, weights, strides=[4], auto_pad="SAME_UPPER")
+    assert_same(y, x[..., ::4])
+    spread = run_op("ConvTranspose", y, weights, strides=[4], auto_pad="SAME_UPPER")
+    assert_same(spread, np.where(np.arange(8) % 4, 0, x))
+
+
 def test_max_pool_of_bytes():
     check("MaxPool", noise(1, 2, 5, 5, dtype=np.int8), kernel_shape=[2, 2], pads=[1, 1, 1, 1])
 
@@ -105,10 +113,10 @@ def test_resize(mode, coordinates):
 
 
 @pytest.mark.parametrize("rounding", ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])
-@pytest.mark.parametrize("scale", [0.5, 0.6, 0.7, 2, 3])
+@pytest.mark.parametrize("scale", [0.3, 0.5, 0.6, 0.7, 1.2, 2, 3])
 def test_resize_breaks_ties_as_asked(rounding, scale):
     attributes = {"nearest_mode": rounding, "coordinate_transformation_mode": "asymmetric"}
-    check("Resize", noise(3, 10, dtype=np.int32), None, reals(1, scale), **attributes)
+    check("Resize", noise(3, 40, dtype=np.int32), None, reals(1, scale), **attributes)
 
 
 def test_resize_extras():

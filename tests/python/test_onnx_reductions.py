@@ -87,6 +87,12 @@ def test_float16_norms_do_not_overflow(op, operands, attributes):
     assert_same(run_op(op, x, *halves, **attributes), expected.astype(np.float16))
 
 
+def test_lrn_may_be_wider_than_the_channels():
+    x, size = noise(1, 3, 2, 2), 2**31 - 1
+    expected = x / (1 + (x * x).sum(1, keepdims=True)) ** 0.75
+    assert_same(run_op("LRN", x, size=size, alpha=float(size)), expected)
+
+
 def test_layer_norm_gives_its_statistics():
     check("LayerNormalization", noise(3, 5, 33), *channel_vectors(2, 33), outputs=3)
 
