@@ -43,8 +43,9 @@ AS_IF([test "$enable_sanitizers" != no],
      [AC_MSG_ERROR([$CC cannot build with -fsanitize=$enable_sanitizers])])
    CHECK_CFLAGS="-fsanitize=$enable_sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 
+dnl CMocka 2 deprecates assertions whose replacements CMocka 1 lacks.
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
-AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror"])
+AS_IF([test "$enable_werror" = yes], [CHECK_CFLAGS="$CHECK_CFLAGS -Werror -Wno-error=deprecated-declarations"])
 AC_SUBST([CHECK_CFLAGS])
 
 AC_CONFIG_FILES([Makefile ipusim.pc])

@@ -1,2 +1,7 @@
 TESTS += %reldir%/exports.sh
 EXTRA_DIST += %reldir%/exports.sh
+EXTRA_DIST += %reldir%/installed.sh
+
+installcheck-local:
+	CC='$(CC) $(CHECK_CFLAGS) $(LDFLAGS)' PKG_CONFIG='$(PKG_CONFIG)' $(SHELL) $(srcdir)/%reldir%/installed.sh \
+		'$(srcdir)/examples/pipeline.c' '$(libdir)'
