@@ -22,8 +22,9 @@ typedef struct pricer {
     ipu_arena *scratch;
     ipu_tally tally;
     IPU_VECTOR(kernel_code) kernels;
-    int64_t *own_steps;   /* for each IPU */
-    int64_t shared_steps; /* in the control code of every IPU */
+    int64_t *own_steps;           /* for each IPU */
+    int64_t shared_steps;         /* in the control code of every IPU */
+    IPU_VECTOR(int) routine_ipus; /* by routine number, from 1: see only_ipu */
 } pricer;
 
 int64_t ipu_tally_settle(ipu_tally *tally, int ipu) {
@@ -96,6 +97,43 @@ static ipu_status *add_vertex_code(pricer *p, const ipu_step *step) {
     return NULL;
 }
 
+enum {
+    NO_IPU = -1,
+    SEVERAL_IPUS = -2
+};
+
+static int routine_ipu(pricer *p, ipu_sequence *routine);
+
+/* The IPU that has all of a sequence's steps. */
+static int only_ipu(pricer *p, const ipu_sequence *sequence) {
+    int only = NO_IPU;
+    for (size_t i = 0; sequence && i < sequence->steps.count; i++) {
+        const ipu_step *step = sequence->steps.items[i];
+        int ipu =
+            step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE ? step->ipu : SEVERAL_IPUS;
+        if (step->kind == IPU_STEP_REPEAT)
+            ipu = only_ipu(p, step->body);
+        else if (step->kind == IPU_STEP_CALL)
+            ipu = routine_ipu(p, step->body);
+        if (ipu != NO_IPU)
+            only = only == NO_IPU || only == ipu ? ipu : SEVERAL_IPUS;
+    }
+    return only;
+}
+
+/* Numbers the routine when it is first seen. */
+static int routine_ipu(pricer *p, ipu_sequence *routine) {
+    if (!routine)
+        return NO_IPU;
+    if (!routine->routine) {
+        int ipu = only_ipu(p, routine);
+        if (!IPU_PUSH(p->scratch, p->routine_ipus, ipu))
+            return SEVERAL_IPUS;
+        routine->routine = ++p->program->routine_count;
+    }
+    return p->routine_ipus.items[routine->routine - 1];
+}
+
 static ipu_status *price_step(pricer *p, ipu_step *step) {
     if (step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE) {
         if (step->ipu < 0 || step->ipu >= p->program->ipus)
@@ -105,9 +143,8 @@ static ipu_status *price_step(pricer *p, ipu_step *step) {
         price_exchange(&p->tally, step);
         return add_vertex_code(p, step);
     }
-    p->shared_steps++;
-    if (step->kind == IPU_STEP_CALL && step->body && !step->body->routine)
-        step->body->routine = ++p->program->routine_count;
+    int ipu = step->kind == IPU_STEP_CALL ? routine_ipu(p, step->body) : SEVERAL_IPUS;
+    ++*(ipu >= 0 && ipu < p->program->ipus ? &p->own_steps[ipu] : &p->shared_steps);
     return step->kind == IPU_STEP_TRANSFER ? ipu_price_transfers(&p->tally, step) : NULL;
 }
 
@@ -132,6 +169,8 @@ static ipu_status *finish(ipu_program *program, ipu_arena *scratch) {
         program->steps.items[i]->index = i;
         IPU_TRY(price_step(&p, program->steps.items[i]));
     }
+    if (scratch->failed)
+        return ipu_no_memory();
     add_control_code(&p);
     return ipu_finish_channels(program, scratch);
 }

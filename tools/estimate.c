@@ -15,7 +15,10 @@ exit_code report_misfit(const arguments *args, ipu_status *misfit) {
     ipu_status_free(misfit);
     if (is_allowed)
         return EXIT_OK;
-    fputs("Try more --ipus, --half or a smaller batch; --allow-oom goes on regardless.\n", stderr);
+    fputs(
+        "Try more --ipus, --half, a smaller batch, or a lower --memory-proportion if exchange buffers lead.\n"
+        "--allow-oom goes on regardless.\n",
+        stderr);
     return EXIT_DOES_NOT_FIT;
 }
 

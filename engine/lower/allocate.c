@@ -7,6 +7,7 @@
 #include "engine/lower/liveness.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef enum event_kind {
     TAKE,
@@ -24,15 +25,28 @@ typedef struct event {
 
 typedef IPU_VECTOR(event) event_list;
 
+/* Tiles go through the events together, so that a long program is not read from memory once for each. */
+enum {
+    BATCH_TILES = 32
+};
+
+typedef struct tile_state {
+    ipu_heap heap;
+    int64_t high_water;
+    const event *peak; /* that set the high-water mark */
+} tile_state;
+
 typedef struct allocator {
     ipu_program *program;
     ipu_arena *arena;
     ipu_liveness liveness;
     size_t frame_count;
-    event_list *events;    /* for each IPU */
-    int64_t *frame_starts; /* on the current tile */
-    int64_t *offsets;      /* on the current tile, by buffer index */
-    ipu_hole *holes;
+    event_list *events; /* for each IPU */
+    /* For the current batch of tiles. */
+    int64_t first_tile, tile_count;
+    tile_state tiles[BATCH_TILES];
+    int64_t (*frame_starts)[BATCH_TILES];
+    int64_t (*offsets)[BATCH_TILES]; /* by buffer index */
 } allocator;
 
 static int by_order(const void *a, const void *b) {
@@ -82,38 +96,43 @@ static int64_t slot_on(const ipu_buffer *buffer, int64_t tile, int64_t tiles) {
     return slot < buffer->slot_count ? slot : -1;
 }
 
-/* Returns the tile's high-water mark, and the event that set it. */
-static int64_t allocate_tile(allocator *a, const event_list *events, int64_t tile, const event **out_peak) {
-    for (size_t frame = 0; frame <= a->frame_count; frame++)
-        a->frame_starts[frame] = 0;
-    ipu_heap heap = {.holes = a->holes};
-    int64_t high_water = 0;
-    size_t frame = 0;
-    for (const event *e = events->items; e < events->items + events->count; e++) {
-        if (e->frame != frame && frame > 0)
-            heap = (ipu_heap){.top = a->frame_starts[e->frame], .holes = a->holes};
-        frame = e->frame;
-        if (e->kind == CALL) {
-            a->frame_starts[e->callee] = ipu_max64(a->frame_starts[e->callee], heap.top);
-            continue;
-        }
-        int64_t slot = slot_on(e->buffer, tile, a->program->target.tiles);
+static void apply(allocator *a, const event *e) {
+    const ipu_buffer buffer = *e->buffer;
+    int64_t *offsets = a->offsets[buffer.index];
+    for (int64_t t = 0; t < a->tile_count; t++) {
+        tile_state *tile = &a->tiles[t];
+        int64_t slot = slot_on(&buffer, a->first_tile + t, a->program->target.tiles);
         if (slot < 0)
             continue;
-        int64_t *offset = &a->offsets[e->buffer->index];
         if (e->kind == GIVE_BACK) {
-            ipu_heap_give_back(&heap, *offset, e->buffer->slot_bytes);
+            ipu_heap_give_back(&tile->heap, offsets[t], buffer.slot_bytes);
             continue;
         }
-        *offset = ipu_heap_take(&heap, e->buffer->slot_bytes);
-        if (e->buffer->offset_words)
-            e->buffer->offset_words[slot] = (uint32_t)(*offset / IPU_WORD_BYTES);
-        if (heap.top > high_water) {
-            high_water = heap.top;
-            *out_peak = e;
+        offsets[t] = ipu_heap_take(&tile->heap, buffer.slot_bytes);
+        if (buffer.offset_words)
+            buffer.offset_words[slot] = (uint32_t)(offsets[t] / IPU_WORD_BYTES);
+        if (tile->heap.top > tile->high_water) {
+            tile->high_water = tile->heap.top;
+            tile->peak = e;
         }
     }
-    return high_water;
+}
+
+static void allocate_batch(allocator *a, const event_list *events) {
+    memset(a->frame_starts, 0, (a->frame_count + 1) * sizeof *a->frame_starts);
+    for (int t = 0; t < BATCH_TILES; t++)
+        a->tiles[t] = (tile_state){.heap.holes = a->tiles[t].heap.holes};
+    size_t frame = 0;
+    for (size_t i = 0; i < events->count; i++) {
+        const event *e = &events->items[i];
+        for (int t = 0; e->frame != frame && frame > 0 && t < BATCH_TILES; t++)
+            a->tiles[t].heap = (ipu_heap){a->frame_starts[e->frame][t], a->tiles[t].heap.holes, 0};
+        frame = e->frame;
+        if (e->kind != CALL)
+            apply(a, e);
+        for (int t = 0; e->kind == CALL && t < BATCH_TILES; t++)
+            a->frame_starts[e->callee][t] = ipu_max64(a->frame_starts[e->callee][t], a->tiles[t].heap.top);
+    }
 }
 
 static void rank_item(ipu_memory_use *use, ipu_memory_item item) {
@@ -148,8 +167,13 @@ static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
     int64_t tiles = a->program->target.tiles;
     const event *fullest_peak = NULL;
     for (int64_t tile = 0; tile < tiles; tile++) {
-        const event *peak = NULL;
-        int64_t arena_bytes = events->count ? allocate_tile(a, events, tile, &peak) : 0;
+        if (tile % BATCH_TILES == 0) {
+            a->first_tile = tile;
+            a->tile_count = ipu_min64(BATCH_TILES, tiles - tile);
+            allocate_batch(a, events);
+        }
+        const tile_state *state = &a->tiles[tile % BATCH_TILES];
+        int64_t arena_bytes = state->high_water;
         int64_t code_bytes = a->program->code_bytes[ipu * tiles + tile];
         a->program->arena_bytes[ipu * tiles + tile] = arena_bytes;
         use->code_bytes += code_bytes;
@@ -157,7 +181,7 @@ static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
         if (arena_bytes + code_bytes > use->max_tile_bytes) {
             use->max_tile_bytes = arena_bytes + code_bytes;
             use->fullest_tile = tile;
-            fullest_peak = peak;
+            fullest_peak = state->peak;
         }
     }
     if (events->count)
@@ -169,9 +193,10 @@ static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequen
     ipu_program *program = a->program;
     IPU_TRY(ipu_find_liveness(program, a->frame_count, frames, a->arena, &a->liveness));
     a->events = IPU_NEW(a->arena, event_list, program->ipus);
-    a->frame_starts = IPU_NEW(a->arena, int64_t, a->frame_count + 1);
-    a->offsets = IPU_NEW(a->arena, int64_t, program->buffers.count);
-    a->holes = IPU_NEW(a->arena, ipu_hole, program->buffers.count + 1);
+    a->frame_starts = ipu_arena_alloc(a->arena, a->frame_count + 1, sizeof *a->frame_starts);
+    a->offsets = ipu_arena_alloc(a->arena, program->buffers.count, sizeof *a->offsets);
+    for (int t = 0; t < BATCH_TILES; t++)
+        a->tiles[t].heap.holes = IPU_NEW(a->arena, ipu_hole, program->buffers.count + 1);
     executable->memory = IPU_NEW(&program->arena, ipu_memory_use, program->ipus);
     for (size_t b = 0; keeps_offsets && b < program->buffers.count; b++)
         program->buffers.items[b]->offset_words =

@@ -3,7 +3,8 @@
 #include <string.h>
 
 static void remove_hole(ipu_heap *heap, size_t i) {
-    memmove(&heap->holes[i], &heap->holes[i + 1], (--heap->hole_count - i) * sizeof *heap->holes);
+    if (i < --heap->hole_count)
+        memmove(&heap->holes[i], &heap->holes[i + 1], (heap->hole_count - i) * sizeof *heap->holes);
 }
 
 int64_t ipu_heap_take(ipu_heap *heap, int64_t size_bytes) {

@@ -154,7 +154,7 @@ TEST(code_is_counted_once_however_often_it_runs) {
     assert_int_equal(p->code_bytes[0], 4096 + 5 * 16 + 1024 + 2 * 12 + 2 * 4);
     assert_int_equal(p->code_bytes[1], 4096 + 5 * 16 + 1024 + 12);
     assert_int_equal(p->code_bytes[2], 4096 + 5 * 16);
-    assert_int_equal(p->code_bytes[16], 4096 + 2 * 16);
+    assert_int_equal(p->code_bytes[16], 4096); /* the other IPU has no part in the calls */
     ipu_program_destroy(p);
 }
 
