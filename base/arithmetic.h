@@ -23,4 +23,15 @@ static inline int64_t ipu_round_up(int64_t a, int64_t multiple) {
     return ipu_ceil_div(a, multiple) * multiple;
 }
 
+/* For counts that are not negative. These stop at INT64_MAX, which a size check then refuses. */
+static inline int64_t ipu_count_sum(int64_t a, int64_t b) {
+    int64_t sum;
+    return __builtin_add_overflow(a, b, &sum) ? INT64_MAX : sum;
+}
+
+static inline int64_t ipu_count_product(int64_t a, int64_t b) {
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
+}
+
 #endif

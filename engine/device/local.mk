@@ -1,4 +1,3 @@
-libcore_la_SOURCES += %reldir%/counts.h
 libcore_la_SOURCES += %reldir%/device.c
 libcore_la_SOURCES += %reldir%/device.h
 libcore_la_SOURCES += %reldir%/hardware.c

@@ -1,6 +1,5 @@
 /* Listing a module's streams, with how many items a run moves through each. */
 #include "base/arithmetic.h"
-#include "engine/device/counts.h"
 #include "engine/device/session.h"
 
 typedef struct counter {

@@ -1,5 +1,5 @@
 /* The devices `sim` and `cpu`: the compiler and the machine, for a modelled target or for the host. */
-#include "engine/device/counts.h"
+#include "base/arithmetic.h"
 #include "engine/device/device.h"
 #include "engine/device/host_memory.h"
 #include "engine/passes/compile.h"

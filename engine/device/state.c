@@ -1,5 +1,5 @@
 /* Reading and writing a session's variables and remote buffers. */
-#include "engine/device/counts.h"
+#include "base/arithmetic.h"
 #include "engine/device/session.h"
 #include "engine/ops/primitives.h"
 

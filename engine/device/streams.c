@@ -1,6 +1,5 @@
 /* A session's inputs and outputs: their checks, conversions and memory. */
 #include "base/arithmetic.h"
-#include "engine/device/counts.h"
 #include "engine/device/host_memory.h"
 #include "engine/device/session.h"
 
