@@ -75,21 +75,14 @@ static exit_code bind_array(job *j, size_t index) {
     return report(status, path);
 }
 
-static bool has_open_extent(const char *description) {
-    const char *dims = strchr(description, '[');
-    return !dims || dims[strspn(dims, "[0123456789,]")];
-}
-
 static exit_code import(job *j) {
     ipu_status *status = ipu_onnx_import(j->model, &j->module);
     bool may_lack_shapes = ipu_status_code(status) == IPU_INVALID;
     exit_code code = report(status, j->args->model_path);
-    for (size_t i = 0; may_lack_shapes && i < j->inputs.count; i++) {
-        const char *description = ipu_onnx_input_description(j->model, i);
-        if (!j->input_paths[i] && !j->input_shapes[i] && has_open_extent(description))
+    for (size_t i = 0; may_lack_shapes && i < j->inputs.count; i++)
+        if (ipu_onnx_input_needs_shape(j->model, i))
             fprintf(stderr, "  Add --shape %s=EXTENTS (joined by x, as in 1x128) for its %s\n",
-                    ipu_onnx_input_name(j->model, i), description);
-    }
+                    ipu_onnx_input_name(j->model, i), ipu_onnx_input_description(j->model, i));
     return code;
 }
 

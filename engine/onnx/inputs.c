@@ -200,6 +200,16 @@ ipu_status *ipu_onnx_fix_input(ipu_onnx *model, const char *input, ipu_dtype dty
                  : unknown_input(model, input);
 }
 
+bool ipu_onnx_input_needs_shape(const ipu_onnx *model, size_t index) {
+    if (index >= model->inputs.count || model->inputs.items[index].has_shape)
+        return false;
+    const ipu_pb_shape *shape = declared_shape(&model->inputs.items[index]);
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++)
+        if (known_extent(model, shape->dim[axis]) == UNKNOWN)
+            return true;
+    return !shape;
+}
+
 ipu_status *ipu_onnx_input_type(const ipu_onnx *model, const ipu_onnx_input *input, ipu_type *out_type) {
     ipu_dtype dtype = IPU_FLOAT32;
     IPU_TRY(declared_dtype(input, &dtype));

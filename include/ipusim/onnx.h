@@ -33,6 +33,8 @@ IPU_API ipu_status *ipu_onnx_set_shape(ipu_onnx *model, const char *input, int r
  * a new first axis, or joined along the first axis where that axis's extent is already known. */
 IPU_API ipu_status *ipu_onnx_match_array(ipu_onnx *model, const char *input, int64_t batches, int rank,
                                          const int64_t *dims);
+/* True while neither the model nor the shapes given so far settle this input's shape. */
+IPU_API bool ipu_onnx_input_needs_shape(const ipu_onnx *model, size_t index);
 
 /* True if a shape in the model depends on this input's values. Such an input must be fixed. */
 IPU_API bool ipu_onnx_input_decides_shape(const ipu_onnx *model, size_t index);

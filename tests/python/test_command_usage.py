@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from onnx import helper
 
@@ -106,3 +107,15 @@ def test_unsupported_ops_are_listed_together(tmp_path):
     save_model(tmp_path / "net.onnx", nodes, [tensor("x", [2])], [tensor("y", [2])])
     message = refusal(tmp_path, "estimate", "net.onnx")
     assert "Frobnicate" in message and "Twiddle" in message
+
+
+def test_only_inputs_whose_shapes_are_open_are_asked_for(tmp_path):
+    nodes = [helper.make_node("Sum", ["a", "b", "c", "w"], ["y"])]
+    inputs = [tensor("a", ["n"]), tensor("b", ["n"]), tensor("c", ["m"])]
+    save_model(tmp_path / "m.onnx", nodes, inputs, [tensor("y", ["n"])], {"w": np.ones(4, np.float32)})
+    message = refusal(tmp_path, "estimate", "m.onnx", "--shape", "a=4")
+    assert "--shape c=" in message
+    assert "--shape b=" not in message
+    message = refusal(tmp_path, "estimate", "m.onnx", "--shape", "a=5", "--shape", "c=5")
+    assert "broadcast" in message
+    assert "--shape" not in message
