@@ -138,7 +138,7 @@ static const option table[] = {
      parse_partials,
      FIELD(compile.half_partials),
      0},
-    {{"memory-proportion", "P", "0.6", NULL, "The share of a tile that one product's temporaries may take"},
+    {{"memory-proportion", "P", "0.6", NULL, "The share of a tile that one op's temporaries may take"},
      parse_proportion,
      FIELD(compile.memory_proportion),
      0},

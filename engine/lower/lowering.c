@@ -66,6 +66,19 @@ ipu_tensor ipu_tensor_on(ipu_lowering *l, int ipu, ipu_dtype dtype, const ipu_la
     return ipu_tensor_at(l, ipu, ipu_take_tiles(l, ipu, ipu_layout_slots(layout), false), dtype, layout);
 }
 
+ipu_tensor ipu_tensor_for_slices(ipu_lowering *l, const ipu_type *type, int axis, const int *order) {
+    /* Cutting the sliced axis last lets every tile receive its share of every slice. */
+    int cuts[IPU_MAX_RANK];
+    for (int position = 0, placed = 0; position < type->rank; position++)
+        cuts[order[position] == axis ? type->rank - 1 : placed++] = order[position];
+    ipu_layout layout = ipu_even_layout(l, type->dtype, type->rank, type->dims, cuts);
+    int64_t blocks[IPU_MAX_RANK];
+    for (int a = 0; a < type->rank; a++)
+        blocks[a] = layout.axes[a].block;
+    layout = ipu_layout_blocked(type->rank, type->dims, blocks, order);
+    return ipu_tensor_on(l, l->ipu, type->dtype, &layout);
+}
+
 ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind) {
     if (l->program->steps.count >= MAX_STEPS)
         ipu_lowering_keep(l,

@@ -66,6 +66,8 @@ int64_t ipu_take_tiles(ipu_lowering *l, int ipu, int64_t count, bool always_live
 ipu_tensor ipu_tensor_at(ipu_lowering *l, int ipu, int64_t first_tile, ipu_dtype dtype,
                          const ipu_layout *layout);
 ipu_tensor ipu_tensor_on(ipu_lowering *l, int ipu, ipu_dtype dtype, const ipu_layout *layout);
+/* For a result that is computed in serial slices along `axis`. */
+ipu_tensor ipu_tensor_for_slices(ipu_lowering *l, const ipu_type *type, int axis, const int *order);
 ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind);
 void ipu_add_exchange(ipu_lowering *l, const ipu_route *route);
 /* Copies within IPUs, all at once: a source may be another move's destination. */

@@ -182,20 +182,12 @@ void ipu_lower_product(ipu_lowering *l, const ipu_node *node) {
         ipu_bind(l, node->out[0], add_slice(l, &p, operands, 0));
         return;
     }
-    /* Cutting the sliced axis last lets every tile receive its share of every slice. */
-    int order[IPU_MAX_RANK];
-    for (int position = 0, placed = 0; position < p.rank; position++)
-        order[p.order[position] == axis ? p.rank - 1 : placed++] = p.order[position];
-    ipu_layout layout = ipu_even_layout(l, type->dtype, type->rank, type->dims, order);
-    int64_t blocks[IPU_MAX_RANK];
-    for (int a = 0; a < p.rank; a++)
-        blocks[a] = layout.axes[a].block;
-    layout = ipu_layout_blocked(type->rank, type->dims, blocks, p.order);
-    ipu_tensor result = ipu_tensor_on(l, l->ipu, type->dtype, &layout);
+    ipu_tensor result = ipu_tensor_for_slices(l, type, axis, p.order);
     for (int64_t start = 0; start < type->dims[axis] && !ipu_lowering_failed(l);
          start += p.plan->slice_extent) {
         ipu_move move = {add_slice(l, &p, operands, start), result};
-        move.dest.layout = ipu_layout_slice(&layout, axis, start, move.source.layout.axes[axis].extent, 1);
+        move.dest.layout =
+            ipu_layout_slice(&result.layout, axis, start, move.source.layout.axes[axis].extent, 1);
         ipu_add_moves(l, 1, &move);
     }
     ipu_bind(l, node->out[0], result);

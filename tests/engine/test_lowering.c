@@ -46,6 +46,49 @@ TEST(a_lower_memory_proportion_trades_cycles_for_memory) {
     ipu_executable_destroy(tight);
 }
 
+static ipu_module *embedding(int64_t rows, int64_t columns, int64_t sequences, int64_t length) {
+    ipu_module *module = new_module();
+    ipu_graph *g = ipu_module_main(module);
+    ipu_value *table = ipu_host_load(g, "table", IPU_FLOAT32, DIMS(rows, columns));
+    ipu_value *indices = ipu_host_load(g, "indices", IPU_INT32, DIMS(sequences, length));
+    ipu_host_store(g, "y", ipu_gather(g, table, indices, 0));
+    return module;
+}
+
+TEST(many_lookups_in_a_large_table_fit) {
+    ipu_executable *executable = estimated(embedding(50257, 768, 16, 1024), 0.6);
+    assert_ok(ipu_executable_check_fits(executable));
+    ipu_executable_destroy(executable);
+}
+
+TEST(lookups_in_serial_slices_find_the_right_rows) {
+    enum {
+        ROWS = 23,
+        COLUMNS = 9,
+        SEQUENCES = 2,
+        LENGTH = 37,
+        LOOKUPS = SEQUENCES * LENGTH
+    };
+    float table[ROWS][COLUMNS];
+    float y[LOOKUPS][COLUMNS];
+    int32_t indices[LOOKUPS];
+    uint64_t seed = 1;
+    for (int row = 0; row < ROWS; row++)
+        fill_randomly(&seed, table[row], COLUMNS);
+    for (int i = 0; i < LOOKUPS; i++)
+        indices[i] = i * 7 % ROWS;
+    ipu_module *module = embedding(ROWS, COLUMNS, SEQUENCES, LENGTH);
+    ipu_compile_options options = tiny_tiles(16);
+    options.memory_proportion = 0.25;
+    ipu_executable *executable = compiled(module, &options);
+    assert_true(count_steps(executable, IPU_STEP_COMPUTE) > 2);
+    run_executable(executable, (ipu_machine_config){.threads = 2, .strict = true},
+                   BINDINGS({"table", table, 1}, {"indices", indices, 1}, {"y", y, 1}));
+    for (int i = 0; i < LOOKUPS; i++)
+        assert_close(y[i], table[indices[i]], COLUMNS, 0);
+    ipu_module_destroy(module);
+}
+
 static ipu_executable *elementwise_chain(int length) {
     ipu_module *module = new_module();
     ipu_graph *g = ipu_module_main(module);
@@ -168,6 +211,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weights_that_one_tile_uses_never_move),
         cmocka_unit_test(a_lower_memory_proportion_trades_cycles_for_memory),
+        cmocka_unit_test(many_lookups_in_a_large_table_fit),
+        cmocka_unit_test(lookups_in_serial_slices_find_the_right_rows),
         cmocka_unit_test(views_are_free_and_dead_memory_is_reused),
         cmocka_unit_test(small_weights_fill_the_tiles_evenly),
         cmocka_unit_test(a_graph_with_several_callers_is_compiled_once_and_shares_their_weights),
