@@ -185,3 +185,13 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_the_run(tmp_path):
         os.close(screen)
         os.close(terminal)
     assert (tmp_path / "y.npy").read_text() == "old"
+
+
+@pytest.mark.parametrize("op", ["AveragePool", "MaxPool"])
+def test_pooling_windows_larger_than_a_tile_fit(tmp_path, op):
+    node = helper.make_node(op, ["x"], ["y"], kernel_shape=[400, 500], strides=[400, 500])
+    save_model(tmp_path / "m.onnx", [node], [tensor("x", [1, 2, 803, 1001])], [tensor("y", [1, 2, 2, 2])])
+    x = np.random.default_rng(0).standard_normal((1, 2, 803, 1001), np.float32)
+    np.save(tmp_path / "x.npy", x)
+    ipusim(tmp_path, "run", "m.onnx", "--input", "x.npy", "--output", "y.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), reference(tmp_path / "m.onnx", x=x)[0], atol=1e-6)
