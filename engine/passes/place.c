@@ -1,5 +1,11 @@
 #include "engine/passes/passes.h"
 
+#include <limits.h>
+
+static int smaller(int a, int b) {
+    return a < b ? a : b;
+}
+
 static int larger(int a, int b) {
     return a > b ? a : b;
 }
@@ -27,18 +33,67 @@ static int default_stage(const ipu_node *node) {
     return stage;
 }
 
-static void follow_inputs(const ipu_graph *graph, int ipus) {
+/* By stage: the IPU of an op that states only its stage. It joins the ops of that stage which state an IPU.
+ * Failing that, the stages in use take the IPUs in turn. */
+static int *ipus_of_stages(ipu_compilation *c, const ipu_graph *graph) {
+    int *ipus = IPU_NEW(&c->scratch, int, IPU_MAX_STAGES);
+    bool *is_used = IPU_NEW(&c->scratch, bool, IPU_MAX_STAGES);
+    if (!ipus || !is_used)
+        return NULL;
+    int stated_ipus = 0;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const ipu_site *site = &graph->nodes.items[n]->site;
+        if (ipu_node_is_floating(graph->nodes.items[n]))
+            continue;
+        stated_ipus = larger(stated_ipus, site->ipu + 1);
+        if (site->stage != IPU_UNPLACED && (!is_used[site->stage] || ipus[site->stage] == IPU_UNPLACED)) {
+            is_used[site->stage] = true;
+            ipus[site->stage] = site->ipu;
+        }
+    }
+    int count = larger(c->options.ipus, stated_ipus);
+    for (int stage = 0, turn = 0; stage < IPU_MAX_STAGES; turn += is_used[stage++])
+        if (is_used[stage] && ipus[stage] == IPU_UNPLACED)
+            ipus[stage] = count ? turn % count : turn;
+    return ipus;
+}
+
+/* By position: the earliest stated stage that needs the node's results. */
+static int *deadlines_of_nodes(ipu_compilation *c, const ipu_graph *graph) {
+    int *deadlines = IPU_NEW(&c->scratch, int, graph->nodes.count);
+    const int **needed_by = IPU_NEW(&c->scratch, const int *, c->module->value_count);
+    if (c->scratch.failed)
+        return NULL;
+    for (size_t n = graph->nodes.count; n-- > 0;) {
+        const ipu_node *node = graph->nodes.items[n];
+        deadlines[n] = node->site.stage == IPU_UNPLACED ? INT_MAX : node->site.stage;
+        for (size_t i = 0; i < node->output_count; i++)
+            if (needed_by[node->out[i]->id])
+                deadlines[n] = smaller(deadlines[n], *needed_by[node->out[i]->id]);
+        for (size_t i = 0; i < node->input_count; i++)
+            if (!needed_by[node->in[i]->id] || deadlines[n] < *needed_by[node->in[i]->id])
+                needed_by[node->in[i]->id] = &deadlines[n];
+    }
+    return deadlines;
+}
+
+static ipu_status *follow_inputs(ipu_compilation *c, const ipu_graph *graph) {
+    const int *stage_ipus = ipus_of_stages(c, graph);
+    const int *deadlines = deadlines_of_nodes(c, graph);
+    if (!stage_ipus || !deadlines)
+        return ipu_no_memory();
     for (size_t n = 0; n < graph->nodes.count; n++) {
         ipu_node *node = graph->nodes.items[n];
         ipu_site *site = &node->site;
         const ipu_site *latest = latest_input_site(node);
         if (site->ipu == IPU_UNPLACED && site->stage != IPU_UNPLACED)
-            site->ipu = site->stage % larger(ipus, 1);
+            site->ipu = stage_ipus[site->stage];
         else if (site->ipu == IPU_UNPLACED && latest)
             *site = (ipu_site){site->origin, latest->ipu, latest->stage, site->phase};
         else if (site->ipu != IPU_UNPLACED && site->stage == IPU_UNPLACED)
-            site->stage = default_stage(node);
+            site->stage = smaller(default_stage(node), deadlines[n]);
     }
+    return NULL;
 }
 
 /* What is still unplaced, such as a load, goes to its earliest reader. */
@@ -97,7 +152,7 @@ static ipu_status *place_implicit(ipu_compilation *c) {
     }
     if (!has_placement && c->options.ipus > 1)
         IPU_TRY(ipu_split_into_stages(c));
-    follow_inputs(graph, c->options.ipus);
+    IPU_TRY(follow_inputs(c, graph));
     IPU_TRY(follow_readers(c, graph));
     return ipu_rewrite_graph(graph, copy_inputs, &(copier){.scratch = &c->scratch});
 }

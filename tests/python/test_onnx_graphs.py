@@ -138,6 +138,26 @@ def test_popart_placement_wins(heavy_ipu):
     assert memory[heavy_ipu] - memory[1 - heavy_ipu] >= sum(w.nbytes for w in weights.values())
 
 
+@pytest.mark.parametrize(
+    ("places", "options", "working"),
+    [
+        ([(None, 0), (None, 1), (None, 2)], {}, [0, 1, 2]),
+        ([(None, 0), (None, 2), (None, 4)], {"ipus": 2}, [0, 1]),
+        ([(0, 0), (3, 1), (None, 1)], {"ipus": 4}, [0, 3]),
+        ([(3, None), (None, None), (2, 1)], {}, [2, 3]),
+    ],
+)
+def test_partial_placement_is_completed(places, options, working):
+    nodes = []
+    for (ipu, stage), source, result in zip(places, "xab", "aby", strict=True):
+        stated = {"__ipu_number": ipu, "__pipeline_stage": stage}  # make_node leaves out None
+        nodes.append(make_node("Add", [source, "x"], [result], **stated))
+    batches = noise(5, 2, 3)
+    prepared = onnx_backend.prepare(model_of(nodes, {"x": batches[0]}), iterations=5, **options)
+    assert_same(prepared.run({"x": batches})[0], 4 * batches)
+    assert [ipu for ipu, cycles in enumerate(prepared.profile["ipu_cycles"]) if cycles["compute"]] == working
+
+
 def test_all_unsupported_ops_are_listed_before_any_other_fault():
     hidden = branch(make_node("NonZero", ["x"], ["t"]))
     nodes = [
