@@ -6,9 +6,20 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* PopART's placement, and hints that mean nothing to inference. */
-static const char common_attributes[] = "__ipu_number __pipeline_stage __execution_phase __debug_info_id "
-                                        "__recompute_output_in_backward_pass consumed_inputs";
+/* PopART's placement, then hints on how to compute a result, which leave its meaning alone. */
+static const char common_attributes[] =
+    "__ipu_number __pipeline_stage __execution_phase "
+    "__available_memory __cache_operation __cache_output __debug_info_id __enable_conv_dithering "
+    "__exchange_strategy __exclude_patterns __execution_context __inplace_op_names __inplace_op_priorities "
+    "__output_tensor_location __partials_type __ping_pong_phase __recompute_output_in_backward_pass "
+    "__schedule_priority __serialize_matmul_factor __serialize_matmul_mode __serialize_matmul_precision "
+    "__tile_set consumed_inputs";
+
+static bool is_common(const char *attribute) {
+    static const char outlining[] = "__outline"; /* the user's own name follows this */
+    return ipu_onnx_find_word(common_attributes, attribute) >= 0 ||
+           !strncmp(attribute, outlining, sizeof outlining - 1);
+}
 
 /* The value that the call, or else the function's default, gives to a reference. NULL if neither does. */
 static const ipu_pb_attribute *follow_reference(const ipu_onnx_node *n, const ipu_pb_attribute *reference) {
@@ -38,7 +49,7 @@ static void read_attributes(ipu_onnx_node *n) {
         if (!attribute)
             continue;
         if (n->converter && ipu_onnx_find_word(n->converter->attributes, attribute->name) < 0 &&
-            ipu_onnx_find_word(common_attributes, attribute->name) < 0)
+            !is_common(attribute->name))
             ipu_onnx_unsupported(n, "attribute '%s' is not supported", attribute->name);
         n->attributes[n->attribute_count++] = attribute;
     }

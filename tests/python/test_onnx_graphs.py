@@ -158,6 +158,23 @@ def test_partial_placement_is_completed(places, options, working):
     assert [ipu for ipu, cycles in enumerate(prepared.profile["ipu_cycles"]) if cycles["compute"]] == working
 
 
+def test_popart_tuning_hints_are_accepted_unless_they_change_the_result():
+    hints = {
+        "__available_memory": 0.3,
+        "__partials_type": "HALF",
+        "__serialize_matmul_mode": "output_channels",
+        "__serialize_matmul_factor": 2,
+        "__inplace_op_names": ["ReluInplace"],
+        "__schedule_priority": 1.0,
+        "__outline__layer": "first",
+    }
+    inputs = {"x": noise(4, 4)}
+    prepared = onnx_backend.prepare(model_of([make_node("MatMul", ["x", "x"], ["y"], **hints)], inputs))
+    assert_same(prepared.run(inputs)[0], inputs["x"] @ inputs["x"])
+    with pytest.raises(Error, match="__output_type"):
+        run(model_of([make_node("MatMul", ["x", "x"], ["y"], __output_type="FLOAT16")], inputs), inputs)
+
+
 def test_all_unsupported_ops_are_listed_before_any_other_fault():
     hidden = branch(make_node("NonZero", ["x"], ["t"]))
     nodes = [
