@@ -48,7 +48,7 @@ static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
                                        .right_is_free_to_place = ipu_value_is_free_to_place(l, node->in[1])};
     for (int a = 0; a < p->rank; a++) {
         p->problem.axes[a] = ipu_plain_axis(type->dims[a], 1);
-        p->order[a] = a == p->columns ? a : (a + p->group_rank) % p->columns;
+        p->order[a] = a < p->columns ? (a + p->group_rank) % p->columns : a;
     }
     read_filter(l, node, p);
     p->plan = ipu_map_get(&l->plans, &p->problem, sizeof p->problem);
