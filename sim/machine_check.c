@@ -77,7 +77,7 @@ ipu_status *ipu_machine_check(const ipu_program *program, bool strict) {
         IPU_TRY(check_slots(program, program->buffers.items[b]));
     for (size_t s = 0; s < program->steps.count; s++) {
         const ipu_step *step = program->steps.items[s];
-        IPU_TRY(ipu_annotate(check_step(program, step, strict), "in '%s'", step->name));
+        IPU_TRY(ipu_annotate(check_step(program, step, strict), "in %s", step->name));
     }
     return NULL;
 }

@@ -22,9 +22,8 @@ typedef struct pricer {
     ipu_arena *scratch;
     ipu_tally tally;
     IPU_VECTOR(kernel_code) kernels;
-    int64_t *own_steps;           /* for each IPU */
-    int64_t shared_steps;         /* in the control code of every IPU */
-    IPU_VECTOR(int) routine_ipus; /* by routine number, from 1: see only_ipu */
+    int64_t *own_steps;   /* for each IPU */
+    int64_t shared_steps; /* in the control code of every IPU */
 } pricer;
 
 int64_t ipu_tally_settle(ipu_tally *tally, int ipu) {
@@ -126,12 +125,10 @@ static int routine_ipu(pricer *p, ipu_sequence *routine) {
     if (!routine)
         return NO_IPU;
     if (!routine->routine) {
-        int ipu = only_ipu(p, routine);
-        if (!IPU_PUSH(p->scratch, p->routine_ipus, ipu))
-            return SEVERAL_IPUS;
+        routine->only_ipu = only_ipu(p, routine);
         routine->routine = ++p->program->routine_count;
     }
-    return p->routine_ipus.items[routine->routine - 1];
+    return routine->only_ipu;
 }
 
 static ipu_status *price_step(pricer *p, ipu_step *step) {
@@ -169,8 +166,6 @@ static ipu_status *finish(ipu_program *program, ipu_arena *scratch) {
         program->steps.items[i]->index = i;
         IPU_TRY(price_step(&p, program->steps.items[i]));
     }
-    if (scratch->failed)
-        return ipu_no_memory();
     add_control_code(&p);
     return ipu_finish_channels(program, scratch);
 }

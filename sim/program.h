@@ -89,6 +89,7 @@ typedef struct ipu_step {
 struct ipu_sequence {
     IPU_VECTOR(ipu_step *) steps;
     size_t routine; /* ipu_program_finish numbers the routines from 1 */
+    int only_ipu;   /* of a routine, likewise: the IPU that has all its steps; negative if there is none */
 };
 
 typedef struct ipu_channel {

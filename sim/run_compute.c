@@ -19,7 +19,7 @@ typedef struct computation {
 } computation;
 
 static void record_failure(computation *c, const ipu_vertex *vertex, ipu_status *status) {
-    status = ipu_annotate(status, "in '%s', on tile %d of IPU %d", c->step->name, vertex->tile, vertex->ipu);
+    status = ipu_annotate(status, "in %s, on tile %d of IPU %d", c->step->name, vertex->tile, vertex->ipu);
     pthread_mutex_lock(&c->failure_lock);
     if (vertex->index < c->failed_vertex) {
         ipu_status_free(c->failure);

@@ -84,7 +84,7 @@ ipu_status *ipu_run_transfers(const ipu_actor *actor, const ipu_step *step) {
         const ipu_transfer *transfer = &step->transfers.items[i];
         ipu_status *status = run_transfer(actor, transfer);
         if (status)
-            return ipu_annotate(status, "in '%s', on IPU %d", transfer->name, transfer->route->dest->ipu);
+            return ipu_annotate(status, "in %s, on IPU %d", transfer->name, transfer->route->dest->ipu);
     }
     return NULL;
 }

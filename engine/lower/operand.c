@@ -64,6 +64,10 @@ ipu_layout ipu_window_source_layout(const ipu_lowering *l, const ipu_window *win
 
 static ipu_operand operand(ipu_lowering *l, const ipu_input *input, const ipu_buffer *tiles) {
     const ipu_tensor *source = &input->tensor;
+    if (!source->buffer) {
+        ipu_lowering_keep(l, ipu_error(IPU_INTERNAL, "a compute step has an empty input"));
+        return (ipu_operand){0};
+    }
     if (source->buffer->first_tile == tiles->first_tile && matches(&input->window, &source->layout))
         return (ipu_operand){.buffer = source->buffer};
     int64_t slot_bytes = (int64_t)ipu_dtype_bytes(source->dtype);

@@ -31,7 +31,7 @@ static ipu_status *shape(const ipu_node *node, ipu_type *out) {
 /* Splits `axis` into the groups and what each of them has, then transposes. */
 static ipu_value *group(ipu_graph *g, ipu_value *x, int axis, int64_t groups, const int64_t *perm) {
     const ipu_type *type = &x->type;
-    int64_t dims[IPU_MAX_RANK];
+    int64_t dims[IPU_MAX_RANK] = {0};
     for (int a = 0; a < type->rank; a++)
         dims[a + (a >= axis)] = type->dims[a];
     dims[axis] = groups;

@@ -86,7 +86,7 @@ TEST(a_formula_too_long_for_one_expression_is_cut) {
     for (int i = 0; i < TERMS; i++)
         sum = ipu_add(g, sum, ipu_scalar(g, sum, 2));
     ipu_host_store(g, "y", sum);
-    float y[2];
+    float y[2] = {0};
     run_strictly(module, mk2_options(), BINDINGS({"x", (float[]){0, 5}, 1}, {"y", y, 1}));
     assert_close(y, (float[]){300, 305}, 2, 0);
     ipu_module_destroy(module);
@@ -119,7 +119,7 @@ TEST(empty_tensors_take_no_steps) {
     ipu_host_store(g, "y", ipu_matmul(g, x, ipu_transpose(g, x, (int64_t[]){1, 0})));
     ipu_host_store(g, "z", ipu_reduce(g, IPU_REDUCE_PROD, x, 2, 1));
     float y[] = {7, 7, 7, 7};
-    float z[2];
+    float z[2] = {0};
     run_strictly(module, mk2_options(), BINDINGS({"y", y, 1}, {"z", z, 1}));
     assert_close(y, (float[]){0, 0, 0, 0}, 4, 0);
     assert_close(z, (float[]){1, 1}, 2, 0);
@@ -136,7 +136,7 @@ TEST(iterations_carry_variables) {
     ipu_host_store(g, "y", ipu_mul(g, b, ipu_variable(g, "scale", IPU_FLOAT32, 0, NULL, &(float){10})));
     ipu_compile_options options = mk2_options();
     options.iterations = 6;
-    float y[6];
+    float y[6] = {0};
     run_strictly(module, options, BINDINGS({"y", y, 6}));
     assert_close(y, (float[]){10, 10, 20, 30, 50, 80}, 6, 0);
     ipu_module_destroy(module);

@@ -64,7 +64,7 @@ static float broadcast_at(known x, int rank, const int64_t *index) {
 }
 
 #define FOR_EACH_INDEX(x, flat, index)                                                                       \
-    for (int64_t flat = 0, index[IPU_MAX_RANK] = {0};                                                        \
+    for (int64_t flat = 0, (index)[IPU_MAX_RANK] = {0};                                                      \
          (flat) < elems_of(x) && (unflatten(x, flat, index), 1); (flat)++)
 
 static known reshape(chain *c, known x) {

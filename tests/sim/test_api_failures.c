@@ -51,7 +51,7 @@ TEST(the_lowest_failing_vertex_is_reported_and_other_ipus_stop) {
         first_bad_tile = 499;
         for (int i = 0; i < 5; i++)
             assert_fails(ipu_sim_run(machine, NULL, NULL), IPU_INVALID,
-                         "in 'measure', on tile 499 of IPU 1: too hot");
+                         "in measure, on tile 499 of IPU 1: too hot");
         first_bad_tile = 1000;
         assert_ok(ipu_sim_run(machine, NULL, NULL));
         ipu_sim_machine_destroy(machine);
