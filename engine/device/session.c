@@ -7,8 +7,6 @@
 
 /* What can be known to fail, before any long work. */
 static ipu_status *check_job(const ipu_module *module, const ipu_options *options) {
-    if (!module)
-        return ipu_error(IPU_INVALID, "the module is NULL");
     IPU_TRY(ipu_module_check(module));
     IPU_TRY(ipu_device_available(options->device));
     return options->profile_folder ? ipu_profile_prepare_folder(options->profile_folder) : NULL;

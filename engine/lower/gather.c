@@ -81,7 +81,7 @@ static bool search_slices(const ipu_lowering *l, gather *best) {
     enum {
         MAX_SLICES = 128
     };
-    int64_t limit_bytes = (int64_t)(l->options->memory_proportion * (double)l->target->tile_bytes);
+    int64_t limit_bytes = ipu_temporary_limit_bytes(l);
     gather g = *best;
     int64_t *extent = &g.indices.dims[g.sliced_axis];
     for (int slices = 1; slices <= MAX_SLICES; slices *= 2, *extent = ipu_ceil_div(*extent, 2)) {

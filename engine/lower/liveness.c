@@ -77,8 +77,7 @@ static void touch_data(walk *w, ipu_step *step, int ipus) {
         touch_route(w, step, step->routes.items[i], true);
     for (size_t i = 0; i < step->transfers.count; i++) {
         const ipu_transfer *transfer = &step->transfers.items[i];
-        touch_route(w, step, transfer->route,
-                    transfer->kind != IPU_TRANSFER_HOST_STORE && transfer->kind != IPU_TRANSFER_REMOTE_STORE);
+        touch_route(w, step, transfer->route, !ipu_transfer_is_store(transfer));
         if (transfer->entry)
             touch(w, step, transfer->entry->buffer, false);
     }

@@ -54,6 +54,8 @@ typedef struct ipu_lowering {
 /* lowering.c: buffers and steps. */
 bool ipu_lowering_failed(const ipu_lowering *l);
 void ipu_lowering_keep(ipu_lowering *l, ipu_status *status); /* accepts NULL */
+/* What one op's temporaries may take of a tile. */
+int64_t ipu_temporary_limit_bytes(const ipu_lowering *l);
 /* The fewest elements worth giving a tile. */
 int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype);
 /* An even layout in this local order (NULL: row-major). */

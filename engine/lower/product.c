@@ -54,7 +54,7 @@ static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
     p->plan = ipu_map_get(&l->plans, &p->problem, sizeof p->problem);
     if (!p->plan) {
         ipu_product_plan *made = IPU_NEW(&l->scratch, ipu_product_plan, 1);
-        int64_t limit_bytes = (int64_t)(l->options->memory_proportion * (double)l->target->tile_bytes);
+        int64_t limit_bytes = ipu_temporary_limit_bytes(l);
         if (made && ipu_map_put(&l->scratch, &l->plans, &p->problem, sizeof p->problem, made))
             ipu_lowering_keep(l, ipu_plan_product(l->target, &p->problem, limit_bytes, made));
         p->plan = made;

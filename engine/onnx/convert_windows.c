@@ -63,10 +63,6 @@ static bool read_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_fi
     return !ipu_onnx_failed(n);
 }
 
-static int64_t span(const ipu_filter *filter, int i) {
-    return (filter->taps[i] - 1) * filter->dilations[i] + 1;
-}
-
 /* The odd one goes at the end for SAME_UPPER, and otherwise at the start. A negative total is all at the end.
  */
 static void share_padding(const ipu_onnx_node *n, ipu_filter *filter, int i, int64_t total) {
@@ -80,7 +76,7 @@ static bool read_sliding_filter(const ipu_onnx_node *n, const ipu_value *weights
     for (int i = 0; padding_of(n) >= SAME_UPPER && i < out_filter->rank; i++) {
         int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
         int64_t last_start = ipu_round_up(extent, out_filter->strides[i]) - out_filter->strides[i];
-        share_padding(n, out_filter, i, ipu_max64(last_start + span(out_filter, i) - extent, 0));
+        share_padding(n, out_filter, i, ipu_max64(last_start + ipu_filter_span(out_filter, i) - extent, 0));
     }
     return true;
 }
@@ -114,7 +110,7 @@ static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
         return ipu_onnx_invalid(n, "'output_shape' has %zu values, but needs %zu", wanted.count, rank);
     for (int i = 0; i < filter.rank; i++) {
         int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
-        int64_t whole = (extent - 1) * filter.strides[i] + span(&filter, i) + extra[i];
+        int64_t whole = (extent - 1) * filter.strides[i] + ipu_filter_span(&filter, i) + extra[i];
         if (wanted.count)
             share_padding(n, &filter, i, whole - wanted.items[wanted.count - rank + (size_t)i]);
         else if (padding_of(n) >= SAME_UPPER)

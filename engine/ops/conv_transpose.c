@@ -31,10 +31,6 @@ static ipu_status *read_filter(const ipu_node *n, ipu_filter *out_filter) {
     return read_figures(n, "after", 0, INT32_MIN, out_filter->after);
 }
 
-static int64_t span(const ipu_filter *filter, int i) {
-    return (filter->taps[i] - 1) * filter->dilations[i] + 1;
-}
-
 static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     ipu_type type = n->in[0]->type;
     const ipu_type *weights = &n->in[1]->type;
@@ -53,7 +49,8 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     type.dims[1] = weights->dims[1] * groups;
     for (int i = 0; i < filter.rank; i++) {
         int64_t *extent = &type.dims[FIRST_SPACE_AXIS + i];
-        *extent = (*extent - 1) * filter.strides[i] + span(&filter, i) - filter.before[i] - filter.after[i];
+        *extent = (*extent - 1) * filter.strides[i] + ipu_filter_span(&filter, i) - filter.before[i] -
+                  filter.after[i];
     }
     return ipu_type_make(type.dtype, type.rank, type.dims, out_type);
 }
@@ -62,7 +59,7 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
 static ipu_value *split_phases(ipu_graph *g, ipu_value *weights, const ipu_filter *filter, int i) {
     int axis = FIRST_SPACE_AXIS + i;
     int64_t stride = filter->strides[i];
-    int64_t taps = ipu_ceil_div(span(filter, i), stride);
+    int64_t taps = ipu_ceil_div(ipu_filter_span(filter, i), stride);
     int64_t length = filter->taps[i] * filter->dilations[i];
     int64_t outputs = weights->type.dims[1];
     weights = ipu_regroup(g, weights, axis, 1, IPU_DIMS(filter->taps[i], 1));
@@ -90,7 +87,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     for (int i = 0; weights && i < filter.rank; i++) {
         weights = split_phases(g, weights, &filter, i);
         plain.strides[i] = plain.dilations[i] = 1;
-        plain.before[i] = plain.after[i] = ipu_ceil_div(span(&filter, i), filter.strides[i]) - 1;
+        plain.before[i] = plain.after[i] = ipu_ceil_div(ipu_filter_span(&filter, i), filter.strides[i]) - 1;
     }
     if (!weights)
         return NULL;

@@ -46,11 +46,15 @@ ipu_status *ipu_node_filter(const ipu_node *node, ipu_filter *out_filter) {
     return read_list(node, "after", rank, 0, out_filter->after);
 }
 
+int64_t ipu_filter_span(const ipu_filter *filter, int axis) {
+    return (filter->taps[axis] - 1) * filter->dilations[axis] + 1;
+}
+
 ipu_status *ipu_filter_apply(const ipu_filter *filter, ipu_type *type) {
     for (int a = 0; a < filter->rank; a++) {
         int64_t *extent = &type->dims[type->rank - filter->rank + a];
         int64_t padded = *extent + filter->before[a] + filter->after[a];
-        int64_t span = (filter->taps[a] - 1) * filter->dilations[a] + 1;
+        int64_t span = ipu_filter_span(filter, a);
         if (span > padded)
             return ipu_error(IPU_INVALID,
                              "the window spans %" PRId64 " positions, but the padded input has only %" PRId64,

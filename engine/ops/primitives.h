@@ -88,6 +88,8 @@ ipu_status *ipu_node_filter(const ipu_node *node, ipu_filter *out_filter);
 #define IPU_FILTER_ATTRS(f)                                                                                  \
     IPU_INTS("strides", (f)->rank, (f)->strides), IPU_INTS("dilations", (f)->rank, (f)->dilations),          \
         IPU_INTS("before", (f)->rank, (f)->before), IPU_INTS("after", (f)->rank, (f)->after)
+/* How many input positions one window covers, gaps included. */
+int64_t ipu_filter_span(const ipu_filter *filter, int axis);
 /* Replaces the last extents of `type` by the number of windows along each. */
 ipu_status *ipu_filter_apply(const ipu_filter *filter, ipu_type *type);
 
