@@ -49,6 +49,7 @@ print-cflags:
 	@echo $(DEFS) $(DEFAULT_INCLUDES) $(AM_CPPFLAGS) $(CPPFLAGS) $(AM_CFLAGS)
 
 include base/local.mk
+include engine/alias/local.mk
 include engine/device/local.mk
 include engine/ir/local.mk
 include engine/lower/local.mk

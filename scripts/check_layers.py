@@ -14,6 +14,8 @@ LAYERS = (
     "sim",
     "engine/ir",
     "engine/ops",
+    "engine/alias",
+    "engine/autodiff",
     "engine/lower",
     "engine/passes",
     "engine/profile",
@@ -29,6 +31,8 @@ PUBLIC_HEADER_LAYERS = {
     "machine.h": "sim",
     "target.h": "sim",
     "graph.h": "engine/ir",
+    "edit.h": "engine/ir",
+    "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
     "onnx.h": "engine/onnx",
 }

@@ -8,9 +8,8 @@
 #include "sim/kernels/expression.h"
 #include "sim/layout.h"
 
-#include <ipusim/graph.h>
+#include <ipusim/edit.h>
 
-typedef struct ipu_node ipu_node;
 typedef struct ipu_op ipu_op;
 
 enum {
@@ -49,6 +48,8 @@ ipu_label ipu_origin_label(const ipu_origin *origin); /* "Conv 'stem' (net.py:12
 typedef struct ipu_site {
     const ipu_origin *origin;
     int ipu, stage, phase; /* each may be IPU_UNPLACED */
+    bool on_io_tiles;
+    const struct ipu_group *group; /* the innermost, from ipu_module_open_group; may be NULL */
 } ipu_site;
 
 /* The contents of a constant or a variable. Nodes that share one share a buffer on an IPU. */
@@ -83,7 +84,9 @@ struct ipu_value {
     int ipu;
     const ipu_contents *contents; /* of a constant, or of a value that has been evaluated; else NULL */
     bool is_static;               /* it depends on constants only */
-    ipu_value *replacement;       /* while a pass rewrites its graph */
+    bool on_io_tiles;
+    bool is_by_reference;   /* a parameter of an editable module */
+    ipu_value *replacement; /* while a pass rewrites its graph */
 };
 
 /* What an op needs beyond inputs and attributes. */
@@ -105,6 +108,9 @@ struct ipu_node {
     ipu_value **in, **out;
     const ipu_attr *attrs;
     ipu_payload payload;
+    /* In an editable module. */
+    bool shares_storage;   /* with its inputs */
+    bool *is_by_reference; /* for each input of a node that runs a graph; may be NULL */
 };
 
 struct ipu_graph {
@@ -117,6 +123,8 @@ struct ipu_graph {
     int nesting;    /* how deep the graphs that it runs go */
     bool is_sealed; /* something runs it, so its user cannot add to it: that rules out recursion */
     bool has_effects;
+    bool needs_known_gradient;
+    IPU_VECTOR(ipu_node *) callers; /* kept in an editable module only */
 };
 
 struct ipu_module {
@@ -125,6 +133,8 @@ struct ipu_module {
     ipu_site site;     /* stamped on each new node */
     /* The compiler may place unplaced ops and copy between IPUs, as for an ONNX model. */
     bool is_implicit;
+    bool is_editable; /* it may have writes and shared storage, and seals no graph */
+    int open_ops;
     IPU_VECTOR(ipu_graph *) graphs; /* the main graph is first */
     IPU_VECTOR(ipu_stream *) streams;
     IPU_VECTOR(ipu_remote_buffer *) remote_buffers;

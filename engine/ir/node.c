@@ -53,6 +53,8 @@ bool ipu_node_has_effects(const ipu_node *node) {
 }
 
 static bool is_static(const ipu_node *node) {
+    if (node->op->flags & IPU_OP_UNFOLDED)
+        return false;
     if (node->input_count == 0)
         return node->payload.contents && !node->payload.name;
     if (ipu_node_has_effects(node) || node->payload.graphs[0] || ipu_node_attr(node, "to_ipu"))

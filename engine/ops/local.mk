@@ -1,4 +1,5 @@
 libcore_la_SOURCES += %reldir%/activations.c
+libcore_la_SOURCES += %reldir%/backward.h
 libcore_la_SOURCES += %reldir%/composites.h
 libcore_la_SOURCES += %reldir%/concat.c
 libcore_la_SOURCES += %reldir%/constant.c

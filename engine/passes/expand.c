@@ -9,7 +9,19 @@ static ipu_value *simpler(const ipu_node *node) {
     return node->op->expand ? node->op->expand(node->graph, node) : NULL;
 }
 
+static bool expand_all(const ipu_node *node) {
+    ipu_value **results = IPU_NEW(&node->graph->module->arena, ipu_value *, node->output_count);
+    if (!results)
+        return false;
+    node->op->expand_all(node->graph, node, results);
+    for (size_t i = 0; i < node->output_count; i++)
+        ipu_replace(node->out[i], results[i]);
+    return true;
+}
+
 static bool expand_node(ipu_node *node, void *context) {
+    if (node->op->expand_all)
+        return *(bool *)context = expand_all(node);
     if (node->output_count != 1 || node->op == &ipu_op_constant || ipu_node_has_effects(node))
         return false;
     bool is_replaced = ipu_replace(node->out[0], simpler(node));

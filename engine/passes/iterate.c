@@ -86,7 +86,7 @@ ipu_status *ipu_pass_iterate(ipu_compilation *c) {
         return ipu_no_memory();
     for (size_t i = 0; i < w.carried.count; i++)
         (void)IPU_PUSH(&module->arena, w.body->results, w.copies[w.carried.items[i]->next->id]);
-    module->site = (ipu_site){NULL, 0, IPU_UNPLACED, IPU_UNPLACED};
+    module->site = (ipu_site){.stage = IPU_UNPLACED, .phase = IPU_UNPLACED};
     ipu_module_begin_op(module, "iterations", NULL, NULL, 0);
     const ipu_node *loop = ipu_emit_run(main_graph, overlaps ? &ipu_op_pipeline : &ipu_op_repeat, w.body,
                                         c->options.iterations, w.arguments.items);

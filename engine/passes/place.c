@@ -89,7 +89,8 @@ static ipu_status *follow_inputs(ipu_compilation *c, const ipu_graph *graph) {
         if (site->ipu == IPU_UNPLACED && site->stage != IPU_UNPLACED)
             site->ipu = stage_ipus[site->stage];
         else if (site->ipu == IPU_UNPLACED && latest)
-            *site = (ipu_site){site->origin, latest->ipu, latest->stage, site->phase};
+            *site = (ipu_site){
+                .origin = site->origin, .ipu = latest->ipu, .stage = latest->stage, .phase = site->phase};
         else if (site->ipu != IPU_UNPLACED && site->stage == IPU_UNPLACED)
             site->stage = smaller(default_stage(node), deadlines[n]);
     }

@@ -59,7 +59,7 @@ IPU_API ipu_value *ipu_variable(ipu_graph *graph, const char *name, ipu_dtype dt
 /* Makes `value` the variable's contents when the run ends. */
 IPU_API void ipu_assign(ipu_graph *graph, ipu_value *variable, ipu_value *value);
 
-/* Adds an op that has one result. docs/ops.md lists the ops and their attributes. */
+/* Adds an op, and returns its first result. docs/ops.md lists the ops and their attributes. */
 IPU_API ipu_value *ipu_apply(ipu_graph *graph, const char *op, size_t input_count, ipu_value *const *inputs,
                              size_t attr_count, const ipu_attr *attrs);
 /* Sends `value` over the links. An op can read only values that are on its own IPU. */

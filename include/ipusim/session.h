@@ -66,6 +66,28 @@ IPU_API ipu_status *ipu_session_write(ipu_session *session, const char *name, co
 IPU_API ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
                                      size_t size_bytes);
 
+/* Lets runs use the caller's own array of `items` items, in the stream's dtype on the device, until the
+ * stream is bound or set again. A replica's nth transfer uses item n * replicas + replica, and wraps at the
+ * end. */
+IPU_API ipu_status *ipu_session_bind_stream(ipu_session *session, const char *stream, bool is_output,
+                                            void *data, int64_t items);
+/* Called on the running caller's thread, in program order, for each item that a replica moves. It fills an
+ * input's item or reads an output's. Returning false cancels the run. */
+typedef bool (*ipu_stream_fn)(void *context, int replica, void *item);
+IPU_API ipu_status *ipu_session_bind_callback(ipu_session *session, const char *stream, bool is_output,
+                                              ipu_stream_fn callback, void *context);
+
+/* Gives a variable (`entry` is -1), or one entry of a remote buffer, a home in the caller's memory, which
+ * must outlive the session. The memory is a row of pieces of that size, and replica r has piece number
+ * pieces[r]. Remote entries are used where they lie, such as in a mapped file. Only replicas that could
+ * overwrite one another's piece, or one that is not `writable`, get a copy. */
+IPU_API ipu_status *ipu_session_attach(ipu_session *session, const char *name, int64_t entry, void *data,
+                                       size_t size_bytes, const int32_t *pieces, bool writable);
+/* Brings the device up to date from the attached memory, or that from the first replica with each piece.
+ * A NULL `name` means all that is attached. */
+IPU_API ipu_status *ipu_session_upload(ipu_session *session, const char *name, int64_t entry);
+IPU_API ipu_status *ipu_session_download(ipu_session *session, const char *name, int64_t entry);
+
 /* The last run's cycles (0 unless it finished) and the program's memory. The caller owns *out_profile. */
 IPU_API ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile);
 /* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
