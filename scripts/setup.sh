@@ -167,8 +167,8 @@ set_up() {
 # Installs the package and the command in the virtual environment, unless they are newer than their sources.
 install_ipusim() {
     stamp=$venv/ipusim.stamp
-    if [ -f "$stamp" ] && [ -z "$(cd "$root" && find base engine include m4 sim tools python/ipusim scripts/generate_binding.py \
-        configure.ac Makefile.am pyproject.toml setup.py -name __pycache__ -prune -o -newer "$stamp" -print)" ]; then
+    if [ -f "$stamp" ] && [ -z "$(cd "$root" && find base engine include m4 sim tools python scripts/generate_binding.py \
+        configure.ac Makefile.am pyproject.toml setup.py \( -name __pycache__ -o -name '*.egg-info' \) -prune -o -newer "$stamp" -print)" ]; then
         return
     fi
     say "Building ipusim, and installing it in build/venv"
