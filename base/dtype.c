@@ -26,6 +26,8 @@ static const struct {
     [IPU_INT64] = {"int64", "i64", 8, false, -0x1p63, 0x1.fffffffffffffp62},
     [IPU_UINT64] = {"uint64", "u64", 8, false, 0, 0x1.fffffffffffffp63},
     [IPU_FLOAT64] = {"float64", "f64", 8, true, -INFINITY, INFINITY},
+    [IPU_FLOAT8_143] = {"float8_143", "f8_143", 1, false, 0, UINT8_MAX},
+    [IPU_FLOAT8_152] = {"float8_152", "f8_152", 1, false, 0, UINT8_MAX},
 };
 
 typedef union element {
@@ -59,6 +61,10 @@ const char *ipu_dtype_short_name(ipu_dtype dtype) {
 
 bool ipu_dtype_is_float(ipu_dtype dtype) {
     return is_valid(dtype) && dtypes[dtype].is_float;
+}
+
+bool ipu_dtype_is_float8(ipu_dtype dtype) {
+    return dtype == IPU_FLOAT8_143 || dtype == IPU_FLOAT8_152;
 }
 
 bool ipu_dtype_is_signed(ipu_dtype dtype) {
@@ -95,6 +101,8 @@ double ipu_element_load(ipu_dtype dtype, const void *items, int64_t index) {
     case IPU_INT8:
         return e.i8;
     case IPU_UINT8:
+    case IPU_FLOAT8_143:
+    case IPU_FLOAT8_152:
         return e.u8;
     case IPU_INT16:
         return e.i16;

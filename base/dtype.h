@@ -8,7 +8,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* float8 means nothing without its scale, so it does not count as a float: here it is a byte to be moved. */
 bool ipu_dtype_is_float(ipu_dtype dtype);
+bool ipu_dtype_is_float8(ipu_dtype dtype);
 bool ipu_dtype_is_signed(ipu_dtype dtype);         /* floats and signed integers */
 bool ipu_dtype_is_native(ipu_dtype dtype);         /* valid, and an IPU can hold it */
 ipu_dtype ipu_dtype_narrowed(ipu_dtype dtype);     /* what an IPU holds it as */

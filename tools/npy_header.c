@@ -77,7 +77,7 @@ static const char *foreign_contents(char kind) {
 static bool parse_descr(const char *descr, npy_header *header, npy_fault *fault) {
     const char *type = descr + strspn(descr, "<>|=");
     header->is_byte_swapped = (descr[0] == '<' || descr[0] == '>') && descr[0] != NPY_HOST_ORDER;
-    for (ipu_dtype dtype = 0; ipu_dtype_name(dtype); dtype++) {
+    for (ipu_dtype dtype = 0; dtype <= IPU_FLOAT64; dtype++) {
         char known[STRING_CHARS];
         snprintf(known, sizeof known, "%c%zu", npy_kind(dtype), ipu_dtype_bytes(dtype));
         if (strcmp(type, known) == 0) {

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "engine/device/device.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <stdlib.h>
@@ -52,6 +53,16 @@ static ipu_status *parse_int(const option *row, const char *text, void *field) {
     int64_t count = 0;
     IPU_TRY(parse_int64(row, text, &count));
     *(int *)field = (int)count;
+    return NULL;
+}
+
+static ipu_status *parse_seed(const option *row, const char *text, void *field) {
+    (void)row;
+    errno = 0;
+    unsigned long long seed = strtoull(text, NULL, 10);
+    if (!*text || text[strspn(text, "0123456789")] || errno)
+        return refuse("a whole number from 0 to 2^64 - 1", text);
+    *(uint64_t *)field = seed;
     return NULL;
 }
 
@@ -137,6 +148,16 @@ static const option table[] = {
     {{"partials", "half|float", "float", NULL, "The type that float16 products are summed in"},
      parse_partials,
      FIELD(compile.half_partials),
+     0},
+    {{"stochastic-rounding", NULL, "false", NULL, "Round to float16 and float8 at random, without bias"},
+     parse_switch,
+     FIELD(compile.stochastic_rounding),
+     0},
+    {{"seed", "N", "0", NULL, "The seed of stochastic rounding"}, parse_seed, FIELD(compile.seed), 0},
+    {{"nan-on-overflow", NULL, "false", NULL,
+      "Overflow float16 and float8 to NaN, not to the largest number"},
+     parse_switch,
+     FIELD(compile.nan_on_overflow),
      0},
     {{"memory-proportion", "P", "0.6", NULL, "The share of a tile that one op's temporaries may take"},
      parse_proportion,

@@ -14,6 +14,9 @@ typedef struct ipu_compile_options {
     bool half;                /* turn float32 into float16 */
     bool half_partials;       /* of float16 products */
     double memory_proportion; /* of a tile, for one product's temporaries */
+    bool stochastic_rounding; /* when a map narrows to float16 or float8 */
+    uint64_t seed;            /* of stochastic rounding */
+    bool nan_on_overflow;     /* in place of saturation */
     bool estimate_only;       /* no tensor data is computed or needed; the result cannot be loaded */
 } ipu_compile_options;
 

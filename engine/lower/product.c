@@ -37,15 +37,19 @@ static void read_filter(ipu_lowering *l, const ipu_node *node, product *p) {
 
 static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
     const ipu_type *type = &node->out[0]->type;
+    double proportion = ipu_node_real(node, "memory_proportion", l->options->memory_proportion);
     *p = (product){.rank = type->rank,
                    .group_rank = (int)ipu_node_int(node, "group_rank", 0),
                    .columns = type->rank - 1};
-    p->problem = (ipu_product_problem){.group_rank = p->group_rank,
-                                       .rank = p->rank,
-                                       .depth = node->in[0]->type.dims[p->columns],
-                                       .dtype = type->dtype,
-                                       .partials = l->options->half_partials ? type->dtype : IPU_FLOAT32,
-                                       .right_is_free_to_place = ipu_value_is_free_to_place(l, node->in[1])};
+    p->problem = (ipu_product_problem){
+        .group_rank = p->group_rank,
+        .rank = p->rank,
+        .depth = node->in[0]->type.dims[p->columns],
+        .dtype = type->dtype,
+        .partials =
+            ipu_node_int(node, "half_partials", l->options->half_partials) ? type->dtype : IPU_FLOAT32,
+        .right_is_free_to_place = ipu_value_is_free_to_place(l, node->in[1]),
+        .limit_bytes = (int64_t)(proportion * (double)l->target->tile_bytes)};
     for (int a = 0; a < p->rank; a++) {
         p->problem.axes[a] = ipu_plain_axis(type->dims[a], 1);
         p->order[a] = a < p->columns ? (a + p->group_rank) % p->columns : a;
@@ -54,9 +58,8 @@ static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
     p->plan = ipu_map_get(&l->plans, &p->problem, sizeof p->problem);
     if (!p->plan) {
         ipu_product_plan *made = IPU_NEW(&l->scratch, ipu_product_plan, 1);
-        int64_t limit_bytes = ipu_temporary_limit_bytes(l);
         if (made && ipu_map_put(&l->scratch, &l->plans, &p->problem, sizeof p->problem, made))
-            ipu_lowering_keep(l, ipu_plan_product(l->target, &p->problem, limit_bytes, made));
+            ipu_lowering_keep(l, ipu_plan_product(l->target, &p->problem, made));
         p->plan = made;
     }
     return p->plan && !ipu_lowering_failed(l);

@@ -112,7 +112,8 @@ static ipu_status *search_slices(search *s, int axis, int64_t slices) {
 }
 
 ipu_status *ipu_plan_product(const ipu_target *target, const ipu_product_problem *problem,
-                             int64_t limit_bytes, ipu_product_plan *out_plan) {
+                             ipu_product_plan *out_plan) {
+    int64_t limit_bytes = problem->limit_bytes;
     search s = {.target = target,
                 .slice = *problem,
                 .unit = ipu_matrix_unit_of(target, (ipu_dtype)problem->dtype, (ipu_dtype)problem->partials),

@@ -12,6 +12,7 @@ typedef struct ipu_product_problem {
     int64_t depth;
     int64_t dtype, partials;
     int64_t right_is_free_to_place;
+    int64_t limit_bytes; /* of temporaries on a tile */
 } ipu_product_problem;
 
 typedef struct ipu_product_plan {
@@ -24,8 +25,8 @@ typedef struct ipu_product_plan {
     int64_t cycles, temporary_bytes;
 } ipu_product_plan;
 
-/* The fewest cycles within `limit_bytes` of temporaries on a tile, or else the fewest bytes. */
+/* The fewest cycles within the limit on temporaries, or else the fewest bytes. */
 ipu_status *ipu_plan_product(const ipu_target *target, const ipu_product_problem *problem,
-                             int64_t limit_bytes, ipu_product_plan *out_plan);
+                             ipu_product_plan *out_plan);
 
 #endif

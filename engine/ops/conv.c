@@ -21,6 +21,7 @@ static ipu_status *shape(const ipu_node *node, ipu_type *out) {
         return ipu_error(IPU_INVALID,
                          "weights %s in %" PRId64 " group(s) do not suit the %" PRId64 " channels of %s",
                          ipu_type_label(weights).chars, groups, x->dims[1], ipu_type_label(x).chars);
+    IPU_TRY(ipu_check_tuning(node));
     ipu_filter filter;
     IPU_TRY(ipu_node_filter(node, &filter));
     *out = *x;
@@ -58,14 +59,14 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
     ipu_value *left = group(g, node->in[0], 1, groups, left_perm);
     ipu_value *right = group(g, node->in[1], 0, groups, right_perm);
     const ipu_type *result = &node->out[0]->type;
-    return ipu_reshape(g, ipu_transpose(g, ipu_product(g, left, right, 1, &filter), back_perm), result->rank,
-                       result->dims);
+    ipu_value *product = ipu_tuned_like(ipu_product(g, left, right, 1, &filter), node);
+    return ipu_reshape(g, ipu_transpose(g, product, back_perm), result->rank, result->dims);
 }
 
 const ipu_op ipu_op_conv = {.name = "conv",
                             .min_inputs = 2,
                             .max_inputs = 2,
-                            .attrs = "groups strides dilations before after",
+                            .attrs = "groups strides dilations before after " IPU_TUNING_ATTRS,
                             .shape = shape,
                             .expand = expand};
 

@@ -44,6 +44,7 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
         groups < 1 || type.dims[1] % groups)
         return ipu_error(IPU_INVALID, "weights %s in %" PRId64 " groups do not suit an input %s",
                          ipu_type_label(weights).chars, groups, ipu_type_label(&type).chars);
+    IPU_TRY(ipu_check_tuning(n));
     ipu_filter filter;
     IPU_TRY(read_filter(n, &filter));
     type.dims[1] = weights->dims[1] * groups;
@@ -95,7 +96,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     int64_t outputs = weights->type.dims[1] * groups;
     weights = ipu_regroup(g, weights, 0, 1, IPU_DIMS(groups, weights->type.dims[0] / groups));
     weights = ipu_regroup(g, ipu_move_axis(g, weights, 2, 1), 0, 2, IPU_DIMS(outputs));
-    ipu_value *y = ipu_conv(g, n->in[0], weights, &plain, groups);
+    ipu_value *y = ipu_tuned_like(ipu_conv(g, n->in[0], weights, &plain, groups), n);
     for (int i = filter.rank - 1; y && i >= 0; i--)
         y = merge_phases(g, y, filter.strides[i], i);
     for (int i = 0; y && i < filter.rank; i++) {
@@ -106,5 +107,5 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     return y;
 }
 
-const ipu_op ipu_op_conv_transpose =
-    IPU_COMPOSITE("conv_transpose", 2, 2, "strides dilations before after groups", shape, expand);
+const ipu_op ipu_op_conv_transpose = IPU_COMPOSITE(
+    "conv_transpose", 2, 2, "strides dilations before after groups " IPU_TUNING_ATTRS, shape, expand);

@@ -31,6 +31,7 @@ static ipu_status *read_matrices(const ipu_node *node, matrices *m) {
 static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     matrices m;
     IPU_TRY(read_matrices(node, &m));
+    IPU_TRY(ipu_check_tuning(node));
     *out = m.batch;
     if (node->in[0]->type.rank > 1)
         out->dims[out->rank++] = m.rows;
@@ -81,7 +82,8 @@ static ipu_value *product(ipu_graph *g, const ipu_node *node, const matrices *m)
     full.dims[full.rank++] = m->depth;
     ipu_value *left = ipu_transpose(g, ipu_broadcast(g, node->in[0], full.rank, full.dims), perm);
     ipu_value *right = with_batch(g, node->in[1], &groups, IPU_LIST(int64_t, m->depth, m->columns));
-    return ipu_transpose(g, ipu_product(g, left, right, groups.rank, &(ipu_filter){0}), back);
+    return ipu_transpose(g, ipu_tuned_like(ipu_product(g, left, right, groups.rank, &(ipu_filter){0}), node),
+                         back);
 }
 
 static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
@@ -94,8 +96,12 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
     return ipu_reshape(g, result, type->rank, type->dims);
 }
 
-const ipu_op ipu_op_matmul = {
-    .name = "matmul", .min_inputs = 2, .max_inputs = 2, .shape = shape, .expand = expand};
+const ipu_op ipu_op_matmul = {.name = "matmul",
+                              .min_inputs = 2,
+                              .max_inputs = 2,
+                              .attrs = IPU_TUNING_ATTRS,
+                              .shape = shape,
+                              .expand = expand};
 
 ipu_value *ipu_matmul(ipu_graph *g, ipu_value *a, ipu_value *b) {
     return ipu_emit(g, &ipu_op_matmul, IPU_INPUTS(a, b), IPU_NO_ATTRS);

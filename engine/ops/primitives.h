@@ -78,6 +78,11 @@ ipu_value *ipu_conv(ipu_graph *g, ipu_value *x, ipu_value *weights, const ipu_fi
  *     result [groups..., rows..., columns] */
 ipu_value *ipu_product(ipu_graph *g, ipu_value *left, ipu_value *right, int group_rank,
                        const ipu_filter *filter);
+/* The attributes by which a matmul, a convolution or a product overrides the options. */
+#define IPU_TUNING_ATTRS "half_partials memory_proportion"
+ipu_status *ipu_check_tuning(const ipu_node *node);
+/* Gives the node that has just made `result` the tuning of `like`. Returns `result`. */
+ipu_value *ipu_tuned_like(ipu_value *result, const ipu_node *like);
 /* Floats: the sum or maximum of each window, times `scale`. Padding counts as the identity. */
 ipu_value *ipu_pool(ipu_graph *g, ipu_reduction reduction, ipu_value *x, const ipu_filter *filter,
                     double scale);

@@ -19,7 +19,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
 const ipu_op ipu_op_product = {.name = "product",
                                .min_inputs = 2,
                                .max_inputs = 2,
-                               .attrs = "group_rank strides dilations before after",
+                               .attrs = "group_rank strides dilations before after " IPU_TUNING_ATTRS,
                                .flags = IPU_OP_PAYLOAD,
                                .shape = shape,
                                .expand = expand};
@@ -28,4 +28,33 @@ ipu_value *ipu_product(ipu_graph *g, ipu_value *left, ipu_value *right, int grou
                        const ipu_filter *filter) {
     return ipu_emit(g, &ipu_op_product, IPU_INPUTS(left, right),
                     IPU_ATTRS(IPU_INT("group_rank", group_rank), IPU_FILTER_ATTRS(filter)));
+}
+
+ipu_status *ipu_check_tuning(const ipu_node *node) {
+    double proportion = ipu_node_real(node, "memory_proportion", 1);
+    double is_half = ipu_node_real(node, "half_partials", 0);
+    if (!(proportion > 0 && proportion <= 1))
+        return ipu_error(IPU_INVALID, "'memory_proportion' must be above 0 and at most 1, not %g",
+                         proportion);
+    if (is_half != 0 && is_half != 1)
+        return ipu_error(IPU_INVALID, "'half_partials' must be 0 or 1, not %g", is_half);
+    return NULL;
+}
+
+ipu_value *ipu_tuned_like(ipu_value *result, const ipu_node *like) {
+    const ipu_attr *tuning[] = {ipu_node_attr(like, "half_partials"),
+                                ipu_node_attr(like, "memory_proportion")};
+    if (!result || (!tuning[0] && !tuning[1]))
+        return result;
+    ipu_node *node = result->producer;
+    ipu_attr *attrs = IPU_NEW(&node->graph->module->arena, ipu_attr, node->attr_count + 2);
+    if (!attrs)
+        return NULL;
+    for (size_t i = 0; i < node->attr_count; i++)
+        attrs[i] = node->attrs[i];
+    for (int i = 0; i < 2; i++)
+        if (tuning[i])
+            attrs[node->attr_count++] = *tuning[i];
+    node->attrs = attrs;
+    return result;
 }

@@ -22,11 +22,14 @@ typedef enum ipu_dtype {
     /* An IPU has no 64-bit types. These describe host data, which is narrowed on its way in. */
     IPU_INT64 = 9,
     IPU_UINT64 = 10,
-    IPU_FLOAT64 = 11
+    IPU_FLOAT64 = 11,
+    /* One byte: a sign, 4 or 5 bits of exponent, and 3 or 2 of fraction. See docs/numbers.md. */
+    IPU_FLOAT8_143 = 12,
+    IPU_FLOAT8_152 = 13
 } ipu_dtype;
 
 IPU_API size_t ipu_dtype_bytes(ipu_dtype dtype);     /* 0 for a value outside the enum */
-IPU_API const char *ipu_dtype_name(ipu_dtype dtype); /* NumPy's name; NULL outside the enum */
+IPU_API const char *ipu_dtype_name(ipu_dtype dtype); /* NumPy's, if any; NULL outside the enum */
 
 #ifdef __cplusplus
 }

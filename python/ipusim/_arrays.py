@@ -12,7 +12,8 @@ from ._library import Pointer, decode, ffi, lib
 Array: TypeAlias = NDArray[Any]
 
 _NAMES = itertools.takewhile(bool, map(lib.ipu_dtype_name, itertools.count()))
-_DTYPES = [np.dtype(decode(name)) for name in _NAMES]
+# NumPy has no float8, so each format is a record of one byte that bears its name.
+_DTYPES = [np.dtype([(name, "u1")] if name.startswith("float8") else name) for name in map(decode, _NAMES)]
 _CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
 
 

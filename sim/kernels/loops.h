@@ -10,7 +10,7 @@
 enum {
     IPU_WORD_BYTES = 4,
     IPU_MAX_LANES = 16,
-    IPU_NATIVE_DTYPE_COUNT = IPU_UINT32 + 1,
+    IPU_DTYPE_COUNT = IPU_FLOAT8_152 + 1,
     IPU_REDUCTION_COUNT = IPU_REDUCE_MIN + 1,
     IPU_MAX_ROW_WIDTH = 1024
 };
@@ -32,7 +32,7 @@ typedef struct ipu_elementwise_loops {
     ipu_element_loop *to_float[IPU_WORD_KIND_COUNT], *from_float[IPU_WORD_KIND_COUNT];
     ipu_element_loop *is_nonzero[IPU_WORD_KIND_COUNT];
     /* Rounds or wraps words to values that a dtype holds. NULL for the 32-bit types. */
-    ipu_element_loop *confine[IPU_NATIVE_DTYPE_COUNT];
+    ipu_element_loop *confine[IPU_DTYPE_COUNT];
 } ipu_elementwise_loops;
 
 /* Fills a dense matrix of words, and may write IPU_MAX_LANES more. */
@@ -43,7 +43,7 @@ typedef void ipu_pack_loop(float *out, int64_t out_stride, const void *source, c
 
 typedef struct ipu_convert_loops {
     /* From a dtype to words, and back. These have no scalar operands. */
-    ipu_element_loop *load[IPU_NATIVE_DTYPE_COUNT], *store[IPU_NATIVE_DTYPE_COUNT];
+    ipu_element_loop *load[IPU_DTYPE_COUNT], *store[IPU_DTYPE_COUNT];
     ipu_repeat_loop *repeat_row, *repeat_column;
     ipu_pack_loop *pack_floats, *pack_halves;
 } ipu_convert_loops;

@@ -13,15 +13,15 @@ TEST(dtypes_describe_themselves) {
     assert_string_equal(ipu_dtype_name(IPU_UINT16), "uint16");
     assert_string_equal(ipu_dtype_short_name(IPU_FLOAT16), "f16");
     assert_true(ipu_dtype_is_signed(IPU_FLOAT16) && !ipu_dtype_is_signed(IPU_BOOL));
-    for (ipu_dtype dtype = IPU_FLOAT32; dtype <= IPU_FLOAT64; dtype++) {
+    for (ipu_dtype dtype = IPU_FLOAT32; dtype <= IPU_FLOAT8_152; dtype++) {
         ipu_dtype narrowed = ipu_dtype_narrowed(dtype);
         assert_int_equal(ipu_dtype_is_native(dtype), narrowed == dtype);
         assert_in_range(ipu_dtype_bytes(narrowed), 1, 4);
         assert_int_equal(ipu_dtype_is_float(narrowed), ipu_dtype_is_float(dtype));
         assert_int_equal(ipu_dtype_is_signed(narrowed), ipu_dtype_is_signed(dtype));
     }
-    assert_int_equal(ipu_dtype_bytes(IPU_FLOAT64 + 1), 0);
-    assert_null(ipu_dtype_name(IPU_FLOAT64 + 1));
+    assert_int_equal(ipu_dtype_bytes(IPU_FLOAT8_152 + 1), 0);
+    assert_null(ipu_dtype_name(IPU_FLOAT8_152 + 1));
 }
 
 TEST(storing_truncates_and_saturates) {

@@ -100,6 +100,8 @@ const ipu_convert_loops VERSIONED(ipu_convert) = {
             [IPU_UINT16] = from_uint16,
             [IPU_INT32] = copy_words,
             [IPU_UINT32] = copy_words,
+            [IPU_FLOAT8_143] = from_uint8,
+            [IPU_FLOAT8_152] = from_uint8,
         },
     .store =
         {
@@ -112,6 +114,8 @@ const ipu_convert_loops VERSIONED(ipu_convert) = {
             [IPU_UINT16] = to_16_bits,
             [IPU_INT32] = copy_words,
             [IPU_UINT32] = copy_words,
+            [IPU_FLOAT8_143] = to_8_bits,
+            [IPU_FLOAT8_152] = to_8_bits,
         },
     .repeat_row = repeat_row,
     .repeat_column = repeat_column,
