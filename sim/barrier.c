@@ -1,97 +1,135 @@
 #include "sim/barrier.h"
 
-#include "base/text.h"
+static int circle_count(const ipu_barrier *barrier) {
+    return barrier->replicas;
+}
 
-void ipu_barrier_init(ipu_barrier *barrier, int members, const ipu_step **waits_at) {
+static ipu_circle *circle_of(const ipu_barrier *barrier, int member, const ipu_step *step) {
+    (void)step;
+    return &barrier->circles[member / barrier->ipus];
+}
+
+bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, int replicas) {
     *barrier = (ipu_barrier){.lock = PTHREAD_MUTEX_INITIALIZER,
-                             .opened = PTHREAD_COND_INITIALIZER,
-                             .members = members,
-                             .waits_at = waits_at};
-}
-
-void ipu_barrier_release(ipu_barrier *barrier) {
-    pthread_cond_destroy(&barrier->opened);
-    pthread_mutex_destroy(&barrier->lock);
-}
-
-static bool all_wait_at(const ipu_barrier *barrier, const ipu_step *step) {
-    for (int i = 0; i < barrier->members; i++)
-        if (barrier->waits_at[i] != step)
-            return false;
+                             .all_idle = PTHREAD_COND_INITIALIZER,
+                             .answered = PTHREAD_COND_INITIALIZER,
+                             .ipus = ipus,
+                             .replicas = replicas,
+                             .running = ipus * replicas};
+    barrier->circles = IPU_NEW(arena, ipu_circle, circle_count(barrier));
+    barrier->waits_at = IPU_NEW(arena, const ipu_step *, ipus *replicas);
+    if (!barrier->circles || !barrier->waits_at)
+        return false;
+    for (int replica = 0; replica < replicas; replica++)
+        barrier->circles[replica] = (ipu_circle){PTHREAD_COND_INITIALIZER, replica * ipus, 1, ipus, 0};
     return true;
 }
 
-ipu_arrival ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step) {
-    pthread_mutex_lock(&barrier->lock);
-    barrier->waits_at[member] = step;
-    ipu_arrival arrival = IPU_ARRIVED_EARLY;
-    if (++barrier->arrived == barrier->members && !barrier->is_broken)
-        arrival = all_wait_at(barrier, step) ? IPU_ARRIVED_LAST : IPU_ARRIVED_STUCK;
-    pthread_mutex_unlock(&barrier->lock);
-    return arrival;
-}
-
-bool ipu_barrier_wait(ipu_barrier *barrier, int member) {
-    pthread_mutex_lock(&barrier->lock);
-    while (barrier->waits_at[member] && !barrier->is_broken)
-        pthread_cond_wait(&barrier->opened, &barrier->lock);
-    bool has_opened = !barrier->is_broken;
-    pthread_mutex_unlock(&barrier->lock);
-    return has_opened;
-}
-
-void ipu_barrier_open(ipu_barrier *barrier) {
-    pthread_mutex_lock(&barrier->lock);
-    barrier->arrived = 0;
-    for (int i = 0; i < barrier->members; i++)
-        barrier->waits_at[i] = NULL;
-    pthread_mutex_unlock(&barrier->lock);
-    pthread_cond_broadcast(&barrier->opened);
+void ipu_barrier_release(ipu_barrier *barrier) {
+    for (int i = 0; i < circle_count(barrier); i++)
+        pthread_cond_destroy(&barrier->circles[i].opened);
+    pthread_cond_destroy(&barrier->answered);
+    pthread_cond_destroy(&barrier->all_idle);
+    pthread_mutex_destroy(&barrier->lock);
 }
 
 void ipu_barrier_break(ipu_barrier *barrier) {
     pthread_mutex_lock(&barrier->lock);
     barrier->is_broken = true;
     pthread_mutex_unlock(&barrier->lock);
-    pthread_cond_broadcast(&barrier->opened);
+    for (int i = 0; i < circle_count(barrier); i++)
+        pthread_cond_broadcast(&barrier->circles[i].opened);
+    pthread_cond_broadcast(&barrier->answered);
+    pthread_cond_signal(&barrier->all_idle);
 }
 
-static bool is_first_at_its_step(const ipu_barrier *barrier, int member) {
-    for (int i = 0; i < member; i++)
-        if (barrier->waits_at[i] == barrier->waits_at[member])
+static void go_idle(ipu_barrier *barrier) {
+    if (--barrier->running == 0)
+        pthread_cond_signal(&barrier->all_idle);
+}
+
+static bool all_wait_at(const ipu_barrier *barrier, const ipu_circle *circle, const ipu_step *step) {
+    for (int i = 0; i < circle->size; i++)
+        if (barrier->waits_at[circle->first + i * circle->stride] != step)
             return false;
     return true;
 }
 
-/* Lists the members that are at `step`, or those that are not, and returns how many there are. */
-static int append_members(ipu_text *text, const ipu_barrier *barrier, const ipu_step *step, bool at_step) {
-    int count = 0;
-    for (int i = 0; i < barrier->members; i++)
-        if ((barrier->waits_at[i] == step) == at_step)
-            ipu_text_append(text, "%sIPU %d", count++ ? ", " : "", i);
-    return count;
+bool ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step) {
+    ipu_circle *circle = circle_of(barrier, member, step);
+    pthread_mutex_lock(&barrier->lock);
+    barrier->waits_at[member] = step;
+    bool is_last =
+        ++circle->arrived == circle->size && !barrier->is_broken && all_wait_at(barrier, circle, step);
+    if (!is_last)
+        go_idle(barrier);
+    pthread_mutex_unlock(&barrier->lock);
+    return is_last;
 }
 
-ipu_status *ipu_barrier_deadlock_error(const ipu_barrier *barrier) {
-    ipu_text text = {0};
-    for (int i = 0; i < barrier->members; i++) {
-        if (!is_first_at_its_step(barrier, i))
-            continue;
-        const ipu_step *step = barrier->waits_at[i];
-        ipu_text_append(&text, "%s", i ? "; " : "deadlock: ");
-        bool is_one = append_members(&text, barrier, step, true) == 1;
-        if (step) {
-            ipu_text_append(&text, " %s at '%s' for ", is_one ? "waits" : "wait", step->name);
-            append_members(&text, barrier, step, false);
-        } else {
-            ipu_text_append(&text, " %s finished", is_one ? "has" : "have");
-        }
+bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step) {
+    ipu_circle *circle = circle_of(barrier, member, step);
+    pthread_mutex_lock(&barrier->lock);
+    while (barrier->waits_at[member] && !barrier->is_broken)
+        pthread_cond_wait(&circle->opened, &barrier->lock);
+    bool has_opened = !barrier->is_broken;
+    pthread_mutex_unlock(&barrier->lock);
+    return has_opened;
+}
+
+void ipu_barrier_open(ipu_barrier *barrier, int member, const ipu_step *step) {
+    ipu_circle *circle = circle_of(barrier, member, step);
+    pthread_mutex_lock(&barrier->lock);
+    circle->arrived = 0;
+    for (int i = 0; i < circle->size; i++)
+        barrier->waits_at[circle->first + i * circle->stride] = NULL;
+    barrier->running += circle->size - 1;
+    pthread_mutex_unlock(&barrier->lock);
+    pthread_cond_broadcast(&circle->opened);
+}
+
+bool ipu_barrier_ask(ipu_barrier *barrier) {
+    pthread_mutex_lock(&barrier->lock);
+    const uint64_t answers = barrier->answers;
+    barrier->asking++;
+    go_idle(barrier);
+    while (barrier->answers == answers && !barrier->is_broken)
+        pthread_cond_wait(&barrier->answered, &barrier->lock);
+    bool is_answered = !barrier->is_broken;
+    pthread_mutex_unlock(&barrier->lock);
+    return is_answered;
+}
+
+void ipu_barrier_answer(ipu_barrier *barrier) {
+    pthread_mutex_lock(&barrier->lock);
+    barrier->running += barrier->asking;
+    barrier->asking = 0;
+    barrier->answers++;
+    pthread_mutex_unlock(&barrier->lock);
+    pthread_cond_broadcast(&barrier->answered);
+}
+
+void ipu_barrier_finish(ipu_barrier *barrier) {
+    pthread_mutex_lock(&barrier->lock);
+    barrier->finished++;
+    go_idle(barrier);
+    pthread_mutex_unlock(&barrier->lock);
+}
+
+static ipu_run_state state_of(const ipu_barrier *barrier) {
+    if (barrier->is_broken || barrier->finished == barrier->ipus * barrier->replicas)
+        return IPU_RUN_OVER;
+    if (barrier->running)
+        return IPU_RUN_BUSY;
+    return barrier->asking ? IPU_RUN_ASKING : IPU_RUN_STUCK;
+}
+
+ipu_run_state ipu_barrier_watch(ipu_barrier *barrier, const struct timespec *deadline) {
+    pthread_mutex_lock(&barrier->lock);
+    while (state_of(barrier) == IPU_RUN_BUSY &&
+           pthread_cond_timedwait(&barrier->all_idle, &barrier->lock, deadline) == 0) {
     }
-    ipu_status *status =
-        text.failed
-            ? ipu_no_memory()
-            : ipu_error(IPU_DEADLOCK, "%s. Where a branch holds a transfer, all IPUs must go the same way",
-                        text.chars);
-    ipu_text_release(&text);
-    return status;
+    ipu_run_state state = state_of(barrier);
+    pthread_mutex_unlock(&barrier->lock);
+    return state;
 }

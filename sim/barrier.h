@@ -1,35 +1,56 @@
-/* Where a group of IPUs meet for a transfer. It also finds out when they never can. */
+/* Where the IPUs of a run wait: for each other, and for the caller's thread. Members are numbered
+ * replica * ipus + ipu. One barrier sees them all, so it knows when none can ever go on. */
 #ifndef IPU_SIM_BARRIER_H
 #define IPU_SIM_BARRIER_H
 
 #include "sim/program.h"
 
 #include <pthread.h>
+#include <time.h>
+
+/* The members that meet at one kind of step. */
+typedef struct ipu_circle {
+    pthread_cond_t opened;
+    int first, stride, size, arrived;
+} ipu_circle;
 
 typedef struct ipu_barrier {
     pthread_mutex_t lock;
-    pthread_cond_t opened;
-    int members, arrived;
+    pthread_cond_t all_idle, answered;
+    int ipus, replicas;
+    ipu_circle *circles;       /* the IPUs of each replica */
     const ipu_step **waits_at; /* for each member, or NULL */
+    int running, asking, finished;
+    uint64_t answers;
     bool is_broken;
 } ipu_barrier;
 
-typedef enum ipu_arrival {
-    IPU_ARRIVED_EARLY, /* call ipu_barrier_wait */
-    IPU_ARRIVED_LAST,  /* all the others are waiting: do the transfer, then call ipu_barrier_open */
-    IPU_ARRIVED_STUCK  /* a deadlock, which ipu_barrier_deadlock_error describes */
-} ipu_arrival;
-
-/* `waits_at` is `members` NULLs, which the barrier borrows. */
-void ipu_barrier_init(ipu_barrier *barrier, int members, const ipu_step **waits_at);
+/* False if memory ran out, and then there is nothing to release. */
+bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, int replicas);
 void ipu_barrier_release(ipu_barrier *barrier);
-
-/* A NULL step says that this member has finished the program, and it need not wait. */
-ipu_arrival ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step);
-bool ipu_barrier_wait(ipu_barrier *barrier, int member); /* false if the barrier was broken instead */
-void ipu_barrier_open(ipu_barrier *barrier);
 void ipu_barrier_break(ipu_barrier *barrier); /* ends all waits, now and later */
 
+/* For members. The waits return false if the barrier was broken instead. */
+
+/* True for the last to arrive, which does the step's work and then opens. The others wait. */
+bool ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step);
+bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step);
+void ipu_barrier_open(ipu_barrier *barrier, int member, const ipu_step *step);
+bool ipu_barrier_ask(ipu_barrier *barrier); /* waits for ipu_barrier_answer */
+void ipu_barrier_finish(ipu_barrier *barrier);
+
+/* For the caller's thread. */
+
+typedef enum ipu_run_state {
+    IPU_RUN_BUSY,   /* the deadline came first */
+    IPU_RUN_ASKING, /* no member runs, and some wait for an answer */
+    IPU_RUN_STUCK,
+    IPU_RUN_OVER
+} ipu_run_state;
+
+/* `deadline` is on CLOCK_REALTIME. */
+ipu_run_state ipu_barrier_watch(ipu_barrier *barrier, const struct timespec *deadline);
+void ipu_barrier_answer(ipu_barrier *barrier);
 ipu_status *ipu_barrier_deadlock_error(const ipu_barrier *barrier);
 
 #endif

@@ -58,12 +58,16 @@ static ipu_status *count_stream_items(ipu_program *program, ipu_arena *scratch) 
 }
 
 /* A remote buffer lies in the machine of the IPU that uses it, or of the last such IPU. */
-static void find_homes(const ipu_program *program, int *home_ipus) {
+static void survey_remote_buffers(const ipu_program *program, int *home_ipus) {
     for (size_t i = 0; i < program->steps.count; i++) {
         const ipu_step *step = program->steps.items[i];
-        for (size_t t = 0; t < step->transfers.count; t++)
-            if (ipu_transfer_is_remote(&step->transfers.items[t]))
-                home_ipus[step->transfers.items[t].channel] = step->transfers.items[t].route->dest->ipu;
+        for (size_t t = 0; t < step->transfers.count; t++) {
+            const ipu_transfer *transfer = &step->transfers.items[t];
+            if (!ipu_transfer_is_remote(transfer))
+                continue;
+            home_ipus[transfer->channel] = transfer->route->dest->ipu;
+            program->remote_buffers.items[transfer->channel].to_host |= ipu_transfer_is_store(transfer);
+        }
     }
 }
 
@@ -84,7 +88,7 @@ static ipu_status *check_remote_buffers(const ipu_program *program, ipu_arena *s
     double *machine_bytes = IPU_NEW(scratch, double, program->ipus * program->replicas);
     if (!home_ipus || !machine_bytes)
         return ipu_no_memory();
-    find_homes(program, home_ipus);
+    survey_remote_buffers(program, home_ipus);
     for (size_t b = 0; b < program->remote_buffers.count; b++) {
         const ipu_channel *buffer = &program->remote_buffers.items[b];
         for (int replica = 0; replica < program->replicas; replica++) {

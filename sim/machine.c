@@ -35,6 +35,8 @@ ipu_status *ipu_machine_make(const ipu_program *program, ipu_machine_config conf
 void ipu_machine_destroy(ipu_machine *machine) {
     if (!machine)
         return;
+    for (size_t i = 0; machine->bindings && i < machine->program->streams.count; i++)
+        ipu_pages_unmap(&machine->bindings[i].staging);
     ipu_machine_unmap_memory(machine);
     ipu_pages_unmap(&machine->workspace_pages);
     ipu_pool_destroy(machine->pool);
@@ -54,14 +56,6 @@ void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *ro
     char **slots = ipu_machine_slots(machine, replica, route->dest);
     for (int64_t r = 0; r < route->receiver_count; r++)
         ipu_route_push(route, r, &host, slots[ipu_route_dest_slot(route, r)]);
-}
-
-char *ipu_machine_remote_memory(ipu_machine *machine, int replica, size_t remote_buffer) {
-    return machine->replicas[replica].remote[remote_buffer].bytes;
-}
-
-void ipu_machine_bind_stream(ipu_machine *machine, size_t stream, void *data, int64_t items) {
-    machine->bindings[stream] = (ipu_binding){data, items};
 }
 
 int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream) {

@@ -23,11 +23,28 @@ void ipu_machine_destroy(ipu_machine *machine); /* accepts NULL */
 /* Between runs, and free of cycles: along a route whose source is off the chip. */
 void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data);
 void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *route, void *out_data);
-char *ipu_machine_remote_memory(ipu_machine *machine, int replica, size_t remote_buffer);
 
-/* `data` is borrowed until it is bound again. A replica's nth transfer of a run uses item
- * n * replicas + replica, except that an input of one item is reused. Running past the end is an error. */
+/* The machine's own memory for a remote buffer, which attached entries do not use. */
+char *ipu_machine_remote_memory(ipu_machine *machine, int replica, size_t remote_buffer);
+/* Where an entry lies, whether it is attached or not. `entry` is in range. */
+char *ipu_machine_remote_entry(const ipu_machine *machine, int replica, size_t remote_buffer, int64_t entry);
+/* Loads and stores of the entry use `data` from now on, and nothing is copied. NULL undoes that. Replicas may
+ * share memory, and it may be read-only, only if the program never stores to the buffer. */
+ipu_status *ipu_machine_attach_remote(ipu_machine *machine, int replica, size_t remote_buffer, int64_t entry,
+                                      void *data);
+bool ipu_machine_stores_to(const ipu_machine *machine, size_t remote_buffer);
+
+/* Each of the three ways to bind a stream replaces the others, and borrows its arguments until then.
+ * A replica's nth transfer of a run uses item n * replicas + replica, except that an input of one item is
+ * reused. Running past the end is an error. */
 void ipu_machine_bind_stream(ipu_machine *machine, size_t stream, void *data, int64_t items);
+/* Likewise, modulo `items`. For an output, that is a multiple of the replicas, so no two write one item. */
+ipu_status *ipu_machine_bind_ring(ipu_machine *machine, size_t stream, void *data, int64_t items);
+/* Fills an input's item or reads an output's, on the thread that called execute. Calls come in program order,
+ * and for one transfer in the order of the replicas. Returning false cancels the run. */
+typedef bool (*ipu_machine_callback)(void *context, int replica, void *item);
+ipu_status *ipu_machine_bind_callback(ipu_machine *machine, size_t stream, ipu_machine_callback callback,
+                                      void *context);
 /* How many items the last run moved, for the replica that moved most. */
 int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream);
 

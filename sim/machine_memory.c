@@ -98,6 +98,7 @@ static ipu_status *map_replica(ipu_machine *machine, const tile_map *map, int in
     replica->slots = IPU_NEW(&machine->arena, char **, program->buffers.count);
     replica->arenas = IPU_NEW(&machine->arena, ipu_pages, program->ipus);
     replica->remote = IPU_NEW(&machine->arena, ipu_pages, program->remote_buffers.count);
+    replica->attached = IPU_NEW(&machine->arena, ipu_pages, program->remote_buffers.count);
     replica->stream_cursors = IPU_NEW(&machine->arena, int64_t, program->streams.count);
     if (machine->arena.failed)
         return ipu_no_memory();
@@ -132,6 +133,8 @@ void ipu_machine_unmap_memory(ipu_machine *machine) {
             ipu_pages_unmap(&replica->arenas[ipu]);
         for (size_t b = 0; replica->remote && b < program->remote_buffers.count; b++)
             ipu_pages_unmap(&replica->remote[b]);
+        for (size_t b = 0; replica->attached && b < program->remote_buffers.count; b++)
+            ipu_pages_unmap(&replica->attached[b]);
     }
 }
 

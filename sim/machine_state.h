@@ -37,12 +37,17 @@ typedef struct ipu_replica {
     char ***slots;           /* [buffer][slot] */
     ipu_pages *arenas;       /* for each IPU */
     ipu_pages *remote;       /* for each remote buffer */
+    ipu_pages *attached;     /* likewise: empty, or for each entry the caller's memory or NULL */
     int64_t *stream_cursors; /* the items moved so far in this run */
 } ipu_replica;
 
 typedef struct ipu_binding {
     char *data;
     int64_t items;
+    bool wraps;
+    ipu_machine_callback callback;
+    void *context;
+    ipu_pages staging; /* what a callback sees: an item for each replica */
 } ipu_binding;
 
 struct ipu_machine {
@@ -80,6 +85,8 @@ ipu_status *ipu_machine_plan(ipu_machine *machine);
 ipu_status *ipu_machine_map_memory(ipu_machine *machine);
 void ipu_machine_unmap_memory(ipu_machine *machine);
 
+ipu_status *ipu_check_remote_index(const ipu_program *program, size_t remote_buffer, int64_t entry);
+
 /* A tensor's first element. */
 const char *ipu_machine_scalar(const ipu_machine *machine, int replica, const ipu_tensor *tensor);
 void ipu_machine_fill(const ipu_machine *machine, int replica, const ipu_buffer *buffer, int byte);
@@ -88,7 +95,10 @@ void ipu_machine_fill(const ipu_machine *machine, int replica, const ipu_buffer 
 double ipu_route_guess_ns(const ipu_route *route);
 
 void ipu_run_exchange(const ipu_actor *actor, const ipu_route *route);
-ipu_status *ipu_run_transfers(const ipu_actor *actor, const ipu_step *step);
+ipu_status *ipu_check_remote_indices(const ipu_actor *actor, const ipu_step *step);
+/* After that check. A stream with a callback moves its staged item. */
+ipu_status *ipu_run_transfer(const ipu_actor *actor, const ipu_transfer *transfer);
+ipu_status *ipu_run_callback(const ipu_machine *machine, int replica, size_t stream);
 ipu_status *ipu_run_compute(const ipu_actor *actor, const ipu_step *step);
 /* Runs one vertex, and checks the bytes on both sides of what it writes. */
 ipu_status *ipu_run_guarded(const ipu_step *step, const ipu_vertex *vertex);

@@ -95,7 +95,7 @@ struct ipu_sequence {
 typedef struct ipu_channel {
     const char *name;
     int64_t item_bytes;
-    bool to_host;  /* streams */
+    bool to_host;  /* an output stream; ipu_program_finish sets it for a remote buffer that is stored to */
     int64_t items; /* a remote buffer's entries; for a stream, the most that one replica moves in a run */
 } ipu_channel;
 

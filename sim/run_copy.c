@@ -33,16 +33,35 @@ void ipu_run_exchange(const ipu_actor *actor, const ipu_route *route) {
     run_route(actor, route, ipu_machine_slots(actor->machine, actor->replica, route->source), false);
 }
 
+static char *staged_item(const ipu_machine *machine, int replica, size_t stream) {
+    return machine->bindings[stream].staging.bytes +
+           replica * machine->program->streams.items[stream].item_bytes;
+}
+
+ipu_status *ipu_run_callback(const ipu_machine *machine, int replica, size_t stream) {
+    const ipu_binding *binding = &machine->bindings[stream];
+    if (binding->callback(binding->context, replica, staged_item(machine, replica, stream)))
+        return NULL;
+    return ipu_error(IPU_CANCELLED, "the run was cancelled by the callback of stream '%s'",
+                     machine->program->streams.items[stream].name);
+}
+
 static ipu_status *next_stream_item(const ipu_actor *actor, size_t index, char **out_item) {
     const ipu_machine *machine = actor->machine;
     const ipu_channel *stream = &machine->program->streams.items[index];
     const ipu_binding *binding = &machine->bindings[index];
     int64_t *cursor = &machine->replicas[actor->replica].stream_cursors[index];
+    if (binding->callback) {
+        ++*cursor;
+        *out_item = staged_item(machine, actor->replica, index);
+        return NULL;
+    }
     if (!binding->data)
         return ipu_error(IPU_INVALID, "stream '%s' has no %s", stream->name,
                          stream->to_host ? "place to write to" : "data");
-    bool is_reused = !stream->to_host && binding->items == 1;
-    int64_t item = is_reused ? 0 : *cursor * machine->program->replicas + actor->replica;
+    int64_t item = *cursor * machine->program->replicas + actor->replica;
+    if (binding->wraps)
+        item %= binding->items;
     if (item >= binding->items)
         return ipu_error(IPU_INVALID,
                          "the program ran past the end of stream '%s', which holds %" PRId64 " items",
@@ -52,39 +71,37 @@ static ipu_status *next_stream_item(const ipu_actor *actor, size_t index, char *
     return NULL;
 }
 
-static ipu_status *remote_entry(const ipu_actor *actor, const ipu_transfer *transfer, char **out_entry) {
-    ipu_machine *machine = actor->machine;
-    const ipu_channel *buffer = &machine->program->remote_buffers.items[transfer->channel];
-    const char *index = ipu_machine_scalar(machine, actor->replica, transfer->entry);
-    int64_t entry = (int64_t)ipu_element_load(transfer->entry->dtype, index, 0);
-    if (entry < 0 || entry >= buffer->items)
-        return ipu_error(IPU_INVALID,
-                         "index %" PRId64 " is out of range for remote buffer '%s', which has %" PRId64
-                         " entries",
-                         entry, buffer->name, buffer->items);
-    *out_entry =
-        ipu_machine_remote_memory(machine, actor->replica, transfer->channel) + entry * buffer->item_bytes;
+static ipu_status *blame(ipu_status *status, const ipu_transfer *transfer) {
+    return ipu_annotate(status, "in %s, on IPU %d", transfer->name, transfer->route->dest->ipu);
+}
+
+static int64_t remote_index(const ipu_actor *actor, const ipu_transfer *transfer) {
+    const char *index = ipu_machine_scalar(actor->machine, actor->replica, transfer->entry);
+    return (int64_t)ipu_element_load(transfer->entry->dtype, index, 0);
+}
+
+ipu_status *ipu_check_remote_indices(const ipu_actor *actor, const ipu_step *step) {
+    for (size_t i = 0; i < step->transfers.count; i++) {
+        const ipu_transfer *transfer = &step->transfers.items[i];
+        if (ipu_transfer_is_remote(transfer))
+            IPU_TRY(blame(ipu_check_remote_index(actor->machine->program, transfer->channel,
+                                                 remote_index(actor, transfer)),
+                          transfer));
+    }
     return NULL;
 }
 
-static ipu_status *run_transfer(const ipu_actor *actor, const ipu_transfer *transfer) {
+ipu_status *ipu_run_transfer(const ipu_actor *actor, const ipu_transfer *transfer) {
     if (transfer->kind == IPU_TRANSFER_LINK) {
         ipu_run_exchange(actor, transfer->route);
         return NULL;
     }
     char *off_chip = NULL;
-    IPU_TRY(ipu_transfer_is_host(transfer) ? next_stream_item(actor, transfer->channel, &off_chip)
-                                           : remote_entry(actor, transfer, &off_chip));
+    if (ipu_transfer_is_host(transfer))
+        IPU_TRY(blame(next_stream_item(actor, transfer->channel, &off_chip), transfer));
+    else
+        off_chip = ipu_machine_remote_entry(actor->machine, actor->replica, transfer->channel,
+                                            remote_index(actor, transfer));
     run_route(actor, transfer->route, &off_chip, ipu_transfer_is_store(transfer));
-    return NULL;
-}
-
-ipu_status *ipu_run_transfers(const ipu_actor *actor, const ipu_step *step) {
-    for (size_t i = 0; i < step->transfers.count; i++) {
-        const ipu_transfer *transfer = &step->transfers.items[i];
-        ipu_status *status = run_transfer(actor, transfer);
-        if (status)
-            return ipu_annotate(status, "in %s, on IPU %d", transfer->name, transfer->route->dest->ipu);
-    }
     return NULL;
 }

@@ -2,6 +2,7 @@ noinst_HEADERS += %reldir%/harness.h
 check_PROGRAMS += %reldir%/test_api_arguments
 check_PROGRAMS += %reldir%/test_api_data
 check_PROGRAMS += %reldir%/test_api_failures
+check_PROGRAMS += %reldir%/test_bindings
 check_PROGRAMS += %reldir%/test_clocks
 check_PROGRAMS += %reldir%/test_machine
 check_PROGRAMS += %reldir%/test_pricing

@@ -1,0 +1,141 @@
+/* An IPU's thread, which walks the program. */
+#include "sim/clock.h"
+#include "sim/run.h"
+
+static bool walk(ipu_thread *thread, const ipu_sequence *sequence);
+
+/* True if the thread should go on. It takes over `status`. */
+static bool proceed(ipu_thread *thread, ipu_status *status) {
+    if (status) {
+        thread->failure = status;
+        ipu_execution_stop(thread->execution);
+    }
+    return !ipu_machine_is_stopping(thread->actor.machine);
+}
+
+/* A thread sits only once it has work, so an IPU that merely passes barriers delays nobody. */
+static const ipu_actor *seated(ipu_thread *thread) {
+    if (thread->actor.seat == IPU_NO_SEAT)
+        thread->actor.seat = ipu_pool_take_seat(thread->actor.machine->pool);
+    return &thread->actor;
+}
+
+static void leave_seat(ipu_thread *thread) {
+    if (thread->actor.seat != IPU_NO_SEAT)
+        ipu_pool_leave_seat(thread->actor.machine->pool, thread->actor.seat);
+    thread->actor.seat = IPU_NO_SEAT;
+}
+
+static ipu_status *run_own_step(ipu_thread *thread, const ipu_step *step) {
+    for (size_t i = 0; i < step->routes.count; i++)
+        ipu_run_exchange(seated(thread), step->routes.items[i]);
+    if (step->kind == IPU_STEP_COMPUTE)
+        IPU_TRY(ipu_run_compute(seated(thread), step));
+    return ipu_clock_add(thread->clock, &step->cost, 1) ? NULL : ipu_clock_overflow_error();
+}
+
+/* The seat is given up first: the caller's thread answers only once no IPU can run. */
+static bool call_back(ipu_thread *thread, const ipu_transfer *transfer) {
+    leave_seat(thread);
+    thread->request = transfer;
+    return ipu_barrier_ask(&thread->execution->barrier);
+}
+
+static bool run_transfer(ipu_thread *thread, const ipu_transfer *transfer) {
+    bool has_callback =
+        ipu_transfer_is_host(transfer) && thread->actor.machine->bindings[transfer->channel].callback;
+    if (has_callback && !ipu_transfer_is_store(transfer) && !call_back(thread, transfer))
+        return false;
+    if (!proceed(thread, ipu_run_transfer(seated(thread), transfer)))
+        return false;
+    return !has_callback || !ipu_transfer_is_store(transfer) || call_back(thread, transfer);
+}
+
+/* For the whole replica. */
+static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
+    const int ipus = thread->actor.machine->program->ipus;
+    ipu_clock *clocks = thread->clock - thread->ipu;
+    ipu_clocks_meet(clocks, ipus);
+    if (!ipu_clocks_transfer(clocks, ipus, step))
+        return proceed(thread, ipu_clock_overflow_error());
+    if (!proceed(thread, ipu_check_remote_indices(&thread->actor, step)))
+        return false;
+    for (size_t i = 0; i < step->transfers.count; i++)
+        if (!run_transfer(thread, &step->transfers.items[i]))
+            return false;
+    return true;
+}
+
+/* The last IPU to arrive makes the copies and moves the clocks for all that meet. */
+static bool meet(ipu_thread *thread, const ipu_step *step) {
+    ipu_barrier *barrier = &thread->execution->barrier;
+    const int member = (int)(thread - thread->execution->threads);
+    if (!ipu_barrier_arrive(barrier, member, step)) {
+        leave_seat(thread);
+        return ipu_barrier_wait(barrier, member, step);
+    }
+    if (!run_transfers(thread, step))
+        return false;
+    ipu_barrier_open(barrier, member, step);
+    return true;
+}
+
+static bool repeat(ipu_thread *thread, const ipu_step *step) {
+    for (int64_t pass = 0; pass < step->count && step->body && step->body->steps.count; pass++)
+        if (!walk(thread, step->body) || !proceed(thread, NULL))
+            return false;
+    return true;
+}
+
+static bool branch(ipu_thread *thread, const ipu_step *step) {
+    const ipu_tensor *predicate = step->predicates[thread->ipu];
+    if (!predicate)
+        return true;
+    bool is_taken = *ipu_machine_scalar(thread->actor.machine, thread->actor.replica, predicate) != 0;
+    return walk(thread, is_taken ? step->body : step->otherwise);
+}
+
+static bool run_step(ipu_thread *thread, const ipu_step *step) {
+    switch (step->kind) {
+    case IPU_STEP_COMPUTE:
+    case IPU_STEP_EXCHANGE:
+        return step->ipu != thread->ipu || proceed(thread, run_own_step(thread, step));
+    case IPU_STEP_TRANSFER:
+        return meet(thread, step);
+    case IPU_STEP_REPEAT:
+        return repeat(thread, step);
+    case IPU_STEP_BRANCH:
+        return branch(thread, step);
+    case IPU_STEP_CALL:
+        return walk(thread, step->body) && proceed(thread, NULL);
+    }
+    return true;
+}
+
+static void poison_retired(const ipu_thread *thread, const ipu_step *step) {
+    for (size_t i = 0; i < step->retired.count; i++)
+        if (step->retired.items[i]->ipu == thread->ipu)
+            ipu_machine_fill(thread->actor.machine, thread->actor.replica, step->retired.items[i],
+                             IPU_POISON);
+}
+
+/* False once the run is stopping. */
+static bool walk(ipu_thread *thread, const ipu_sequence *sequence) {
+    for (size_t i = 0; sequence && i < sequence->steps.count; i++) {
+        if (!run_step(thread, sequence->steps.items[i]))
+            return false;
+        if (thread->actor.machine->strict)
+            poison_retired(thread, sequence->steps.items[i]);
+        atomic_store_explicit(&thread->cycles_done, ipu_clock_total(thread->clock), memory_order_relaxed);
+    }
+    return true;
+}
+
+void *ipu_thread_main(void *argument) {
+    ipu_thread *thread = argument;
+    bool has_finished = walk(thread, &thread->actor.machine->program->main);
+    leave_seat(thread);
+    if (has_finished)
+        ipu_barrier_finish(&thread->execution->barrier);
+    return NULL;
+}
