@@ -64,8 +64,10 @@ static void visit(ipu_lowering *l, const ipu_node *node) {
         for (size_t i = 0; i < 2; i++)
             if (ipu_product_prefers(l, node, i, &layout))
                 prefer(l, node->in[i], &layout);
-    } else if (node->op == &ipu_op_gather) {
-        if (ipu_gather_prefers(l, node, &layout))
+    } else if (node->op == &ipu_op_scatter && l->values[node->out[0]->id].preferred) {
+        prefer(l, node->in[0], l->values[node->out[0]->id].preferred);
+    } else if (node->op == &ipu_op_gather || node->op == &ipu_op_scatter) {
+        if (ipu_lookup_prefers(l, node, &layout))
             prefer(l, node->in[0], &layout);
     } else if (node->input_count && node->output_count && l->values[node->out[0]->id].preferred) {
         pass_through(l, node, l->values[node->out[0]->id].preferred);

@@ -23,7 +23,7 @@ static const struct {
     {&ipu_op_remote_load, ipu_lower_load},  {&ipu_op_remote_store, ipu_lower_store},
     {&ipu_op_repeat, ipu_lower_repeat},     {&ipu_op_reshape, ipu_lower_view},
     {&ipu_op_slice, ipu_lower_view},        {&ipu_op_transpose, ipu_lower_view},
-    {&ipu_op_variable, ipu_lower_variable},
+    {&ipu_op_variable, ipu_lower_variable}, {&ipu_op_scatter, ipu_lower_scatter},
 };
 
 static void lower_node(ipu_lowering *l, const ipu_node *node) {

@@ -93,6 +93,9 @@ ipu_layout ipu_window_source_layout(const ipu_lowering *l, const ipu_window *win
  */
 ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
                            const ipu_input *inputs, ipu_dtype dtype, const ipu_layout *layout);
+/* One vertex for each slot of `target`, which follows their inputs, and which they change in place. */
+void ipu_add_update(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
+                    const ipu_input *inputs, const ipu_tensor *target);
 
 /* value.c: the tensors that values are in. */
 ipu_tensor ipu_tensor_of(ipu_lowering *l, const ipu_value *value, int ipu); /* places a constant on `ipu` */
@@ -120,7 +123,8 @@ void ipu_lower_product(ipu_lowering *l, const ipu_node *node);
 bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ipu_layout *out_layout);
 void ipu_lower_pool(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_gather(ipu_lowering *l, const ipu_node *node);
-bool ipu_gather_prefers(ipu_lowering *l, const ipu_node *node, ipu_layout *out_table_layout);
+void ipu_lower_scatter(ipu_lowering *l, const ipu_node *node);
+bool ipu_lookup_prefers(ipu_lowering *l, const ipu_node *node, ipu_layout *out_table_layout);
 ipu_tensor ipu_sent_to(ipu_lowering *l, const ipu_tensor *source, ipu_tensor dest);
 void ipu_lower_copy(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_load(ipu_lowering *l, const ipu_node *node);

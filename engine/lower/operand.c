@@ -88,6 +88,14 @@ static ipu_operand operand(ipu_lowering *l, const ipu_input *input, const ipu_bu
                          .route = ipu_route_window(arena, source, &input->window, landing)};
 }
 
+static void fill_step(ipu_lowering *l, ipu_step *step, const ipu_kernel *kernel, int64_t cycles,
+                      size_t input_count, const ipu_input *inputs, const ipu_buffer *tiles) {
+    step->kernel = *kernel;
+    step->cost.compute = cycles;
+    for (size_t i = 0; i < input_count; i++)
+        (void)IPU_PUSH(&l->program->arena, step->operands, operand(l, &inputs[i], tiles));
+}
+
 ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
                            const ipu_input *inputs, ipu_dtype dtype, const ipu_layout *layout) {
     ipu_step *step = ipu_add_step(l, IPU_STEP_COMPUTE);
@@ -102,11 +110,20 @@ ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cy
                                : ipu_tensor_on(l, l->ipu, dtype, layout);
     if (!result.buffer)
         return result;
-    step->kernel = *kernel;
-    step->cost.compute = cycles;
-    ipu_arena *arena = &l->program->arena;
-    for (size_t i = 0; i < input_count; i++)
-        (void)IPU_PUSH(arena, step->operands, operand(l, &inputs[i], result.buffer));
-    (void)IPU_PUSH(arena, step->operands, (ipu_operand){.buffer = result.buffer, .written = true});
+    fill_step(l, step, kernel, cycles, input_count, inputs, result.buffer);
+    (void)IPU_PUSH(&l->program->arena, step->operands,
+                   (ipu_operand){.buffer = result.buffer, .written = true});
     return result;
+}
+
+void ipu_add_update(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
+                    const ipu_input *inputs, const ipu_tensor *target) {
+    ipu_step *step = target->buffer ? ipu_add_step(l, IPU_STEP_COMPUTE) : NULL;
+    if (!step)
+        return;
+    fill_step(l, step, kernel, cycles, input_count, inputs, target->buffer);
+    /* Listing it as read too tells the allocator that its old contents matter. */
+    (void)IPU_PUSH(&l->program->arena, step->operands, (ipu_operand){.buffer = target->buffer});
+    (void)IPU_PUSH(&l->program->arena, step->operands,
+                   (ipu_operand){.buffer = target->buffer, .written = true});
 }

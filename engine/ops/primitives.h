@@ -4,12 +4,13 @@
 #define IPU_ENGINE_OPS_PRIMITIVES_H
 
 #include "engine/ir/op.h"
+#include "sim/kernels/lookup.h"
 
 extern const ipu_op ipu_op_constant, ipu_op_variable, ipu_op_assign;
 extern const ipu_op ipu_op_host_load, ipu_op_host_store, ipu_op_remote_load, ipu_op_remote_store, ipu_op_copy;
 extern const ipu_op ipu_op_call, ipu_op_repeat, ipu_op_pipeline, ipu_op_branch;
 extern const ipu_op ipu_op_reshape, ipu_op_transpose, ipu_op_slice, ipu_op_broadcast;
-extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather;
+extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather, ipu_op_scatter;
 extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_product, ipu_op_pool;
 extern const ipu_op ipu_op_map, ipu_op_reduce;
 extern const ipu_op ipu_elementwise_ops[IPU_OPCODE_COUNT]; /* from IPU_CAST on */
@@ -59,6 +60,9 @@ ipu_value *ipu_concat(ipu_graph *g, size_t count, ipu_value *const *parts, int a
 ipu_value *ipu_pad(ipu_graph *g, ipu_value *x, const int64_t *before, const int64_t *after, double value);
 /* NumPy's take. Indices are int32 or uint32, and negative ones count from the end. */
 ipu_value *ipu_gather(ipu_graph *g, ipu_value *table, ipu_value *indices, int axis);
+/* The table with those rows updated, in the order of the indices. `updates` has the type of that gather. */
+ipu_value *ipu_scatter(ipu_graph *g, ipu_value *table, ipu_value *indices, ipu_value *updates, int axis,
+                       ipu_scatter_mode mode);
 
 /* NumPy's matmul, for any numeric dtype. */
 ipu_value *ipu_matmul(ipu_graph *g, ipu_value *a, ipu_value *b);

@@ -64,6 +64,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_resize_linear,
     &ipu_op_resize_nearest,
     &ipu_op_rms_norm,
+    &ipu_op_scatter,
     &ipu_op_selu,
     &ipu_op_shrink,
     &ipu_op_sinh,

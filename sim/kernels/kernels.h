@@ -72,15 +72,4 @@ typedef struct ipu_pool_spec {
 
 ipu_status *ipu_pool_prepare(ipu_arena *arena, const ipu_pool_spec *spec, ipu_kernel *out_kernel);
 
-/* Looks up `lookups` indices in this vertex's block of a table's rows. Operands: the rows, the indices, and
- * the output [lookups][row_bytes], which gets zeros for a row that another vertex holds. A negative index
- * counts from the end, and one out of range is an error that gives it and the range. */
-typedef struct ipu_gather_spec {
-    ipu_cut rows;
-    int64_t row_bytes, lookups;
-    ipu_dtype index_dtype; /* int32 or uint32 */
-} ipu_gather_spec;
-
-ipu_status *ipu_gather_prepare(ipu_arena *arena, const ipu_gather_spec *spec, ipu_kernel *out_kernel);
-
 #endif

@@ -1,13 +1,14 @@
+#include "sim/kernels/lookup.h"
 #include "tests/kernels/harness.h"
 
 static char table_byte(int64_t row, int64_t byte) {
     return (char)(1 + (row * 13 + byte) % 127);
 }
 
-static void check_gather(uint64_t *seed, const ipu_gather_spec *spec, int64_t number) {
+static void check_gather(uint64_t *seed, const ipu_lookup_spec *spec, int64_t number) {
     const ipu_cut *rows = &spec->rows;
     int64_t first = number / rows->slot_stride % ipu_ceil_div(rows->extent, rows->block) * rows->block;
-    int64_t held = valid_count(rows, number), width = spec->row_bytes;
+    int64_t held = valid_count(rows, number), width = spec->row_stride_elems;
     ipu_vertex vertex = {.index = number,
                          .data = {poisoned(IPU_UINT8, rows->block * width),
                                   poisoned(spec->index_dtype, spec->lookups),
@@ -35,17 +36,22 @@ static void check_gather(uint64_t *seed, const ipu_gather_spec *spec, int64_t nu
 TEST(a_vertex_gives_its_own_rows_and_zeros_for_the_rest) {
     uint64_t seed = 1;
     for (int number = 0; number < 500; number++) {
-        ipu_gather_spec spec = {.rows = random_cut(&seed, random_int(&seed, 1, 9)),
+        ipu_lookup_spec spec = {.rows = random_cut(&seed, random_int(&seed, 1, 9)),
+                                .dtype = IPU_UINT8,
                                 .index_dtype = number % 3 ? IPU_INT32 : IPU_UINT32};
-        spec.row_bytes = random_int(&seed, 1, 20);
+        spec.row_stride_elems = random_int(&seed, 1, 20);
+        ipu_strides_append(&spec.columns, spec.row_stride_elems, 1);
         spec.lookups = random_int(&seed, 1, 12);
         check_gather(&seed, &spec, number);
     }
 }
 
 static ipu_status *look_up(ipu_dtype index_dtype, int32_t index) {
-    const ipu_gather_spec spec = {
-        .rows = {7, 4, 1}, .row_bytes = 1, .lookups = 1, .index_dtype = index_dtype};
+    const ipu_lookup_spec spec = {.rows = {7, 4, 1},
+                                  .row_stride_elems = 1,
+                                  .lookups = 1,
+                                  .dtype = IPU_UINT8,
+                                  .index_dtype = index_dtype};
     char table[4] = {0}, out;
     ipu_arena arena = {0};
     ipu_kernel kernel;
