@@ -4,9 +4,9 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _library
-from ._errors import DoesNotFitError, Error
+from ._errors import DoesNotFitError, Error, NotModelledWarning
 
-__all__ = ["DoesNotFitError", "Error", "__version__", "onnx_backend"]
+__all__ = ["DoesNotFitError", "Error", "NotModelledWarning", "__version__", "onnx_backend"]
 
 __version__: str = _library.decode(_library.lib.ipu_version())
 

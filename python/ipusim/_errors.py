@@ -17,6 +17,60 @@ class DoesNotFitError(Error):
     __module__ = "ipusim"
 
 
+class NotModelledWarning(UserWarning):
+    """A setting is accepted, but does not do here what it does on hardware."""
+
+    __module__ = "ipusim"
+
+
+# The vendor's exceptions. Its popart_exception is Error itself.
+
+
+class OutOfMemoryException(DoesNotFitError):
+    def getSummaryReport(self) -> str:
+        return str(self)
+
+
+class popart_internal_exception(Error):
+    pass
+
+
+class popart_runtime_error(Error):
+    pass
+
+
+class poplibs_exception(Error):
+    pass
+
+
+class poplar_exception(Error):
+    pass
+
+
+class poplar_runtime_error(poplar_exception):
+    pass
+
+
+class poplar_application_runtime_error(poplar_runtime_error):
+    pass
+
+
+class poplar_system_runtime_error(poplar_runtime_error):
+    pass
+
+
+class poplar_recoverable_runtime_error(poplar_system_runtime_error):
+    pass
+
+
+class poplar_unrecoverable_runtime_error(poplar_system_runtime_error):
+    pass
+
+
+class poplar_unknown_runtime_error(poplar_system_runtime_error):
+    pass
+
+
 def check(status: Pointer) -> None:
     """Frees a status, and raises it if it is a failure."""
     if status == ffi.NULL:

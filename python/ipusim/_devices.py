@@ -1,0 +1,174 @@
+"""The devices that a program believes it has. The option `device` says what really runs it."""
+
+import os
+from collections.abc import Mapping
+from types import TracebackType
+
+from ._enums import DeviceConnectionType, DeviceSelectionCriterion, DeviceType, SyncPattern
+from ._errors import Error
+from ._library import lib
+from ._options import Options
+
+_VERSIONS = ("ipu1", "ipu2", "ipu21")
+
+
+def _unless_overridden(variable: str, value: str) -> str | None:
+    return None if os.environ.get(variable) else value
+
+
+class DeviceInfo:
+    """Made by a DeviceManager. Any number of them can be attached at once."""
+
+    def __init__(
+        self,
+        kind: DeviceType,
+        ipus: int = 1,
+        tiles: int = 0,
+        version: str = "ipu2",
+        pattern: SyncPattern = SyncPattern.Full,
+        connection: DeviceConnectionType = DeviceConnectionType.Always,
+    ) -> None:
+        if ipus < 1 or tiles < 0:
+            raise Error(f"a device cannot have {ipus} IPUs of {tiles} tiles")
+        if version not in _VERSIONS:
+            raise Error(f"'{version}' is not an IPU version; the versions are {', '.join(_VERSIONS)}")
+        self.type = kind
+        self.numIpus = ipus
+        self.ipuVersion = version
+        self.connectionType = connection
+        self.id = 0
+        self.numWorkerContexts = 6
+        self._tiles = tiles  # 0 for all that the target has
+        self._pattern = pattern
+        self._is_attached = False
+
+    @property
+    def _is_hardware(self) -> bool:
+        return self.type in (DeviceType.Ipu, DeviceType.OfflineIpu)
+
+    def _options(self) -> dict[str, object]:
+        """None leaves an option to the environment."""
+        return {
+            "device": _unless_overridden("IPUSIM_DEVICE", "cpu" if self.type is DeviceType.Cpu else "sim"),
+            "target": _unless_overridden("IPUSIM_TARGET", "mk1") if self.ipuVersion == "ipu1" else None,
+            "tiles": self._tiles or None,
+            "allow-oom": None if self._is_hardware else True,
+        }
+
+    @property
+    def tilesPerIPU(self) -> int:
+        if self.type is DeviceType.Cpu:
+            return 1
+        options = Options(self._options())
+        return int(lib.ipu_options_tiles(options.handle))
+
+    tilesPerIpu = tilesPerIPU
+
+    @property
+    def version(self) -> str:
+        return f"<{self.type.name.lower()}>"
+
+    @property
+    def driverIds(self) -> list[int]:
+        return list(range(self.numIpus))
+
+    @property
+    def isAttached(self) -> bool:
+        return self._is_attached
+
+    def attach(self) -> bool:
+        if self.type is DeviceType.OfflineIpu:
+            raise Error("Cannot attach to offline device")
+        self._is_attached = True
+        return True
+
+    def tryAttachUntilTimeout(self) -> bool:
+        return self.attach()
+
+    def detach(self) -> None:
+        self._is_attached = False
+
+    def __enter__(self) -> "DeviceInfo":
+        return self
+
+    def __exit__(self, _kind: object, _error: BaseException | None, _traceback: TracebackType | None) -> None:
+        self.detach()
+
+    def __repr__(self) -> str:
+        return f"DeviceInfo({self.type.name}, {self.numIpus} IPUs)"
+
+
+def _from_settings(kind: DeviceType, settings: Mapping[str, object]) -> DeviceInfo:
+    known = ("compileIPUCode", "ipuVersion", "numIPUs", "syncPattern", "tilesPerIPU")
+    for name in settings:
+        if name not in known:
+            raise Error(f"'{name}' is not an option of a device; the options are {', '.join(known)}")
+    try:
+        ipus, tiles = int(str(settings.get("numIPUs", 1))), int(str(settings.get("tilesPerIPU") or 0))
+    except ValueError:
+        raise Error(f"numIPUs and tilesPerIPU are whole numbers, but got {dict(settings)}") from None
+    patterns = {pattern.name.lower(): pattern for pattern in SyncPattern}
+    pattern = patterns.get(str(settings.get("syncPattern", "full")).lower().removeprefix("syncpattern."))
+    if pattern is None:
+        raise Error(f"'{settings['syncPattern']}' is not a syncPattern")
+    return DeviceInfo(kind, ipus, tiles, str(settings.get("ipuVersion", "ipu2")), pattern)
+
+
+class DeviceManager:
+    """Every device that is asked for is free at once."""
+
+    def createCpuDevice(self) -> DeviceInfo:
+        return DeviceInfo(DeviceType.Cpu)
+
+    def createIpuModelDevice(self, options: Mapping[str, object]) -> DeviceInfo:
+        return _from_settings(DeviceType.IpuModel, options)
+
+    def createSimDevice(self, options: Mapping[str, object]) -> DeviceInfo:
+        return _from_settings(DeviceType.Sim, options)
+
+    def createOfflineIPUDevice(self, opts: Mapping[str, object]) -> DeviceInfo:
+        return _from_settings(DeviceType.OfflineIpu, opts)
+
+    def createOfflineIpuFromDeviceInfo(self, device: DeviceInfo) -> DeviceInfo:
+        return DeviceInfo(
+            DeviceType.OfflineIpu, device.numIpus, device._tiles, device.ipuVersion, device._pattern
+        )
+
+    def createOfflineIpuFromSystemString(self, system: str, numIpus: int) -> DeviceInfo:
+        """`system` is an IPU version, or a name such as "IPU-POD16" or "Bow-POD64"."""
+        is_pod = system.upper().startswith(("IPU-POD", "BOW-POD"))
+        return DeviceInfo(DeviceType.OfflineIpu, numIpus or 1, version="ipu2" if is_pod else system)
+
+    def enumerateDevices(
+        self,
+        pattern: SyncPattern = SyncPattern.Full,
+        numIpus: int = 1,
+        deviceType: DeviceType = DeviceType.Ipu,
+        connectionType: DeviceConnectionType = DeviceConnectionType.Always,
+        tilesPerIPU: int = 0,
+    ) -> list[DeviceInfo]:
+        if deviceType is DeviceType.Ipu and numIpus & (numIpus - 1):
+            return []
+        return [DeviceInfo(deviceType, numIpus, tilesPerIPU, pattern=pattern, connection=connectionType)]
+
+    def acquireAvailableDevice(
+        self,
+        numIpus: int = 1,
+        tilesPerIpu: int | None = 0,
+        pattern: SyncPattern = SyncPattern.Full,
+        connectionType: DeviceConnectionType = DeviceConnectionType.Always,
+        selectionCriterion: DeviceSelectionCriterion = DeviceSelectionCriterion.First,  # noqa: ARG002
+    ) -> DeviceInfo:
+        if connectionType is DeviceConnectionType.Never:
+            raise Error("cannot acquire IPUs with DeviceConnectionType.Never: create an offline device")
+        devices = self.enumerateDevices(pattern, numIpus, DeviceType.Ipu, connectionType, tilesPerIpu or 0)
+        if not devices:
+            raise Error(f"cannot acquire {numIpus} IPUs: the number must be a power of two")
+        if connectionType is DeviceConnectionType.Always:
+            devices[0].attach()
+        return devices[0]
+
+    tryAcquireAvailableDevice = acquireAvailableDevice
+
+    def setOnDemandAttachTimeout(self, attachTimeout: int) -> None:
+        """Nothing ever waits for a device."""
