@@ -2,6 +2,7 @@
 #include "engine/ops/primitives.h"
 
 #include <inttypes.h>
+#include <ipusim/edit.h>
 
 static ipu_status *check_access(const ipu_node *node) {
     const ipu_remote_buffer *buffer = node->payload.remote_buffer;
@@ -42,15 +43,28 @@ const ipu_op ipu_op_remote_store = {.name = "remote_store",
                                     .count_outputs = ipu_no_outputs,
                                     .shape = store_shape};
 
+static ipu_status *set_entries(ipu_remote_buffer *buffer, int64_t entries) {
+    int64_t elems = ipu_type_elems(&buffer->type);
+    if (entries < 1 || elems < 1 || entries > IPU_MAX_ELEMS / elems)
+        return ipu_error(IPU_INVALID,
+                         "'%s' must hold from 1 to %" PRId64 " elements, not %" PRId64 " entries of %s",
+                         buffer->name, IPU_MAX_ELEMS, entries, ipu_type_label(&buffer->type).chars);
+    buffer->entries = entries;
+    return NULL;
+}
+
 static ipu_status *describe(ipu_remote_buffer *buffer, ipu_dtype dtype, int rank, const int64_t *dims) {
     IPU_TRY(ipu_module_claim_name(buffer->module, buffer->name));
     IPU_TRY(ipu_type_make(dtype, rank, dims, &buffer->type));
-    int64_t elems = ipu_type_elems(&buffer->type);
-    if (buffer->entries < 1 || elems < 1 || buffer->entries > IPU_MAX_ELEMS / elems)
-        return ipu_error(IPU_INVALID,
-                         "'%s' must hold from 1 to %" PRId64 " elements, not %" PRId64 " entries of %s",
-                         buffer->name, IPU_MAX_ELEMS, buffer->entries, ipu_type_label(&buffer->type).chars);
-    return NULL;
+    return set_entries(buffer, buffer->entries);
+}
+
+void ipu_remote_buffer_resize(ipu_remote_buffer *buffer, int64_t entries) {
+    if (!buffer || !ipu_graph_begin_op(ipu_module_main(buffer->module), "remote buffer"))
+        return;
+    ipu_status *status = set_entries(buffer, entries);
+    if (status)
+        ipu_module_fail(buffer->module, status);
 }
 
 ipu_remote_buffer *ipu_module_add_remote_buffer(ipu_module *module, const char *name, int64_t entries,

@@ -44,6 +44,9 @@ IPU_API void ipu_node_set_by_reference(ipu_node *node, size_t input);
 /* True if its graph, or one that that runs, writes to the parameter. */
 IPU_API bool ipu_parameter_is_written(const ipu_value *parameter);
 
+/* Changes how many entries the buffer has, even after ops have used it. */
+IPU_API void ipu_remote_buffer_resize(ipu_remote_buffer *buffer, int64_t entries);
+
 /* Passes `value` on unchanged, and appends it to an output stream. So does its gradient. Either stream may be
  * NULL. */
 IPU_API ipu_value *ipu_tap(ipu_graph *graph, ipu_value *value, const char *stream,

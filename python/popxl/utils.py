@@ -1,0 +1,89 @@
+"""Host data as NumPy arrays, and small helpers."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ipusim._arrays import Array
+
+from . import dtypes
+
+downcast_np_dtypes = {
+    wide.as_numpy(): wide._on_device.as_numpy() for wide in (dtypes.int64, dtypes.uint64, dtypes.float64)
+}
+
+
+def to_numpy(
+    x: Any,
+    dtype: dtypes.dtype | None = None,
+    downcast: bool = True,
+    copy: bool = True,
+    log2_scale: int | None = None,
+    nan_on_overflow: bool | None = None,
+) -> Array:
+    """A number, sequence, array or PyTorch tensor as a row-major array.
+
+    Without a `dtype`, `downcast` narrows 64-bit data to 32 bits. The last two arguments are for float8.
+    An np.memmap must need no conversion, and is returned itself unless `copy` is set.
+    """
+    if isinstance(x, np.memmap):
+        _check_usable_in_place(x, dtype)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(x, torch.Tensor):
+        x = x.detach().numpy()
+    array: Array = x if isinstance(x, np.memmap) else np.asarray(x)
+    if dtype in (dtypes.float8_143, dtypes.float8_152):
+        array = _to_float8(array, dtype, log2_scale or 0, nan_on_overflow is None or nan_on_overflow)
+    else:
+        for name, setting in (("log2scale", log2_scale), ("nan_on_overflow", nan_on_overflow)):
+            if setting is not None:
+                raise RuntimeError(
+                    f"Non-default value for '{name}' is not supported for dtypes other than float8"
+                )
+    wanted = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    if dtype is not None:
+        wanted = dtype.as_numpy()
+    elif downcast:
+        wanted = downcast_np_dtypes.get(wanted, wanted)
+    return array.astype(wanted, order="C", copy=copy)
+
+
+def _check_usable_in_place(mapped: Array, dtype: dtypes.dtype | None) -> None:
+    problem = None
+    if dtype is not None and dtype.as_numpy() != mapped.dtype:
+        problem = "the `dtype` parameter must be None or the same as the array's dtype"
+    elif not (mapped.flags.c_contiguous and mapped.flags.aligned and mapped.dtype.isnative):
+        problem = "it must already be in C-ordered and aligned form."
+    elif mapped.dtype in downcast_np_dtypes:
+        problem = f"the dtype {mapped.dtype} is not supported, as it requires downcasting."
+    if problem:
+        raise ValueError(f"When passing a memory-mapped NumPy array, {problem}")
+
+
+def _to_float8(array: Array, dtype: dtypes.dtype, log2_scale: int, nan_on_overflow: bool) -> Array:
+    if array.dtype == dtype.as_numpy():
+        return array
+    if array.dtype.kind != "f":
+        raise TypeError(f"Type {array.dtype} is not supported for float8 tensors: pass floats.")
+    narrowed: Array = __getattr__("host_pow2scale_cast_to_fp8")(array, dtype, log2_scale, nan_on_overflow)
+    return narrowed
+
+
+def table_to_string(rows: Sequence[Sequence[Any]], delimiter: str = " | ", header: bool = True) -> str:
+    """Rows as text in aligned columns, with a rule under the first if it is a `header`."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=False)]
+    lines = [delimiter.join(map(str.ljust, row, widths)) + "\n" for row in cells]
+    if header and len(lines) > 1:
+        lines.insert(1, "-" * len(lines[0]) + "\n")
+    return "".join(lines)
+
+
+def __getattr__(name: str) -> Any:
+    # Programs import this from here, and its own module imports this one.
+    if name == "host_pow2scale_cast_to_fp8":
+        return getattr(importlib.import_module("popxl.fp8_utils"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
