@@ -1,1 +1,10 @@
 libcore_la_SOURCES += %reldir%/alias.h
+libcore_la_SOURCES += %reldir%/control.c
+libcore_la_SOURCES += %reldir%/isolate.c
+libcore_la_SOURCES += %reldir%/order.c
+libcore_la_SOURCES += %reldir%/pipeline_tail.c
+libcore_la_SOURCES += %reldir%/resolve.c
+libcore_la_SOURCES += %reldir%/resolver.h
+libcore_la_SOURCES += %reldir%/storage.c
+libcore_la_SOURCES += %reldir%/writes.c
+libcore_la_SOURCES += %reldir%/writes.h

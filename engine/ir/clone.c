@@ -49,7 +49,7 @@ static void fill_graph(cloner *c, const ipu_graph *original, ipu_graph *graph) {
         (void)IPU_PUSH(&c->clone->arena, graph->results, c->values[original->results.items[i]->id]);
 }
 
-static void copy_channels(const ipu_module *module, ipu_module *clone) {
+void ipu_module_copy_channels(const ipu_module *module, ipu_module *clone) {
     ipu_arena *arena = &clone->arena;
     for (size_t i = 0; i < module->streams.count; i++)
         (void)IPU_PUSH(arena, clone->streams,
@@ -69,7 +69,7 @@ ipu_status *ipu_module_clone(const ipu_module *module, ipu_module **out_clone) {
     c.clone->is_implicit = module->is_implicit;
     c.values = IPU_NEW(&c.scratch, ipu_value *, module->value_count);
     c.graphs = IPU_NEW(&c.scratch, ipu_graph *, module->graphs.count);
-    copy_channels(module, c.clone);
+    ipu_module_copy_channels(module, c.clone);
     if (!c.scratch.failed)
         fill_graph(&c, module->graphs.items[0], ipu_module_main(c.clone));
     ipu_status *status = c.scratch.failed ? ipu_no_memory() : ipu_module_check(c.clone);

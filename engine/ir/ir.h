@@ -85,8 +85,16 @@ struct ipu_value {
     const ipu_contents *contents; /* of a constant, or of a value that has been evaluated; else NULL */
     bool is_static;               /* it depends on constants only */
     bool on_io_tiles;
-    bool is_by_reference;   /* a parameter of an editable module */
-    ipu_value *replacement; /* while a pass rewrites its graph */
+    /* The value in whose tensor this one lies, if that is another. In an editable module, the result of a
+     * write has one. In others, the last pass works it out, and the three fields below. */
+    ipu_value *storage;
+    bool is_part;          /* it is only a view of that tensor, or of one that it does not own */
+    bool is_overwritten;   /* later values take its tensor over */
+    bool is_made_in_place; /* its node writes straight into that tensor */
+    /* Parameters of an editable module. */
+    bool is_by_reference;
+    const ipu_value *captured; /* the outer value that every caller passes on */
+    ipu_value *replacement;    /* while a pass rewrites its graph */
 };
 
 /* What an op needs beyond inputs and attributes. */
@@ -109,8 +117,9 @@ struct ipu_node {
     const ipu_attr *attrs;
     ipu_payload payload;
     /* In an editable module. */
-    bool shares_storage;   /* with its inputs */
-    bool *is_by_reference; /* for each input of a node that runs a graph; may be NULL */
+    bool shares_storage;             /* with its inputs */
+    IPU_VECTOR(size_t) by_reference; /* inputs */
+    size_t input_capacity, output_capacity;
 };
 
 struct ipu_graph {
@@ -123,8 +132,10 @@ struct ipu_graph {
     int nesting;    /* how deep the graphs that it runs go */
     bool is_sealed; /* something runs it, so its user cannot add to it: that rules out recursion */
     bool has_effects;
+    /* In an editable module. */
     bool needs_known_gradient;
-    IPU_VECTOR(ipu_node *) callers; /* kept in an editable module only */
+    IPU_VECTOR(ipu_node *) callers;
+    size_t last_search, isolated_node_count;
 };
 
 struct ipu_module {
@@ -135,6 +146,7 @@ struct ipu_module {
     bool is_implicit;
     bool is_editable; /* it may have writes and shared storage, and seals no graph */
     int open_ops;
+    size_t group_count, search_count;
     IPU_VECTOR(ipu_graph *) graphs; /* the main graph is first */
     IPU_VECTOR(ipu_stream *) streams;
     IPU_VECTOR(ipu_remote_buffer *) remote_buffers;
@@ -184,6 +196,10 @@ int ipu_node_axis(const ipu_node *node, int rank);
 /* Fills `out_values` with exactly `count` integers: the attribute's, or `otherwise` if it is absent. */
 ipu_status *ipu_node_ints(const ipu_node *node, const char *name, size_t count, int64_t otherwise,
                           int64_t *out_values);
+
+static inline ipu_value *ipu_storage_of(const ipu_value *value) {
+    return value->storage ? value->storage : (ipu_value *)value;
+}
 
 /* The value's name, or failing that the op that made it, for messages. */
 ipu_label ipu_value_label(const ipu_value *value);

@@ -1,6 +1,10 @@
 libcore_la_SOURCES += %reldir%/attr.c
+libcore_la_SOURCES += %reldir%/capture.c
 libcore_la_SOURCES += %reldir%/clone.c
 libcore_la_SOURCES += %reldir%/dump.c
+libcore_la_SOURCES += %reldir%/edit.c
+libcore_la_SOURCES += %reldir%/edit.h
+libcore_la_SOURCES += %reldir%/inspect.c
 libcore_la_SOURCES += %reldir%/ir.h
 libcore_la_SOURCES += %reldir%/module.c
 libcore_la_SOURCES += %reldir%/node.c

@@ -1,5 +1,5 @@
 /* Modules, their graphs and values, and the error that a module keeps. */
-#include "engine/ir/ir.h"
+#include "engine/ir/edit.h"
 
 #include "sim/program.h"
 
@@ -62,10 +62,15 @@ ipu_status *ipu_module_claim_name(ipu_module *module, const char *name) {
                                                                                          : ipu_no_memory();
 }
 
+/* Most ops have the file of the one before. */
+static const char *keep_string(ipu_module *module, const char *text, const char *last) {
+    return text && last && strcmp(text, last) == 0 ? last : ipu_arena_string(&module->arena, text);
+}
+
 void ipu_module_begin_op(ipu_module *module, const char *kind, const char *name, const char *file, int line) {
     ipu_arena *arena = &module->arena;
-    ipu_origin origin = {ipu_arena_string(arena, kind), ipu_arena_string(arena, name),
-                         ipu_arena_string(arena, file), line};
+    ipu_origin origin = {ipu_arena_string(arena, kind), keep_string(module, name, module->source.name),
+                         keep_string(module, file, module->source.file), line};
     module->site.origin = ipu_arena_copy(arena, &origin, 1, sizeof origin);
 }
 
@@ -73,7 +78,8 @@ bool ipu_graph_begin_op(ipu_graph *graph, const char *kind) {
     if (!graph || ipu_module_failed(graph->module))
         return false;
     const ipu_origin *source = &graph->module->source;
-    ipu_module_begin_op(graph->module, kind, source->name, source->file, source->line);
+    if (!graph->module->open_ops)
+        ipu_module_begin_op(graph->module, kind, source->name, source->file, source->line);
     if (graph->is_sealed)
         ipu_module_fail(graph->module,
                         ipu_error(IPU_INVALID, "graph '%s' is in use, and cannot be changed", graph->name));
@@ -94,8 +100,8 @@ void ipu_module_set_placement(ipu_module *module, int ipu, int stage) {
 
 void ipu_module_set_source(ipu_module *module, const char *name, const char *file, int line) {
     if (module)
-        module->source = (ipu_origin){NULL, ipu_arena_string(&module->arena, name),
-                                      ipu_arena_string(&module->arena, file), line};
+        module->source = (ipu_origin){NULL, keep_string(module, name, module->source.name),
+                                      keep_string(module, file, module->source.file), line};
 }
 
 ipu_graph *ipu_module_add_graph(ipu_module *module, const char *name) {
@@ -133,8 +139,9 @@ ipu_value *ipu_graph_add_parameter(ipu_graph *graph, ipu_dtype dtype, int rank, 
     ipu_type type;
     ipu_status *status = graph->index == 0 ? ipu_error(IPU_INVALID, "the main graph takes streams instead")
                                            : ipu_type_make(dtype, rank, dims, &type);
-    return status ? ipu_module_fail(graph->module, status)
-                  : ipu_parameter(graph, &type, graph->module->site.ipu);
+    if (status)
+        return ipu_module_fail(graph->module, status);
+    return ipu_parameter(graph, &type, graph->module->is_editable ? IPU_UNPLACED : graph->module->site.ipu);
 }
 
 void ipu_graph_add_result(ipu_graph *graph, ipu_value *value) {
@@ -144,8 +151,8 @@ void ipu_graph_add_result(ipu_graph *graph, ipu_value *value) {
         ipu_module_fail(graph->module, ipu_error(IPU_INVALID, "the main graph gives streams instead"));
     else if (!value || value->graph != graph)
         ipu_module_fail(graph->module, ipu_error(IPU_INVALID, "the value is not in graph '%s'", graph->name));
-    else
-        (void)IPU_PUSH(&graph->module->arena, graph->results, value);
+    else if (IPU_PUSH(&graph->module->arena, graph->results, value))
+        ipu_edit_note_result(graph);
 }
 
 ipu_dtype ipu_value_dtype(const ipu_value *value) {

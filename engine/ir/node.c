@@ -1,5 +1,5 @@
 /* Adding nodes to graphs. */
-#include "engine/ir/op.h"
+#include "engine/ir/edit.h"
 
 static ipu_status *check_inputs(const ipu_node *node) {
     const ipu_op *op = node->op;
@@ -65,11 +65,13 @@ static bool is_static(const ipu_node *node) {
     return true;
 }
 
-static int output_ipu(const ipu_node *node, size_t output) {
+static void place_output(const ipu_node *node, size_t index) {
     const ipu_graph *inner = node->payload.graphs[0];
-    if (!inner)
-        return (int)ipu_node_int(node, "to_ipu", node->site.ipu);
-    return (ipu_node_attr(node, "count") ? inner->parameters.items : inner->results.items)[output]->ipu;
+    ipu_value *output = node->out[index];
+    const ipu_value *like =
+        inner ? (ipu_node_attr(node, "count") ? inner->parameters.items : inner->results.items)[index] : NULL;
+    output->ipu = like ? like->ipu : (int)ipu_node_int(node, "to_ipu", node->site.ipu);
+    output->on_io_tiles = like ? like->on_io_tiles : node->site.on_io_tiles;
 }
 
 bool ipu_node_append(ipu_node *node) {
@@ -77,17 +79,19 @@ bool ipu_node_append(ipu_node *node) {
     ipu_graph *const *inner = node->payload.graphs;
     for (size_t i = 0; i < node->output_count; i++) {
         ipu_value *output = node->out[i];
-        output->ipu = output_ipu(node, i);
+        place_output(node, i);
         output->is_static = is_static(node);
         if (output->is_static && node->input_count == 0)
             output->contents = node->payload.contents;
     }
     for (int i = 0; i < 2 && inner[i]; i++) {
-        inner[i]->is_sealed = true;
+        inner[i]->is_sealed = !graph->module->is_editable;
         if (graph->nesting <= inner[i]->nesting)
             graph->nesting = inner[i]->nesting + 1;
     }
     graph->has_effects |= ipu_node_has_effects(node);
+    if (graph->module->is_editable)
+        ipu_edit_note_node(node);
     return IPU_PUSH(&graph->module->arena, graph->nodes, node);
 }
 
@@ -99,7 +103,7 @@ static ipu_status *add_outputs(ipu_node *node) {
     if (!node->out || !types)
         return ipu_no_memory();
     IPU_TRY(ipu_node_infer(node, types));
-    if (!module->is_implicit)
+    if (!module->is_implicit && !module->is_editable)
         IPU_TRY(ipu_node_check_ipus(node));
     for (size_t i = 0; i < node->output_count; i++) {
         node->out[i] = ipu_value_create(node->graph, &types[i]);

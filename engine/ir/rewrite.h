@@ -19,6 +19,8 @@ bool ipu_replace(ipu_value *value, ipu_value *replacement);
 ipu_node *ipu_clone_node(ipu_graph *graph, const ipu_node *node, ipu_value *const *inputs,
                          const ipu_payload *payload);
 
+/* Gives a new module the streams and remote buffers of another, under the same indices. */
+void ipu_module_copy_channels(const ipu_module *module, ipu_module *clone);
 /* A copy of what the main graph reaches. It borrows the original's names and constants. */
 ipu_status *ipu_module_clone(const ipu_module *module, ipu_module **out_clone);
 

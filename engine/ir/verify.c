@@ -10,7 +10,7 @@ static ipu_status *verify_node(const ipu_node *node, const ipu_graph *graph, boo
     if (node->output_count != (node->op->count_outputs ? node->op->count_outputs(node) : 1))
         return ipu_error(IPU_INTERNAL, "it has the wrong number of results");
     IPU_TRY(ipu_node_infer(node, types));
-    if (!graph->module->is_implicit)
+    if (!graph->module->is_implicit && !graph->module->is_editable)
         IPU_TRY(ipu_node_check_ipus(node));
     for (size_t i = 0; i < node->input_count; i++)
         if (!is_defined[node->in[i]->id])

@@ -1,4 +1,5 @@
 /* Calls, repeats and branches. */
+#include "engine/ir/edit.h"
 #include "engine/lower/lowering.h"
 
 static void bind_parameters(ipu_lowering *l, const ipu_graph *inner, ipu_value *const *arguments,
@@ -11,6 +12,15 @@ static void bind_parameters(ipu_lowering *l, const ipu_graph *inner, ipu_value *
 
 static ipu_tensor result_of(ipu_lowering *l, const ipu_node *node, const ipu_graph *inner, size_t i) {
     return ipu_tensor_of(l, inner->results.items[i], node->out[i]->ipu);
+}
+
+/* The argument whose tensor a result takes over, or still is. NULL if there is none. */
+static const ipu_value *argument_kept(const ipu_node *node, const ipu_graph *inner, size_t result) {
+    const ipu_value *value = node->out[result];
+    const ipu_value *storage = ipu_storage_of(inner->results.items[result]);
+    if (!value->storage || value->is_part || storage->producer)
+        return NULL;
+    return node->in[ipu_node_first_argument(node) + ipu_parameter_index(storage)];
 }
 
 /* Makes a new sequence the current one. The caller puts the old one back. */
@@ -62,8 +72,18 @@ static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *rou
     if (step)
         step->body = routine->sequence;
     for (size_t i = 0; i < node->output_count; i++) {
-        out[i] = (ipu_move){routine->results[i],
-                            ipu_tensor_for(l, node->out[i], node->out[i]->ipu, &routine->results[i])};
+        const ipu_value *kept = argument_kept(node, callee, i);
+        ipu_tensor *result = &routine->results[i];
+        if (!node->out[i]->is_part && node->out[i]->storage && !kept) { /* an earlier result, again */
+            ipu_bind(l, node->out[i], ipu_tensor_of(l, node->out[i]->storage, node->out[i]->ipu));
+            continue;
+        }
+        if (kept && !ipu_storage_of(callee->results.items[i])->is_overwritten) {
+            ipu_bind(l, node->out[i], ipu_tensor_of(l, kept, node->out[i]->ipu));
+            continue;
+        }
+        out[i] = (ipu_move){*result, kept ? ipu_writable_tensor_of(l, kept)
+                                          : ipu_tensor_for(l, node->out[i], node->out[i]->ipu, result)};
         ipu_bind(l, node->out[i], out[i].dest);
     }
     ipu_add_moves(l, node->output_count, out);
@@ -90,7 +110,10 @@ void ipu_lower_repeat(ipu_lowering *l, const ipu_node *node) {
     for (size_t i = 0; i < node->output_count; i++) {
         const ipu_value *parameter = body->parameters.items[i];
         moves[i].source = ipu_tensor_of(l, node->in[i], parameter->ipu);
-        moves[i].dest = ipu_tensor_for(l, parameter, parameter->ipu, &moves[i].source);
+        if (ipu_is_carried_in_place(node, i))
+            moves[i].source = moves[i].dest = ipu_writable_tensor_of(l, node->in[i]);
+        else
+            moves[i].dest = ipu_tensor_for(l, parameter, parameter->ipu, &moves[i].source);
         ipu_bind(l, parameter, moves[i].dest);
         ipu_bind(l, node->out[i], moves[i].dest);
     }
@@ -140,6 +163,11 @@ static const ipu_tensor **broadcast_predicate(ipu_lowering *l, const ipu_node *n
 
 void ipu_lower_branch(ipu_lowering *l, const ipu_node *node) {
     const ipu_tensor **predicates = broadcast_predicate(l, node);
+    for (size_t i = 0; i < node->output_count; i++) {
+        const ipu_value *kept = argument_kept(node, node->payload.graphs[0], i);
+        if (kept)
+            ipu_bind(l, kept, ipu_writable_tensor_of(l, kept));
+    }
     ipu_move *moves = IPU_NEW(&l->scratch, ipu_move, node->output_count);
     ipu_step *step = ipu_add_step(l, IPU_STEP_BRANCH);
     if (!step || !moves)
@@ -154,7 +182,9 @@ void ipu_lower_branch(ipu_lowering *l, const ipu_node *node) {
         for (size_t i = 0; i < node->output_count; i++) {
             moves[i].source = result_of(l, node, inner, i);
             if (side == 0) {
-                moves[i].dest = ipu_tensor_for(l, node->out[i], node->out[i]->ipu, &moves[i].source);
+                const ipu_value *kept = argument_kept(node, inner, i);
+                moves[i].dest = kept ? ipu_tensor_of(l, kept, node->out[i]->ipu)
+                                     : ipu_tensor_for(l, node->out[i], node->out[i]->ipu, &moves[i].source);
                 ipu_bind(l, node->out[i], moves[i].dest);
             }
         }

@@ -4,6 +4,8 @@
 
 /* Follows a parameter to the variable or constant that it always stands for. */
 static const ipu_value *shared_source(const ipu_lowering *l, const ipu_value *value) {
+    if (!value->is_part)
+        value = ipu_storage_of(value);
     if (!value->producer)
         return l->values[value->id].shared;
     return value->producer->op == &ipu_op_variable || ipu_value_is_floating(value) ? value : NULL;
@@ -15,7 +17,8 @@ static void note_caller(ipu_lowering *l, const ipu_node *node, const ipu_graph *
     ipu_value *const *arguments = node->in + (node->input_count - inner->parameters.count);
     for (size_t i = 0; i < inner->parameters.count; i++) {
         const ipu_value **shared = &l->values[inner->parameters.items[i]->id].shared;
-        const ipu_value *source = i < carried ? NULL : shared_source(l, arguments[i]);
+        bool is_copied = i < carried && !ipu_is_carried_in_place(node, i);
+        const ipu_value *source = is_copied ? NULL : shared_source(l, arguments[i]);
         *shared = is_first || *shared == source ? source : NULL;
     }
 }
@@ -45,6 +48,8 @@ static void pass_through(ipu_lowering *l, const ipu_node *node, const ipu_layout
     } else if (node->op == &ipu_op_reshape) {
         if (ipu_layout_reshape(wanted, input->type.rank, input->type.dims, &layout))
             prefer(l, input, &layout);
+    } else if (node->op == &ipu_op_update || (node->op->flags & IPU_OP_OVERWRITES)) {
+        prefer(l, input, wanted);
     } else if (node->op == &ipu_op_map) {
         for (size_t i = 0; i < node->input_count; i++)
             if (node->in[i]->type.rank == wanted->rank &&

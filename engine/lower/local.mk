@@ -8,6 +8,7 @@ libcore_la_SOURCES += %reldir%/executable.h
 libcore_la_SOURCES += %reldir%/gather.c
 libcore_la_SOURCES += %reldir%/heap.c
 libcore_la_SOURCES += %reldir%/heap.h
+libcore_la_SOURCES += %reldir%/in_place.c
 libcore_la_SOURCES += %reldir%/layout_pass.c
 libcore_la_SOURCES += %reldir%/liveness.c
 libcore_la_SOURCES += %reldir%/liveness.h

@@ -13,17 +13,31 @@ static const struct {
     const ipu_op *op;
     void (*lower)(ipu_lowering *l, const ipu_node *node);
 } primitives[] = {
-    {&ipu_op_assign, note_assignment},      {&ipu_op_branch, ipu_lower_branch},
-    {&ipu_op_broadcast, ipu_lower_view},    {&ipu_op_call, ipu_lower_call},
-    {&ipu_op_concat, ipu_lower_concat},     {&ipu_op_copy, ipu_lower_copy},
-    {&ipu_op_gather, ipu_lower_gather},     {&ipu_op_host_load, ipu_lower_load},
-    {&ipu_op_host_store, ipu_lower_store},  {&ipu_op_map, ipu_lower_map},
-    {&ipu_op_pad, ipu_lower_pad},           {&ipu_op_pool, ipu_lower_pool},
-    {&ipu_op_product, ipu_lower_product},   {&ipu_op_reduce, ipu_lower_map},
-    {&ipu_op_remote_load, ipu_lower_load},  {&ipu_op_remote_store, ipu_lower_store},
-    {&ipu_op_repeat, ipu_lower_repeat},     {&ipu_op_reshape, ipu_lower_view},
-    {&ipu_op_slice, ipu_lower_view},        {&ipu_op_transpose, ipu_lower_view},
-    {&ipu_op_variable, ipu_lower_variable}, {&ipu_op_scatter, ipu_lower_scatter},
+    {&ipu_op_assign, note_assignment},
+    {&ipu_op_branch, ipu_lower_branch},
+    {&ipu_op_broadcast, ipu_lower_view},
+    {&ipu_op_call, ipu_lower_call},
+    {&ipu_op_concat, ipu_lower_concat},
+    {&ipu_op_copy, ipu_lower_copy},
+    {&ipu_op_gather, ipu_lower_gather},
+    {&ipu_op_host_load, ipu_lower_load},
+    {&ipu_op_host_store, ipu_lower_store},
+    {&ipu_op_map, ipu_lower_map},
+    {&ipu_op_pad, ipu_lower_pad},
+    {&ipu_op_pool, ipu_lower_pool},
+    {&ipu_op_product, ipu_lower_product},
+    {&ipu_op_reduce, ipu_lower_map},
+    {&ipu_op_remote_load, ipu_lower_load},
+    {&ipu_op_remote_store, ipu_lower_store},
+    {&ipu_op_repeat, ipu_lower_repeat},
+    {&ipu_op_reshape, ipu_lower_view},
+    {&ipu_op_slice, ipu_lower_view},
+    {&ipu_op_transpose, ipu_lower_view},
+    {&ipu_op_variable, ipu_lower_variable},
+    {&ipu_op_update, ipu_lower_update},
+    {&ipu_op_update_slice, ipu_lower_update},
+    {&ipu_op_duplicate, ipu_lower_duplicate},
+    {&ipu_op_scatter, ipu_lower_scatter},
 };
 
 static void lower_node(ipu_lowering *l, const ipu_node *node) {
@@ -31,7 +45,10 @@ static void lower_node(ipu_lowering *l, const ipu_node *node) {
     l->ipu = node->site.ipu;
     for (size_t i = 0; i < IPU_COUNT(primitives); i++) {
         if (primitives[i].op == node->op) {
+            if (node->op->flags & IPU_OP_OVERWRITES)
+                ipu_bind(l, node->in[0], ipu_writable_tensor_of(l, node->in[0]));
             primitives[i].lower(l, node);
+            ipu_separate_results(l, node);
             return;
         }
     }

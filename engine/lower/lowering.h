@@ -7,7 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "engine/lower/executable.h"
-#include "engine/ops/primitives.h"
+#include "engine/ops/storage.h"
 #include "sim/kernels/kernels.h"
 
 typedef struct ipu_lowered_value {
@@ -46,6 +46,7 @@ typedef struct ipu_lowering {
 
     /* Where steps are going, and on whose behalf. */
     ipu_sequence *sequence, *frame;
+    const ipu_tensor *destination; /* for the result of the next compute step; may be NULL */
     const char *name;
     size_t owner;
     int ipu;
@@ -103,6 +104,19 @@ void ipu_bind(ipu_lowering *l, const ipu_value *value, ipu_tensor tensor);
 /* A new tensor for a value that arrives from elsewhere: as its consumer prefers, or else like `source`. */
 ipu_tensor ipu_tensor_for(ipu_lowering *l, const ipu_value *value, int ipu, const ipu_tensor *source);
 void ipu_lower_variable(ipu_lowering *l, const ipu_node *node);
+
+/* in_place.c: values that take over another's tensor. */
+ipu_tensor ipu_writable_tensor_of(ipu_lowering *l, const ipu_value *value);
+/* The tensor that the node must make this result in; NULL if it is free to choose. */
+const ipu_tensor *ipu_destination_of(ipu_lowering *l, const ipu_value *value);
+static inline bool ipu_is_carried_in_place(const ipu_node *repeat, size_t index) {
+    return repeat->out[index]->storage != NULL;
+}
+void ipu_lower_update(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_duplicate(ipu_lowering *l, const ipu_node *node);
+/* Copies any result that a primitive left in an input's buffer, when the passes counted on it having its own.
+ */
+void ipu_separate_results(ipu_lowering *l, const ipu_node *node);
 
 /* layout_pass.c */
 void ipu_choose_layouts(ipu_lowering *l);

@@ -174,7 +174,8 @@ void ipu_lower_map(ipu_lowering *l, const ipu_node *node) {
             return;
         input->layout = ipu_layout_broadcast(&input->layout, domain->rank, domain->dims);
     }
-    step.grid = choose_grid(l, node, &step);
+    l->destination = ipu_destination_of(l, node->out[0]);
+    step.grid = l->destination ? l->destination->layout : choose_grid(l, node, &step);
     ipu_layout_order(&step.grid, step.order);
     bool is_partial = false;
     for (int a = 0; a < domain->rank; a++)

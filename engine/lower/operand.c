@@ -106,8 +106,13 @@ ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cy
         if (matches(&input->window, &input->tensor.layout) &&
             (!anchor || input->tensor.buffer->slot_bytes > anchor->slot_bytes))
             anchor = input->tensor.buffer;
-    ipu_tensor result = anchor ? ipu_tensor_at(l, l->ipu, anchor->first_tile, dtype, layout)
-                               : ipu_tensor_on(l, l->ipu, dtype, layout);
+    ipu_tensor result;
+    if (l->destination)
+        result = *l->destination;
+    else
+        result = anchor ? ipu_tensor_at(l, l->ipu, anchor->first_tile, dtype, layout)
+                        : ipu_tensor_on(l, l->ipu, dtype, layout);
+    l->destination = NULL;
     if (!result.buffer)
         return result;
     fill_step(l, step, kernel, cycles, input_count, inputs, result.buffer);

@@ -19,6 +19,9 @@ static void name_after(ipu_lowering *l, ipu_buffer *buffer, const ipu_value *val
 ipu_tensor ipu_tensor_for(ipu_lowering *l, const ipu_value *value, int ipu, const ipu_tensor *source) {
     if (ipu_type_elems(&value->type) == 0 || ipu_lowering_failed(l))
         return (ipu_tensor){.dtype = value->type.dtype};
+    const ipu_tensor *destination = ipu_destination_of(l, value);
+    if (destination)
+        return *destination;
     ipu_layout layout = layout_for(l, value, source);
     ipu_tensor tensor = ipu_tensor_on(l, ipu, value->type.dtype, &layout);
     name_after(l, tensor.buffer, value);

@@ -45,7 +45,8 @@ static void read_initializer(const ipu_onnx_scope *scope, ipu_onnx_binding *bind
     }
     /* Ops on several IPUs may share it, so it does not take the place of the first. */
     ipu_site site = module->site;
-    module->site = (ipu_site){site.origin, IPU_UNPLACED, IPU_UNPLACED, IPU_UNPLACED};
+    module->site =
+        (ipu_site){.origin = site.origin, .ipu = IPU_UNPLACED, .stage = IPU_UNPLACED, .phase = IPU_UNPLACED};
     *binding = (ipu_onnx_binding){.dtype = array.type.dtype};
     binding->value = ipu_onnx_constant(scope->importer->g, &array, &binding->is_clamped);
     module->site = site;

@@ -1,4 +1,5 @@
 /* Ops that run other graphs: calls, repeats, pipelines and branches. */
+#include "engine/ir/edit.h"
 #include "engine/ops/primitives.h"
 
 #include <inttypes.h>
@@ -14,14 +15,14 @@ static ipu_status *check_same(const char *what, size_t index, const ipu_graph *g
     if (!ipu_type_equal(&given->type, &wanted->type))
         return ipu_error(IPU_INVALID, "%s %zu of '%s' is %s, but must be %s", what, index, graph->name,
                          ipu_type_label(&given->type).chars, ipu_type_label(&wanted->type).chars);
-    if (same_ipu && given->ipu != wanted->ipu && !given->is_static)
+    if (same_ipu && !graph->module->is_editable && given->ipu != wanted->ipu && !given->is_static)
         return ipu_error(IPU_INVALID, "%s %zu of '%s' is on IPU %d, but must be on IPU %d", what, index,
                          graph->name, given->ipu, wanted->ipu);
     return NULL;
 }
 
 static ipu_status *check_inner(const ipu_node *node, const ipu_graph *inner, size_t first_argument) {
-    if (inner->module != node->graph->module || inner->index == 0 || inner == node->graph)
+    if (inner->module != node->graph->module || inner->index == 0 || ipu_graph_is_run_by(node->graph, inner))
         return ipu_error(IPU_INVALID, "'%s' cannot run graph '%s'", node->graph->name, inner->name);
     if (inner->nesting >= IPU_MAX_NESTING)
         return ipu_error(IPU_UNSUPPORTED, "graphs are nested more than %d deep", IPU_MAX_NESTING);
@@ -82,7 +83,8 @@ static ipu_status *branch_shape(const ipu_node *node, ipu_type *out) {
 #define CONTROL .max_inputs = IPU_ANY_COUNT, .flags = IPU_OP_PAYLOAD, .count_outputs = count_results
 const ipu_op ipu_op_call = {.name = "call", CONTROL, .shape = call_shape};
 const ipu_op ipu_op_repeat = {.name = "repeat", CONTROL, .attrs = "count", .shape = repeat_shape};
-const ipu_op ipu_op_pipeline = {.name = "pipeline", CONTROL, .attrs = "count", .shape = repeat_shape};
+/* Stages share a carried value through a parameter each. `owners` then gives the first of those, for each. */
+const ipu_op ipu_op_pipeline = {.name = "pipeline", CONTROL, .attrs = "count owners", .shape = repeat_shape};
 const ipu_op ipu_op_branch = {.name = "branch", CONTROL, .min_inputs = 1, .shape = branch_shape};
 
 ipu_node *ipu_emit_run(ipu_graph *g, const ipu_op *op, ipu_graph *inner, int64_t count,

@@ -29,6 +29,8 @@ ipu_value *ipu_iota(ipu_graph *g, int64_t count); /* int32 0 .. count - 1 */
 /* Streams whose host side has a wider dtype than `type`. */
 ipu_value *ipu_host_load_as(ipu_graph *g, const char *stream, const ipu_type *type, ipu_dtype host_dtype);
 void ipu_host_store_as(ipu_graph *g, const char *stream, ipu_value *x, ipu_dtype host_dtype);
+ipu_stream *ipu_output_stream(ipu_module *module, const char *name, const ipu_type *type,
+                              ipu_dtype host_dtype);
 
 ipu_value *ipu_copy(ipu_graph *g, ipu_value *x, int ipu);
 /* A call, a repeat or a pipeline. A call ignores `count`. */

@@ -1,6 +1,7 @@
 /* The ops that can be made by name. */
 #include "base/arithmetic.h"
 #include "engine/ops/composites.h"
+#include "engine/ops/storage.h"
 
 #include <string.h>
 
@@ -22,6 +23,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_cosh,
     &ipu_op_cumprod,
     &ipu_op_cumsum,
+    &ipu_op_detach,
     &ipu_op_elu,
     &ipu_op_gather,
     &ipu_op_gather_elements,
@@ -30,6 +32,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_group_norm,
     &ipu_op_hard_sigmoid,
     &ipu_op_hard_swish,
+    &ipu_op_identity,
     &ipu_op_instance_norm,
     &ipu_op_is_inf,
     &ipu_op_is_nan,

@@ -57,12 +57,14 @@ ipu_value *ipu_host_load_as(ipu_graph *g, const char *stream, const ipu_type *ty
     return value;
 }
 
+ipu_stream *ipu_output_stream(ipu_module *module, const char *name, const ipu_type *type,
+                              ipu_dtype host_dtype) {
+    return find_or_add(module,
+                       (ipu_stream){.name = name, .to_host = true, .type = *type, .host_dtype = host_dtype});
+}
+
 void ipu_host_store_as(ipu_graph *g, const char *stream, ipu_value *x, ipu_dtype host_dtype) {
-    ipu_payload payload = {0};
-    if (x)
-        payload.stream = find_or_add(
-            g->module,
-            (ipu_stream){.name = stream, .to_host = true, .type = x->type, .host_dtype = host_dtype});
+    ipu_payload payload = {.stream = x ? ipu_output_stream(g->module, stream, &x->type, host_dtype) : NULL};
     ipu_emit_node(g, &ipu_op_host_store, IPU_INPUTS(x), IPU_NO_ATTRS, &payload);
 }
 

@@ -1,14 +1,24 @@
 #include "engine/passes/compile.h"
 
 #include "base/arithmetic.h"
+#include "engine/alias/alias.h"
 #include "engine/lower/lower.h"
 #include "engine/passes/passes.h"
 
 static const ipu_pass pipeline[] = {
-    {"prune", ipu_pass_prune},       {"half", ipu_pass_half},   {"expand", ipu_pass_expand},
-    {"prune", ipu_pass_prune},       {"fold", ipu_pass_fold},   {"fuse", ipu_pass_fuse},
-    {"prune", ipu_pass_prune},       {"place", ipu_pass_place}, {"iterate", ipu_pass_iterate},
-    {"pipeline", ipu_pass_pipeline}, {"prune", ipu_pass_prune}, {NULL, NULL},
+    {"prune", ipu_pass_prune},
+    {"half", ipu_pass_half},
+    {"expand", ipu_pass_expand},
+    {"prune", ipu_pass_prune},
+    {"fold", ipu_pass_fold},
+    {"fuse", ipu_pass_fuse},
+    {"prune", ipu_pass_prune},
+    {"place", ipu_pass_place},
+    {"iterate", ipu_pass_iterate},
+    {"pipeline", ipu_pass_pipeline},
+    {"prune", ipu_pass_prune},
+    {"reuse", ipu_pass_reuse},
+    {NULL, NULL},
 };
 
 ipu_status *ipu_run_passes(ipu_compilation *c, const ipu_pass *passes) {
@@ -25,7 +35,7 @@ ipu_status *ipu_run_passes(ipu_compilation *c, const ipu_pass *passes) {
 }
 
 static ipu_status *attempt(const ipu_module *module, ipu_compilation *c, ipu_executable **out_executable) {
-    IPU_TRY(ipu_module_clone(module, &c->module));
+    IPU_TRY(ipu_module_resolve(module, &c->module));
     ipu_status *status = ipu_run_passes(c, pipeline);
     if (!status)
         status = ipu_lower(c->module, &c->options, out_executable);

@@ -21,7 +21,7 @@ static ipu_value *copy_of(const evaluation *e, const ipu_value *value) {
 static bool try_copy(evaluation *e, const ipu_value *value) {
     ipu_graph *graph = ipu_module_main(e->c.module);
     ipu_node node = *value->producer;
-    node.site = (ipu_site){node.site.origin, 0, IPU_UNPLACED, IPU_UNPLACED};
+    node.site = (ipu_site){.origin = node.site.origin, .stage = IPU_UNPLACED, .phase = IPU_UNPLACED};
     e->c.module->site = node.site;
     size_t waiting = e->pending.count;
     for (size_t i = 0; !value->contents && i < node.input_count; i++)
@@ -70,11 +70,9 @@ static ipu_status *run(evaluation *e, ipu_module *module, ipu_machine *machine) 
 }
 
 static ipu_status *evaluate(evaluation *e, ipu_module *module, size_t count, ipu_value *const *values) {
-    static const ipu_pass passes[] = {{"expand", ipu_pass_expand},
-                                      {"prune", ipu_pass_prune},
-                                      {"fuse", ipu_pass_fuse},
-                                      {"prune", ipu_pass_prune},
-                                      {NULL, NULL}};
+    static const ipu_pass passes[] = {{"expand", ipu_pass_expand}, {"prune", ipu_pass_prune},
+                                      {"fuse", ipu_pass_fuse},     {"prune", ipu_pass_prune},
+                                      {"reuse", ipu_pass_reuse},   {NULL, NULL}};
     for (size_t i = 0; i < count; i++)
         if (!values[i]->contents)
             IPU_TRY(add_output(e, values[i]));

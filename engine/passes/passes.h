@@ -42,6 +42,8 @@ ipu_status *ipu_split_into_stages(ipu_compilation *c);
 ipu_status *ipu_pass_iterate(ipu_compilation *c);
 /* Writes each pipeline out as fill, steady state and drain. */
 ipu_status *ipu_pass_pipeline(ipu_compilation *c);
+/* Works out which values share a tensor, so that updates happen in place. It must come last. */
+ipu_status *ipu_pass_reuse(ipu_compilation *c);
 
 /* A node that makes a floating value: it takes no steps, and belongs to no IPU or stage. */
 static inline bool ipu_node_is_floating(const ipu_node *node) {
