@@ -52,6 +52,7 @@ TABLE: dict[str, str] = {
     "compileEngine": "the program is compiled all the same",
     "enableFloatingPointChecks": "float16 overflow gives NaN, but nothing raises an exception",
     "groupNormStridedChannelGrouping": "a group's channels are adjacent",
+    "remote_code_load": "code stays in tile memory, and loading it takes no cycles",
     "syncPattern": "every transfer synchronises all of the IPUs",
     "syntheticDataMode": "streams carry the host's data",
     "updatableNamedBuffers": "all of the variables are written together",

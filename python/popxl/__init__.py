@@ -1,5 +1,6 @@
 """Graphcore's PopXL API, on ipusim."""
 
+from . import ops, transforms
 from ._variables import (
     remote_replica_sharded_variable,
     remote_variable,
@@ -97,11 +98,13 @@ __all__ = [
     "io_tiles",
     "ipu",
     "name_scope",
+    "ops",
     "remote_buffer",
     "remote_replica_sharded_variable",
     "remote_variable",
     "replica_sharded_buffer",
     "replica_sharded_variable",
+    "transforms",
     "uint8",
     "uint16",
     "uint32",

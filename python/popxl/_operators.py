@@ -110,7 +110,7 @@ class Operators:
         if all(map(_is_basic_index, parts)):
             return _slice(self, parts)
         if isinstance(key, Operators | Iterable) and not isinstance(key, str) and not _has_slice(parts):
-            index = key if isinstance(key, Operators) else importlib.import_module("popxl").constant(key)
+            index: Any = key if isinstance(key, Operators) else importlib.import_module("popxl").constant(key)
             if index.dtype.is_int:
                 return _op("gather")(self, index)
             if index.dtype is dtypes.bool:

@@ -78,7 +78,7 @@ def remote_replica_sharded_variable(
     if tuple(remote_buffer.meta_shape) not in ((), storage.shape):
         raise ValueError(
             f"Cannot use RemoteBuffer[id={remote_buffer.remote_buffer_id}] for replica sharded variable of "
-            f"shape {storage.shape}. The buffer's meta_shape has already been set to: {remote_buffer.meta_shape}."
+            f"shape {storage.shape}: its meta_shape is already {remote_buffer.meta_shape}."
         )
     remote_buffer._check_holds(name or "t", storage.shape, _dtype(storage), storage.shape)
     storage.shard_count = _shards_that_fill(remote_buffer, storage)

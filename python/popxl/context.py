@@ -56,7 +56,7 @@ class _OpenOp:
 class Context:
     """The settings in force."""
 
-    ipu_id: int = 0
+    ipu_id: int | None = 0
     io_tile_set: bool = False
     _graphs: tuple[Graph, ...] = ()
     _scopes: tuple[str, ...] = ()
@@ -116,7 +116,7 @@ class Context:
     def _tell_engine(self, graph: Graph) -> None:
         """Blocks can be entered before there is a module, so it learns of them only when it needs to."""
         ir = graph.ir
-        lib.ipu_module_set_placement(ir._module, self.ipu_id, self._stages.get(graph, -1))
+        lib.ipu_module_set_placement(ir._module, self.ipu_id or 0, self._stages.get(graph, -1))
         lib.ipu_module_use_io_tiles(ir._module, self.io_tile_set)
         while ir._open_groups != self._groups[: len(ir._open_groups)]:
             lib.ipu_module_close_group(ir._module)
@@ -180,11 +180,11 @@ gir = get_ir
 
 
 @contextmanager
-def ipu(ipu: int) -> Iterator[int]:
-    """Places the block's ops on this IPU of each replica."""
-    if not 0 <= operator.index(ipu) < 2**31:
+def ipu(ipu: int | None) -> Iterator[int | None]:
+    """Places the block's ops on this IPU of each replica. None leaves that undefined, and they run on 0."""
+    if ipu is not None and not 0 <= operator.index(ipu) < 2**31:
         raise ValueError(f"An IPU's number counts up from 0, so it cannot be {ipu}.")
-    with _CONTEXT._changed("ipu_id", int(ipu)):
+    with _CONTEXT._changed("ipu_id", ipu):
         yield ipu
 
 

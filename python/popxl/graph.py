@@ -202,6 +202,8 @@ class Graph:
         for t in outputs:
             if t._name is None:
                 t._named(f"{kind.rstrip('_')}_out")
+            if get_current_context().ipu_id is None:
+                t._has_no_ipu = True
         nodes = range(first_node, self._node_count)
         if nodes and self._hooks:
             created = _CreatedOp(next(self._ir._serials), kind, self, outputs, nodes)

@@ -77,6 +77,7 @@ class Tensor(Operators):
     _shape: _Shape
     _dtype: dtypes.dtype
     _meta_shape: _Shape = ()
+    _has_no_ipu = False  # made under `ipu(None)`
     _name: str | None = None  # chosen when it is first needed
 
     def __init__(self) -> None:
@@ -175,7 +176,7 @@ class Tensor(Operators):
     @property
     def _ipu(self) -> int:
         """-1 until something decides it."""
-        return int(lib.ipu_value_ipu(self._value)) if self._value else -1
+        return int(lib.ipu_value_ipu(self._value)) if self._value and not self._has_no_ipu else -1
 
     @property
     def ipu(self) -> int:
@@ -226,7 +227,7 @@ TensorByRef: TypeAlias = Annotated[Tensor, "by reference"]
 
 
 class _Stored(Tensor):
-    def copy_to_ipu(self, dst: int, src: int | None = None) -> Tensor:  # type: ignore[override]
+    def copy_to_ipu(self, dst: int, src: int | None = None) -> Tensor:
         return super().copy_to_ipu(dst, src)
 
 

@@ -1,6 +1,8 @@
 """Host data as NumPy arrays, and small helpers."""
 
 import importlib
+import numbers
+import reprlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -35,6 +37,8 @@ def to_numpy(
     if torch and isinstance(x, torch.Tensor):
         x = x.detach().numpy()
     array: Array = x if isinstance(x, np.memmap) else np.asarray(x)
+    if array.dtype.kind in "SU" or (array.dtype.kind == "O" and not all(map(_is_number, array.flat))):
+        raise ValueError(f"Expected numbers, or an array of them, not {reprlib.repr(x)}.")
     if dtype in (dtypes.float8_143, dtypes.float8_152):
         array = _to_float8(array, dtype, log2_scale or 0, nan_on_overflow is None or nan_on_overflow)
     else:
@@ -49,6 +53,10 @@ def to_numpy(
     elif downcast:
         wanted = downcast_np_dtypes.get(wanted, wanted)
     return array.astype(wanted, order="C", copy=copy)
+
+
+def _is_number(item: object) -> bool:
+    return isinstance(item, numbers.Number)
 
 
 def _check_usable_in_place(mapped: Array, dtype: dtypes.dtype | None) -> None:
