@@ -35,7 +35,7 @@ ipu_status *ipu_node_take_attrs(ipu_node *node, const ipu_attr *attrs) {
 }
 
 const ipu_attr *ipu_node_attr(const ipu_node *node, const char *name) {
-    for (size_t i = 0; i < node->attr_count; i++)
+    for (size_t i = 0; node && name && i < node->attr_count; i++)
         if (strcmp(node->attrs[i].name, name) == 0)
             return &node->attrs[i];
     return NULL;

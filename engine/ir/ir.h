@@ -188,7 +188,6 @@ ipu_value *ipu_node_result(const ipu_node *node); /* its first output; accepts N
 #define IPU_REAL(name, value)                                                                                \
     { (name), NULL, 0, (value) }
 
-const ipu_attr *ipu_node_attr(const ipu_node *node, const char *name); /* NULL if absent */
 int64_t ipu_node_int(const ipu_node *node, const char *name, int64_t otherwise);
 double ipu_node_real(const ipu_node *node, const char *name, double otherwise);
 /* The attribute `axis` of a node whose shape rule has checked it, counted from the start. */

@@ -75,6 +75,7 @@ IPU_API ipu_value *ipu_node_input(const ipu_node *node, size_t index);
 /* A call has one for each result of its graph, including those added later. */
 IPU_API ipu_value *ipu_node_output(const ipu_node *node, size_t index);
 IPU_API ipu_graph *ipu_node_callee(const ipu_node *node, size_t index);
+IPU_API const ipu_attr *ipu_node_attr(const ipu_node *node, const char *name); /* NULL if absent */
 /* Adds or replaces an attribute that leaves the results' types as they are. */
 IPU_API void ipu_node_set_attr(ipu_node *node, const ipu_attr *attr);
 

@@ -1,0 +1,57 @@
+"""Files that are either whole or absent, and variables mapped from them."""
+
+from __future__ import annotations
+
+import math
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[BinaryIO]:
+    """What the block writes appears at `path` only if the block finishes."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_raw(file: BinaryIO, array: Array) -> None:
+    file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def map_raw(path: Path, dtype: npt.DTypeLike, shape: tuple[int, ...], writable: bool) -> Array:
+    """Maps a file with no header. NumPy alone would lengthen a short file, and read part of a long one."""
+    needed_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    found_bytes = path.stat().st_size
+    if found_bytes != needed_bytes:
+        raise ValueError(
+            f"'{path}' has {found_bytes} bytes, but a {np.dtype(dtype)} variable of shape {shape} "
+            f"needs {needed_bytes} bytes. The file was left as it is"
+        )
+    if needed_bytes == 0:  # an empty file cannot be mapped
+        return np.empty(shape, dtype)
+    return np.memmap(path, dtype, "r+" if writable else "r", shape=shape)
+
+
+def create_raw(path: Path, size_bytes: int, parts: Iterable[Array]) -> None:
+    """Writes the parts end to end, then zeros up to the size."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with written_whole(path) as file:
+        for part in parts:
+            write_raw(file, part)
+        file.truncate(size_bytes)
