@@ -7,6 +7,10 @@
 #include <ipusim/target.h>
 #include <stdint.h>
 
+enum {
+    IPU_MAX_TILES = 16384
+};
+
 typedef struct ipu_target {
     char name[64];
     int64_t tiles, tile_bytes, clock_hz;

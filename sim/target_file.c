@@ -23,7 +23,7 @@ static const struct field {
     size_t offset_bytes;
     int64_t low, high;
 } fields[] = {
-    FIELD(tiles, 1, 16384),
+    FIELD(tiles, 1, IPU_MAX_TILES),
     FIELD(tile_bytes, 1024, 0x1p35),
     FIELD(clock_hz, 1e6, 1e11),
     FIELD(workers, 1, 1024),

@@ -9,20 +9,31 @@ typedef struct ipu_loaded ipu_loaded; /* a device's own record of a program that
 
 /* The host's end of a stream. A session has one for each of its module's streams, in the same order. */
 typedef struct ipu_port {
-    ipu_stream stream;   /* as the module declares it */
-    ipu_dtype dtype;     /* of `data`; the device sets it when it loads */
-    int64_t run_items;   /* the most that a run moves, over all replicas; the device may correct it */
-    void *data;          /* the session's; NULL for an input that has not been set */
+    ipu_stream stream; /* as the module declares it */
+    ipu_dtype dtype;   /* of `data`; the device sets it when it loads */
+    int64_t run_items; /* the most that a run moves, over all replicas; the device may correct it */
+    void *data;        /* NULL for an input that has not been set */
+    bool is_borrowed;  /* `data` is the caller's, and transfers wrap at its end; else it is the session's */
+    ipu_stream_fn callback; /* in place of `data`; may be NULL */
+    void *context;
     int64_t items;       /* in `data` */
     int64_t moved_items; /* by the last run, over all replicas; the device sets it */
 } ipu_port;
 
-/* A variable or a remote buffer, as declared. */
+/* A remote buffer, or a variable, which has one entry. */
 typedef struct ipu_state {
     const char *name;
     ipu_dtype dtype;
-    int64_t size_bytes;
+    bool is_remote;
+    int64_t entries, entry_bytes;
 } ipu_state;
+
+/* One replica's copy of one entry. */
+typedef struct ipu_place {
+    const ipu_state *state;
+    int64_t entry;
+    int replica;
+} ipu_place;
 
 typedef struct ipu_device {
     const char *name, *description;
@@ -34,8 +45,11 @@ typedef struct ipu_device {
                         ipu_loaded **out_loaded);
     void (*unload)(ipu_loaded *loaded);
     ipu_status *(*run)(ipu_loaded *loaded, ipu_progress_fn progress, void *context);
-    ipu_status *(*write)(ipu_loaded *loaded, const ipu_state *state, const void *data);
-    ipu_status *(*read)(ipu_loaded *loaded, const ipu_state *state, int replica, void *out_data);
+    ipu_status *(*write)(ipu_loaded *loaded, ipu_place place, const void *data);
+    ipu_status *(*read)(ipu_loaded *loaded, ipu_place place, void *out_data);
+    /* Offers the caller's memory as a remote entry, in place of any earlier offer. Unless runs `may_write` to
+     * it, the device takes it only if they never would. Writing an entry from where it lies does nothing. */
+    ipu_status *(*lend)(ipu_loaded *loaded, ipu_place place, void *data, bool may_write);
     ipu_status *(*profile)(const ipu_loaded *loaded, ipu_profile **out_profile);
 } ipu_device;
 

@@ -1,6 +1,7 @@
 libcore_la_SOURCES += %reldir%/device.c
 libcore_la_SOURCES += %reldir%/device.h
 libcore_la_SOURCES += %reldir%/hardware.c
+libcore_la_SOURCES += %reldir%/homes.c
 libcore_la_SOURCES += %reldir%/host_memory.c
 libcore_la_SOURCES += %reldir%/host_memory.h
 libcore_la_SOURCES += %reldir%/options.c

@@ -127,6 +127,10 @@ static const option table[] = {
      parse_target,
      FIELD(compile.target),
      0},
+    {{"tiles", "N", "auto", NULL, "Tiles on each IPU; auto is as many as the target has"},
+     parse_int64,
+     FIELD(tiles),
+     IPU_MAX_TILES},
     {{"ipus", "N", "auto", NULL,
       "IPUs in each replica; auto is as many as the program's own placement needs"},
      parse_int,
@@ -163,7 +167,7 @@ static const option table[] = {
      parse_proportion,
      FIELD(compile.memory_proportion),
      0},
-    {{"allow-oom", NULL, "false", NULL, "Go on even if the program does not fit its tiles"},
+    {{"allow-oom", NULL, "false", "IPUSIM_ALLOW_OOM", "Go on even if the program does not fit its tiles"},
      parse_switch,
      FIELD(allow_oom),
      0},
@@ -171,7 +175,7 @@ static const option table[] = {
      parse_int,
      FIELD(machine.threads),
      MAX_THREADS},
-    {{"strict", NULL, "false", NULL, "Check bounds and poison dead tile memory; slower"},
+    {{"strict", NULL, "false", "IPUSIM_STRICT", "Check bounds and poison dead tile memory; slower"},
      parse_switch,
      FIELD(machine.strict),
      0},
@@ -264,4 +268,18 @@ const char *ipu_options_get(const ipu_options *options, const char *name) {
 
 int64_t ipu_options_batches(const ipu_options *options) {
     return options->compile.iterations * options->compile.replicas;
+}
+
+int64_t ipu_options_tiles(const ipu_options *options) {
+    return options->tiles ? options->tiles : options->compile.target.tiles;
+}
+
+ipu_status *ipu_options_note_unmodelled(ipu_options *options, const char *setting) {
+    if (!setting || !*setting)
+        return ipu_error(IPU_INVALID, "a setting that is not modelled needs a name");
+    for (size_t i = 0; i < options->unmodelled.count; i++)
+        if (strcmp(options->unmodelled.items[i], setting) == 0)
+            return NULL;
+    const char *kept = ipu_arena_string(&options->arena, setting);
+    return kept && IPU_PUSH(&options->arena, options->unmodelled, kept) ? NULL : ipu_no_memory();
 }

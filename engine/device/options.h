@@ -12,7 +12,9 @@ struct ipu_options {
     const struct ipu_device *device;
     ipu_compile_options compile;
     ipu_machine_config machine;
+    int64_t tiles; /* 0 for as many as the target has */
     bool allow_oom;
+    IPU_VECTOR(const char *) unmodelled;
     const char *profile_folder; /* NULL for none */
 };
 

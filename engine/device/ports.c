@@ -2,6 +2,8 @@
 #include "base/arithmetic.h"
 #include "engine/device/session.h"
 
+#include <string.h>
+
 typedef struct counter {
     ipu_arena scratch;
     size_t stream_count;
@@ -28,6 +30,7 @@ static const int64_t *count_items(counter *c, const ipu_graph *graph) {
     if (c->by_graph[graph->index])
         return c->by_graph[graph->index];
     int64_t *items = IPU_NEW(&c->scratch, int64_t, c->stream_count);
+    c->by_graph[graph->index] = items; /* now, in case the graph runs itself, which compiling refuses */
     for (size_t i = 0; items && i < graph->nodes.count; i++) {
         const ipu_node *node = graph->nodes.items[i];
         const ipu_stream *stream = node->payload.stream;
@@ -36,7 +39,6 @@ static const int64_t *count_items(counter *c, const ipu_graph *graph) {
         else if (node->payload.graphs[0] && !add_inner_items(c, node, items))
             return NULL;
     }
-    c->by_graph[graph->index] = items;
     return items;
 }
 
@@ -52,9 +54,25 @@ ipu_status *ipu_session_list_ports(ipu_session *session, const ipu_module *modul
     for (size_t i = 0; items && i < c.stream_count; i++) {
         ipu_port *port = &session->ports[i];
         port->stream = *module->streams.items[i];
-        port->stream.name = ipu_arena_string(&session->arena, port->stream.name);
+        const char *name = port->stream.name;
+        port->stream.name = ipu_arena_string(&session->arena, name);
+        (void)ipu_map_put(&session->arena, &session->port_names[port->stream.to_host], name, strlen(name),
+                          port);
         port->run_items = ipu_count_product(items[i], batches);
     }
     ipu_arena_release(&c.scratch);
-    return items ? NULL : ipu_no_memory();
+    return items && !session->arena.failed ? NULL : ipu_no_memory();
+}
+
+bool ipu_session_stream_at(const ipu_session *session, size_t index, ipu_stream_info *out_info) {
+    if (index >= session->port_count)
+        return false;
+    const ipu_port *port = &session->ports[index];
+    *out_info = (ipu_stream_info){.name = port->stream.name,
+                                  .is_output = port->stream.to_host,
+                                  .dtype = port->dtype,
+                                  .item_bytes = ipu_type_elems(&port->stream.type) *
+                                                (int64_t)ipu_dtype_bytes(port->dtype),
+                                  .run_items = port->run_items};
+    return true;
 }

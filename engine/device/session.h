@@ -10,22 +10,41 @@ typedef struct ipu_result {
     void *converted; /* the port's data in the declared dtype, made when first asked for; may be NULL */
 } ipu_result;
 
+/* Where a variable or a remote entry lives in the caller's memory. */
+typedef struct ipu_home {
+    const ipu_state *state;
+    int64_t entry;
+    char *data;
+    bool is_writable;
+    int32_t *pieces;  /* for each replica */
+    bool *owns_piece; /* for each replica: no earlier one has its piece */
+} ipu_home;
+
 struct ipu_session {
     ipu_arena arena;
     const ipu_device *device;
     ipu_loaded *loaded;
     int replicas;
     const char *profile_folder; /* NULL for none */
-    bool has_results;           /* the last run finished */
+    double profile_due_seconds; /* when the folder may next be written, on the monotonic clock */
+    bool has_unsaved_profile;
+    bool has_results; /* the last run finished */
     size_t port_count;
     ipu_port *ports;
-    ipu_result *results; /* one for each port */
-    IPU_VECTOR(ipu_state) states;
+    ipu_result *results;   /* one for each port */
+    ipu_map port_names[2]; /* inputs, outputs */
+    ipu_map states;        /* by name */
+    IPU_VECTOR(ipu_home *) homes;
+    ipu_map entry_homes; /* by state and entry */
 };
 
 /* These copy what the session needs from the module. */
 ipu_status *ipu_session_list_ports(ipu_session *session, const ipu_module *module, int64_t batches);
 ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *module);
+
+ipu_status *ipu_session_find_state(const ipu_session *session, const char *name, const ipu_state **out_state);
+/* An error if some of the state is attached to memory that is not writable. */
+ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_state *state);
 
 /* Checks that every input is set, and makes room for the outputs. */
 ipu_status *ipu_session_ready_ports(ipu_session *session);

@@ -12,7 +12,9 @@ struct ipu_loaded {
     ipu_executable *executable;
     ipu_machine *machine;
     ipu_port *ports;
-    ipu_costs costs; /* with clocks once a run has finished */
+    ipu_arena arena;
+    ipu_map residents, remote_buffers; /* by name */
+    ipu_costs costs;                   /* with clocks once a run has finished */
 };
 
 static bool is_modelled(const ipu_options *options) {
@@ -23,6 +25,7 @@ static ipu_status *compile(const ipu_module *module, const ipu_options *options,
                            ipu_executable **out_executable) {
     ipu_compile_options settings = options->compile;
     settings.estimate_only = estimate_only;
+    settings.target.tiles = ipu_options_tiles(options);
     if (!is_modelled(options))
         settings.target = ipu_target_host();
     return ipu_compile(module, &settings, out_executable);
@@ -32,7 +35,9 @@ static ipu_costs costs_without_cycles(const ipu_executable *executable, const ip
     return (ipu_costs){.device = options->device->name,
                        .executable = executable,
                        .iterations = options->compile.iterations,
-                       .is_modelled = is_modelled(options)};
+                       .is_modelled = is_modelled(options),
+                       .unmodelled = options->unmodelled.items,
+                       .unmodelled_count = options->unmodelled.count};
 }
 
 static ipu_status *estimate_cycles(ipu_costs costs, ipu_profile **out_profile) {
@@ -75,6 +80,30 @@ static bool has_transfers(const ipu_program *program, size_t stream) {
     return program->streams.items[stream].items > 0;
 }
 
+static void index_names(ipu_loaded *loaded) {
+    ipu_executable *executable = loaded->executable;
+    for (size_t i = 0; i < executable->residents.count; i++) {
+        ipu_resident *resident = &executable->residents.items[i];
+        if (resident->variable_name)
+            (void)ipu_map_put(&loaded->arena, &loaded->residents, resident->variable_name,
+                              strlen(resident->variable_name), resident);
+    }
+    for (size_t i = 0; i < executable->program->remote_buffers.count; i++) {
+        ipu_channel *buffer = &executable->program->remote_buffers.items[i];
+        (void)ipu_map_put(&loaded->arena, &loaded->remote_buffers, buffer->name, strlen(buffer->name),
+                          buffer);
+    }
+}
+
+static void keep_costs(ipu_loaded *loaded, const ipu_options *options) {
+    loaded->costs = costs_without_cycles(loaded->executable, options);
+    loaded->costs.replica_stride = loaded->executable->program->ipus;
+    const char **settings = IPU_NEW(&loaded->arena, const char *, options->unmodelled.count);
+    for (size_t i = 0; settings && i < options->unmodelled.count; i++)
+        settings[i] = ipu_arena_string(&loaded->arena, options->unmodelled.items[i]);
+    loaded->costs.unmodelled = settings;
+}
+
 static ipu_status *prepare(ipu_loaded *loaded, const ipu_module *module, const ipu_options *options) {
     IPU_TRY(compile(module, options, false, &loaded->executable));
     ipu_executable *executable = loaded->executable;
@@ -88,14 +117,17 @@ static ipu_status *prepare(ipu_loaded *loaded, const ipu_module *module, const i
             loaded->ports[i].run_items =
                 ipu_count_product(program->streams.items[i].items, program->replicas);
     }
-    loaded->costs = costs_without_cycles(executable, options);
-    loaded->costs.replica_stride = program->ipus;
+    index_names(loaded);
+    keep_costs(loaded, options);
+    if (loaded->arena.failed)
+        return ipu_no_memory();
     return ipu_executable_load(executable, options->machine, &loaded->machine);
 }
 
 static void unload(ipu_loaded *loaded) {
     ipu_machine_destroy(loaded->machine);
     ipu_executable_destroy(loaded->executable);
+    ipu_arena_release(&loaded->arena);
     free(loaded);
 }
 
@@ -113,11 +145,20 @@ static ipu_status *load(const ipu_module *module, const ipu_options *options, ip
     return status;
 }
 
+static ipu_status *bind_port(ipu_machine *machine, size_t stream, const ipu_port *port) {
+    if (port->callback)
+        return ipu_machine_bind_callback(machine, stream, port->callback, port->context);
+    if (port->is_borrowed)
+        return ipu_machine_bind_ring(machine, stream, port->data, port->items);
+    ipu_machine_bind_stream(machine, stream, port->data, port->items);
+    return NULL;
+}
+
 static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *context) {
     const ipu_program *program = loaded->executable->program;
     loaded->costs.clocks = NULL;
     for (size_t i = 0; i < program->streams.count; i++)
-        ipu_machine_bind_stream(loaded->machine, i, loaded->ports[i].data, loaded->ports[i].items);
+        IPU_TRY(bind_port(loaded->machine, i, &loaded->ports[i]));
     IPU_TRY(ipu_machine_execute(loaded->machine, progress, context));
     for (size_t i = 0; i < program->streams.count; i++)
         loaded->ports[i].moved_items = has_transfers(program, i)
@@ -128,53 +169,59 @@ static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *conte
     return NULL;
 }
 
-/* NULL unless `name` is a variable. */
-static const ipu_route *variable_route(const ipu_executable *executable, const char *name) {
-    for (size_t i = 0; i < executable->residents.count; i++) {
-        const ipu_resident *resident = &executable->residents.items[i];
-        if (resident->variable_name && strcmp(resident->variable_name, name) == 0)
-            return resident->route;
-    }
-    return NULL;
+/* Where the program keeps a state. */
+typedef struct store {
+    const ipu_route *route; /* of a variable; NULL for a remote buffer */
+    size_t remote_buffer;
+} store;
+
+static ipu_status *find_store(const ipu_loaded *loaded, const ipu_state *state, store *out_store) {
+    const ipu_resident *resident = ipu_map_get(&loaded->residents, state->name, strlen(state->name));
+    const ipu_channel *buffer = ipu_map_get(&loaded->remote_buffers, state->name, strlen(state->name));
+    *out_store = (store){.route = resident ? resident->route : NULL};
+    if (buffer)
+        out_store->remote_buffer = (size_t)(buffer - loaded->executable->program->remote_buffers.items);
+    return buffer || out_store->route
+               ? NULL
+               : ipu_error(IPU_INTERNAL, "the compiled program has lost '%s'", state->name);
 }
 
-/* NULL unless `name` is a remote buffer. */
-static char *remote_memory(ipu_loaded *loaded, const char *name, int replica) {
-    const ipu_program *program = loaded->executable->program;
-    for (size_t i = 0; i < program->remote_buffers.count; i++)
-        if (strcmp(program->remote_buffers.items[i].name, name) == 0)
-            return ipu_machine_remote_memory(loaded->machine, replica, i);
-    return NULL;
+/* An entry that lies in the caller's memory is left untouched, so a mapped file is neither read nor dirtied.
+ */
+static void copy_entry(void *to, const void *from, const ipu_state *state) {
+    if (to != from)
+        memmove(to, from, (size_t)state->entry_bytes);
 }
 
-static ipu_status *lost(const ipu_state *state) {
-    return ipu_error(IPU_INTERNAL, "the compiled program has lost '%s'", state->name);
-}
-
-static ipu_status *write_state(ipu_loaded *loaded, const ipu_state *state, const void *data) {
-    const ipu_route *route = variable_route(loaded->executable, state->name);
-    for (int replica = 0; replica < loaded->executable->program->replicas; replica++) {
-        char *remote = remote_memory(loaded, state->name, replica);
-        if (route)
-            ipu_machine_upload(loaded->machine, replica, route, data);
-        else if (remote)
-            memcpy(remote, data, (size_t)state->size_bytes);
-        else
-            return lost(state);
-    }
-    return NULL;
-}
-
-static ipu_status *read_state(ipu_loaded *loaded, const ipu_state *state, int replica, void *out_data) {
-    const ipu_route *route = variable_route(loaded->executable, state->name);
-    const char *remote = remote_memory(loaded, state->name, replica);
-    if (route)
-        ipu_machine_download(loaded->machine, replica, route, out_data);
-    else if (remote)
-        memcpy(out_data, remote, (size_t)state->size_bytes);
+static ipu_status *write_place(ipu_loaded *loaded, ipu_place place, const void *data) {
+    store s;
+    IPU_TRY(find_store(loaded, place.state, &s));
+    if (s.route)
+        ipu_machine_upload(loaded->machine, place.replica, s.route, data);
     else
-        return lost(state);
+        copy_entry(ipu_machine_remote_entry(loaded->machine, place.replica, s.remote_buffer, place.entry),
+                   data, place.state);
     return NULL;
+}
+
+static ipu_status *read_place(ipu_loaded *loaded, ipu_place place, void *out_data) {
+    store s;
+    IPU_TRY(find_store(loaded, place.state, &s));
+    if (s.route)
+        ipu_machine_download(loaded->machine, place.replica, s.route, out_data);
+    else
+        copy_entry(out_data,
+                   ipu_machine_remote_entry(loaded->machine, place.replica, s.remote_buffer, place.entry),
+                   place.state);
+    return NULL;
+}
+
+static ipu_status *lend(ipu_loaded *loaded, ipu_place place, void *data, bool may_write) {
+    store s;
+    IPU_TRY(find_store(loaded, place.state, &s));
+    bool is_usable = may_write || !ipu_machine_stores_to(loaded->machine, s.remote_buffer);
+    return ipu_machine_attach_remote(loaded->machine, place.replica, s.remote_buffer, place.entry,
+                                     is_usable ? data : NULL);
 }
 
 static ipu_status *profile(const ipu_loaded *loaded, ipu_profile **out_profile) {
@@ -182,8 +229,8 @@ static ipu_status *profile(const ipu_loaded *loaded, ipu_profile **out_profile) 
 }
 
 #define FUNCTIONS                                                                                            \
-    .estimate = estimate, .load = load, .unload = unload, .run = run, .write = write_state,                  \
-    .read = read_state, .profile = profile
+    .estimate = estimate, .load = load, .unload = unload, .run = run, .write = write_place,                  \
+    .read = read_place, .lend = lend, .profile = profile
 
 const ipu_device ipu_device_sim = {
     .name = "sim", .description = "simulated IPUs: results, cycles and tile memory", FUNCTIONS};

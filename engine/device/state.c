@@ -6,61 +6,69 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool add_state(ipu_session *session, const char *name, const ipu_type *type, int64_t entries) {
-    ipu_state state = {ipu_arena_string(&session->arena, name), type->dtype,
-                       ipu_count_product(entries, ipu_type_bytes(type))};
-    return IPU_PUSH(&session->arena, session->states, state);
+static bool add_state(ipu_session *session, const char *name, const ipu_type *type, bool is_remote,
+                      int64_t entries) {
+    ipu_state state = {ipu_arena_string(&session->arena, name), type->dtype, is_remote, entries,
+                       ipu_type_bytes(type)};
+    ipu_state *kept = ipu_arena_copy(&session->arena, &state, 1, sizeof state);
+    return kept && ipu_map_put(&session->arena, &session->states, name, strlen(name), kept);
 }
 
 ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *module) {
     const ipu_graph *main_graph = module->graphs.items[0];
     for (size_t i = 0; i < main_graph->nodes.count; i++) {
         const ipu_node *node = main_graph->nodes.items[i];
-        if (node->op == &ipu_op_variable && !add_state(session, node->payload.name, &node->payload.type, 1))
+        if (node->op == &ipu_op_variable &&
+            !add_state(session, node->payload.name, &node->payload.type, false, 1))
             return ipu_no_memory();
     }
     for (size_t i = 0; i < module->remote_buffers.count; i++) {
         const ipu_remote_buffer *buffer = module->remote_buffers.items[i];
-        if (!add_state(session, buffer->name, &buffer->type, buffer->entries))
+        if (!add_state(session, buffer->name, &buffer->type, true, buffer->entries))
             return ipu_no_memory();
     }
     return NULL;
 }
 
-static const ipu_state *find_state(const ipu_session *session, const char *name) {
-    for (size_t i = 0; name && i < session->states.count; i++)
-        if (strcmp(session->states.items[i].name, name) == 0)
-            return &session->states.items[i];
-    return NULL;
-}
-
-static ipu_status *unknown_state(const char *name) {
-    return ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
+ipu_status *ipu_session_find_state(const ipu_session *session, const char *name,
+                                   const ipu_state **out_state) {
+    *out_state = name ? ipu_map_get(&session->states, name, strlen(name)) : NULL;
+    return *out_state
+               ? NULL
+               : ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
 }
 
 static ipu_status *check_array(const ipu_state *state, const void *data, size_t size_bytes) {
-    if (size_bytes != (uint64_t)state->size_bytes)
+    int64_t state_bytes = ipu_count_product(state->entries, state->entry_bytes);
+    if (size_bytes != (uint64_t)state_bytes)
         return ipu_error(IPU_INVALID, "'%s' holds %" PRId64 " bytes of %s, but the array has %zu",
-                         state->name, state->size_bytes, ipu_dtype_name(state->dtype), size_bytes);
+                         state->name, state_bytes, ipu_dtype_name(state->dtype), size_bytes);
     return data || !size_bytes ? NULL : ipu_error(IPU_INVALID, "the array for '%s' is NULL", state->name);
 }
 
 ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data, size_t size_bytes) {
-    const ipu_state *state = find_state(session, name);
-    if (!state)
-        return unknown_state(name);
+    const ipu_state *state;
+    IPU_TRY(ipu_session_find_state(session, name, &state));
     IPU_TRY(check_array(state, data, size_bytes));
-    return size_bytes ? session->device->write(session->loaded, state, data) : NULL;
+    if (state->is_remote)
+        IPU_TRY(ipu_session_check_writable(session, state));
+    for (int replica = 0; replica < session->replicas; replica++)
+        for (int64_t entry = 0; size_bytes && entry < state->entries; entry++)
+            IPU_TRY(session->device->write(session->loaded, (ipu_place){state, entry, replica},
+                                           (const char *)data + entry * state->entry_bytes));
+    return NULL;
 }
 
 ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
                              size_t size_bytes) {
-    const ipu_state *state = find_state(session, name);
-    if (!state)
-        return unknown_state(name);
+    const ipu_state *state;
+    IPU_TRY(ipu_session_find_state(session, name, &state));
     IPU_TRY(check_array(state, out_data, size_bytes));
     if (replica < 0 || replica >= session->replicas)
         return ipu_error(IPU_INVALID, "cannot read '%s' from replica %d: the replicas are 0 to %d", name,
                          replica, session->replicas - 1);
-    return size_bytes ? session->device->read(session->loaded, state, replica, out_data) : NULL;
+    for (int64_t entry = 0; size_bytes && entry < state->entries; entry++)
+        IPU_TRY(session->device->read(session->loaded, (ipu_place){state, entry, replica},
+                                      (char *)out_data + entry * state->entry_bytes));
+    return NULL;
 }

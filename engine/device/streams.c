@@ -21,11 +21,20 @@ static ipu_status *unknown_port(const ipu_session *session, const char *name, bo
     return status;
 }
 
-static ipu_port *find_port(const ipu_session *session, const char *name, bool to_host) {
-    for (size_t i = 0; name && i < session->port_count; i++)
-        if (session->ports[i].stream.to_host == to_host && strcmp(session->ports[i].stream.name, name) == 0)
-            return &session->ports[i];
-    return NULL;
+static ipu_status *find_port(const ipu_session *session, const char *name, bool to_host,
+                             ipu_port **out_port) {
+    *out_port = name ? ipu_map_get(&session->port_names[to_host], name, strlen(name)) : NULL;
+    return *out_port ? NULL : unknown_port(session, name, to_host);
+}
+
+static bool is_bound(const ipu_port *port) {
+    return port->is_borrowed || port->callback;
+}
+
+static void unbind(ipu_port *port) {
+    if (!port->is_borrowed)
+        free(port->data);
+    *port = (ipu_port){.stream = port->stream, .dtype = port->dtype, .run_items = port->run_items};
 }
 
 /* Zeroed, and never NULL on success. */
@@ -101,7 +110,7 @@ static ipu_status *fill_input(ipu_port *port, ipu_dtype dtype, int rank, const i
         free(converted);
         return status;
     }
-    free(port->data);
+    unbind(port);
     port->data = converted;
     port->items = items;
     return NULL;
@@ -109,10 +118,45 @@ static ipu_status *fill_input(ipu_port *port, ipu_dtype dtype, int rank, const i
 
 ipu_status *ipu_session_set_input(ipu_session *session, const char *stream, ipu_dtype dtype, int rank,
                                   const int64_t *dims, const void *data) {
-    ipu_port *port = find_port(session, stream, false);
-    if (!port)
-        return unknown_port(session, stream, false);
+    ipu_port *port;
+    IPU_TRY(find_port(session, stream, false, &port));
     return ipu_annotate(fill_input(port, dtype, rank, dims, data), "input '%s'", stream);
+}
+
+static ipu_status *check_ring(const ipu_session *session, const ipu_port *port, const void *data,
+                              int64_t items) {
+    if (items < 1)
+        return ipu_error(IPU_INVALID, "the array has %" PRId64 " items, but needs at least one", items);
+    if (!data && ipu_type_elems(&port->stream.type) > 0)
+        return ipu_error(IPU_INVALID, "the array is NULL");
+    if (port->stream.to_host && items % session->replicas != 0)
+        return ipu_error(IPU_INVALID, "%" PRId64 " items cannot be shared among %d replicas", items,
+                         session->replicas);
+    return NULL;
+}
+
+ipu_status *ipu_session_bind_stream(ipu_session *session, const char *stream, bool is_output, void *data,
+                                    int64_t items) {
+    ipu_port *port;
+    IPU_TRY(find_port(session, stream, is_output, &port));
+    if (data || items)
+        IPU_TRY(ipu_annotate(check_ring(session, port, data, items), "%s '%s'",
+                             is_output ? "output" : "input", stream));
+    unbind(port);
+    port->data = data;
+    port->items = items;
+    port->is_borrowed = items > 0;
+    return NULL;
+}
+
+ipu_status *ipu_session_bind_callback(ipu_session *session, const char *stream, bool is_output,
+                                      ipu_stream_fn callback, void *context) {
+    ipu_port *port;
+    IPU_TRY(find_port(session, stream, is_output, &port));
+    unbind(port);
+    port->callback = callback;
+    port->context = context;
+    return NULL;
 }
 
 /* Replicas that branch apart can leave gaps, which must not show an earlier run's items. */
@@ -131,6 +175,8 @@ ipu_status *ipu_session_ready_ports(ipu_session *session) {
     for (size_t i = 0; i < session->port_count; i++) {
         ipu_port *port = &session->ports[i];
         const ipu_stream *stream = &port->stream;
+        if (is_bound(port))
+            continue;
         if (stream->to_host)
             IPU_TRY(ipu_annotate(clear_output(port, &session->results[i]), "output '%s'", stream->name));
         else if (!port->data && port->run_items > 0)
@@ -152,10 +198,12 @@ static ipu_status *convert_output(const ipu_port *port, ipu_result *result) {
 
 ipu_status *ipu_session_output(ipu_session *session, const char *stream, ipu_dtype *out_dtype, int *out_rank,
                                const int64_t **out_dims, const void **out_data) {
-    const ipu_port *port = find_port(session, stream, true);
-    if (!port)
-        return unknown_port(session, stream, true);
-    if (!session->has_results)
+    ipu_port *port;
+    IPU_TRY(find_port(session, stream, true, &port));
+    if (is_bound(port))
+        return ipu_error(IPU_INVALID, "output '%s' goes to the array or callback that it is bound to",
+                         stream);
+    if (!session->has_results || !port->data)
         return ipu_error(IPU_INVALID, "output '%s' has no value until a run has finished", stream);
     ipu_result *result = &session->results[port - session->ports];
     IPU_TRY(ipu_annotate(convert_output(port, result), "output '%s'", stream));
@@ -170,7 +218,7 @@ ipu_status *ipu_session_output(ipu_session *session, const char *stream, ipu_dty
 
 void ipu_session_release_ports(ipu_session *session) {
     for (size_t i = 0; i < session->port_count; i++) {
-        free(session->ports[i].data);
+        unbind(&session->ports[i]);
         free(session->results[i].converted);
     }
 }

@@ -74,6 +74,13 @@ static json_t *with_each_ipu(json_t *object, const ipu_report *report) {
     return with(with(object, "ipu_cycles", cycles), "memory", memory);
 }
 
+static json_t *unmodelled_json(const ipu_costs *costs) {
+    json_t *settings = json_array();
+    for (size_t i = 0; i < costs->unmodelled_count; i++)
+        settings = appended(settings, name_json(costs->unmodelled[i]));
+    return settings;
+}
+
 static json_t *report_json(const ipu_report *report) {
     const ipu_costs *costs = report->costs;
     const ipu_program *program = report->program;
@@ -91,6 +98,7 @@ static json_t *report_json(const ipu_report *report) {
     object = with(object, "simulated_seconds", json_real(report->seconds));
     object = with(object, "batches_per_second", json_real(report->batches_per_second));
     object = with(object, "fits", json_boolean(report->fits));
+    object = with(object, "not_modelled", unmodelled_json(costs));
     return with_each_ipu(object, report);
 }
 

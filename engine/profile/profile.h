@@ -14,8 +14,10 @@ typedef struct ipu_costs {
     bool is_modelled; /* false where the host stands in for the target: no cycles, and no memory limit */
     /* IPU i of replica r is at [r * replica_stride + i]. NULL when no cycles were counted. */
     const ipu_clock *clocks;
-    int replica_stride; /* 0 when the replicas are all alike */
-    bool is_bound;      /* control flow depends on data, and the dearest path was taken */
+    int replica_stride;            /* 0 when the replicas are all alike */
+    bool is_bound;                 /* control flow depends on data, and the dearest path was taken */
+    const char *const *unmodelled; /* settings that would matter on hardware */
+    size_t unmodelled_count;
 } ipu_costs;
 
 ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile);

@@ -91,6 +91,12 @@ static void append_speed(const ipu_report *report, ipu_text *text) {
                     grouped(report->batches).chars, plural(report->batches, "es"));
 }
 
+static void append_unmodelled(const ipu_costs *costs, ipu_text *text) {
+    for (size_t i = 0; i < costs->unmodelled_count; i++)
+        ipu_text_append(text, "%s%s%s", i ? ", " : "They leave out these settings: ", costs->unmodelled[i],
+                        i + 1 == costs->unmodelled_count ? ".\n" : "");
+}
+
 void ipu_report_summary(const ipu_report *report, ipu_text *text) {
     const ipu_target *target = &report->program->target;
     if (!report->costs->is_modelled) {
@@ -103,7 +109,9 @@ void ipu_report_summary(const ipu_report *report, ipu_text *text) {
     ipu_text_append(text, "Target %s (%s tile%s at %.4g GHz): ", target->name, grouped(target->tiles).chars,
                     plural(target->tiles, "s"), (double)target->clock_hz / 1e9);
     append_ipus(report, text);
-    ipu_text_append(text, "\nThese figures are modelled, not measured on hardware.\n\n");
+    ipu_text_append(text, "\nThese figures are modelled, not measured on hardware.\n");
+    append_unmodelled(report->costs, text);
+    ipu_text_append(text, "\n");
     append_table(report, text);
     ipu_text_append(text, "\n%s",
                     report->fits ? "" : "The program does not fit, so hardware would refuse it.\n");

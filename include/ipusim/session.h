@@ -32,6 +32,9 @@ IPU_API ipu_status *ipu_options_set(ipu_options *options, const char *name, cons
 IPU_API const char *ipu_options_get(const ipu_options *options, const char *name);
 /* iterations x replicas: how many times a run executes the main graph. */
 IPU_API int64_t ipu_options_batches(const ipu_options *options);
+IPU_API int64_t ipu_options_tiles(const ipu_options *options); /* on each IPU of the target */
+/* Lists in profiles a front end's setting that would matter on hardware, but has no effect here. */
+IPU_API ipu_status *ipu_options_note_unmodelled(ipu_options *options, const char *setting);
 
 /* Devices, by index. These return NULL past the last one. */
 IPU_API const char *ipu_device_name(size_t index);
@@ -66,9 +69,19 @@ IPU_API ipu_status *ipu_session_write(ipu_session *session, const char *name, co
 IPU_API ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
                                      size_t size_bytes);
 
+typedef struct ipu_stream_info {
+    const char *name;
+    bool is_output;
+    ipu_dtype dtype;               /* on the device */
+    int64_t item_bytes, run_items; /* the most that a run moves, over all replicas */
+} ipu_stream_info;
+
+/* False past the last stream. The name is valid until destroy. */
+IPU_API bool ipu_session_stream_at(const ipu_session *session, size_t index, ipu_stream_info *out_info);
+
 /* Lets runs use the caller's own array of `items` items, in the stream's dtype on the device, until the
  * stream is bound or set again. A replica's nth transfer uses item n * replicas + replica, and wraps at the
- * end. */
+ * end. An output has as many items for each replica. A NULL array of 0 items undoes the binding. */
 IPU_API ipu_status *ipu_session_bind_stream(ipu_session *session, const char *stream, bool is_output,
                                             void *data, int64_t items);
 /* Called on the running caller's thread, in program order, for each item that a replica moves. It fills an
@@ -79,17 +92,21 @@ IPU_API ipu_status *ipu_session_bind_callback(ipu_session *session, const char *
 
 /* Gives a variable (`entry` is -1), or one entry of a remote buffer, a home in the caller's memory, which
  * must outlive the session. The memory is a row of pieces of that size, and replica r has piece number
- * pieces[r]. Remote entries are used where they lie, such as in a mapped file. Only replicas that could
- * overwrite one another's piece, or one that is not `writable`, get a copy. */
+ * pieces[r], or 0 if `pieces` is NULL. Upload it before a run. Remote entries are used where they lie, such
+ * as in a mapped file. Only replicas that could overwrite one another's piece, or one that is not `writable`,
+ * get a copy. */
 IPU_API ipu_status *ipu_session_attach(ipu_session *session, const char *name, int64_t entry, void *data,
                                        size_t size_bytes, const int32_t *pieces, bool writable);
 /* Brings the device up to date from the attached memory, or that from the first replica with each piece.
- * A NULL `name` means all that is attached. */
+ * A NULL `name` means all that is attached, or for a download, all of it that is writable. */
 IPU_API ipu_status *ipu_session_upload(ipu_session *session, const char *name, int64_t entry);
 IPU_API ipu_status *ipu_session_download(ipu_session *session, const char *name, int64_t entry);
 
 /* The last run's cycles (0 unless it finished) and the program's memory. The caller owns *out_profile. */
 IPU_API ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile);
+/* Runs write into the option `profile`'s folder at most once a second. This, or destroying, writes the last.
+ */
+IPU_API ipu_status *ipu_session_flush_profile(ipu_session *session);
 /* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
  */
 IPU_API ipu_status *ipu_estimate(const ipu_module *module, const ipu_options *options,
