@@ -13,8 +13,8 @@ Array: TypeAlias = NDArray[Any]
 
 _NAMES = itertools.takewhile(bool, map(lib.ipu_dtype_name, itertools.count()))
 # NumPy has no float8, so each format is a record of one byte that bears its name.
-_DTYPES = [np.dtype([(name, "u1")] if name.startswith("float8") else name) for name in map(decode, _NAMES)]
-_CODES = {dtype: code for code, dtype in enumerate(_DTYPES)}
+DTYPES = [np.dtype([(name, "u1")] if name.startswith("float8") else name) for name in map(decode, _NAMES)]
+_CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
 
 def as_tensor(name: str, value: ArrayLike) -> Array:
@@ -25,7 +25,7 @@ def as_tensor(name: str, value: ArrayLike) -> Array:
         raise Error(f"input '{name}' is not an array: {error}") from None
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if dtype not in _CODES:
-        raise Error(f"input '{name}' has dtype {dtype}; expected one of {', '.join(map(str, _DTYPES))}")
+        raise Error(f"input '{name}' has dtype {dtype}; expected one of {', '.join(map(str, DTYPES))}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 
@@ -36,7 +36,7 @@ def to_c(tensor: Array) -> tuple[int, int, Pointer, Pointer]:
 
 def from_c(dtype: int, rank: int, dims: Pointer, data: Pointer) -> Array:
     """A copy, which outlives the library's bytes."""
-    array = np.empty([dims[axis] for axis in range(rank)], _DTYPES[dtype])
+    array = np.empty([dims[axis] for axis in range(rank)], DTYPES[dtype])
     if array.size:
         ffi.memmove(array, data, array.nbytes)
     return array

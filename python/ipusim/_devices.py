@@ -46,6 +46,13 @@ class DeviceInfo:
     def _is_hardware(self) -> bool:
         return self.type in (DeviceType.Ipu, DeviceType.OfflineIpu)
 
+    def _is_like(self, other: "DeviceInfo") -> bool:
+        """Whether a program compiled for one runs on the other, given enough IPUs."""
+        return self.type is other.type or (self._is_hardware and other._is_hardware)
+
+    def _online(self) -> "DeviceInfo":
+        return DeviceInfo(DeviceType.Ipu, self.numIpus, self._tiles, self.ipuVersion, self._pattern)
+
     def _options(self) -> dict[str, object]:
         """None leaves an option to the environment."""
         return {

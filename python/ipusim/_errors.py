@@ -71,11 +71,11 @@ class poplar_unknown_runtime_error(poplar_system_runtime_error):
     pass
 
 
-def check(status: Pointer) -> None:
+def check(status: Pointer, failure: type[Error] = Error) -> None:
     """Frees a status, and raises it if it is a failure."""
     if status == ffi.NULL:
         return
-    kind = DoesNotFitError if lib.ipu_status_code(status) == lib.IPU_DOES_NOT_FIT else Error
+    kind = DoesNotFitError if lib.ipu_status_code(status) == lib.IPU_DOES_NOT_FIT else failure
     message = ffi.string(lib.ipu_status_message(status)).decode("utf-8", "backslashreplace")
     lib.ipu_status_free(status)
     raise kind(message)

@@ -1,12 +1,19 @@
 """Keyword arguments as the library's options, whose one table is in C."""
 
+import collections
 import os
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
-from ._errors import check, create
-from ._library import encode, lib
+from ._errors import Error, check, create
+from ._library import Pointer, decode, encode, lib
+
+_sessions_in_folder: collections.Counter[Path] = collections.Counter()
+_counting = threading.Lock()
 
 
 def _spell(value: object) -> str:
@@ -21,8 +28,34 @@ class Options:
     def __init__(self, values: Mapping[str, object]) -> None:
         self.handle = create("ipu_options", lib.ipu_options_create)
         for name, value in values.items():
-            if value is not None:
-                check(lib.ipu_options_set(self.handle, encode(name.replace("_", "-")), encode(_spell(value))))
+            self.set(name.replace("_", "-"), value)
+        folder = decode(lib.ipu_options_get(self.handle, b"profile"))
+        self.profile_folder = Path(folder).absolute() if folder else None
+
+    def set(self, name: str, value: object, source: str = "") -> None:
+        """An error starts with `source`, which is the user's name for the setting."""
+        if value is None:
+            return
+        try:
+            check(lib.ipu_options_set(self.handle, encode(name), encode(_spell(value))))
+        except Error as error:
+            raise Error(f"{source}: {error}" if source else str(error)) from None
+
+    def note_unmodelled(self, setting: str) -> None:
+        check(lib.ipu_options_note_unmodelled(self.handle, encode(setting)))
+
+    @contextmanager
+    def for_new_session(self) -> Iterator[Pointer]:
+        """The handle. Each session after a profile folder's first gets a subfolder, session-2 and so on."""
+        folder = self.profile_folder
+        if folder is None:
+            yield self.handle
+            return
+        with _counting:
+            number = _sessions_in_folder[folder] + 1
+            self.set("profile", folder if number == 1 else folder / f"session-{number}")
+            yield self.handle
+            _sessions_in_folder[folder] = number
 
     @property
     def batches(self) -> int:

@@ -1,14 +1,27 @@
 """A compiled program, loaded on a device."""
 
 import json
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import TracebackType
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from . import _arrays
 from ._arrays import Array
-from ._errors import check, create
-from ._library import Pointer, encode, ffi, lib
+from ._errors import Error, check, create
+from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
+
+
+class Stream(NamedTuple):
+    name: str
+    is_output: bool
+    dtype: np.dtype[Any]  # on the device
+    item_bytes: int
 
 
 def _keep_running(_context: Pointer, _fraction_done: float) -> bool:
@@ -16,36 +29,128 @@ def _keep_running(_context: Pointer, _fraction_done: float) -> bool:
     return True
 
 
+def _flush_last_profile(handle: Pointer, lock: threading.RLock) -> None:
+    # At exit, a daemon thread may still be running the session.
+    if lock.acquire(blocking=False):
+        try:
+            check(lib.ipu_session_flush_profile(handle))
+        finally:
+            lock.release()
+
+
 class Session:
-    """Use from one thread at a time."""
+    """Threads that share one take turns. It keeps alive all the memory that the library borrows."""
 
     def __init__(self, module: Pointer, options: Options) -> None:
-        self._handle = create("ipu_session", lib.ipu_session_create, module, options.handle)
+        with options.for_new_session() as handle:
+            self._handle = create("ipu_session", lib.ipu_session_create, module, handle)
+        self._lock = threading.RLock()
+        self._is_running = False
+        self._raised: list[BaseException] = []
+        self._progress = self._callback("ipu_progress_fn", _keep_running)
+        self._bound: dict[Stream, Pointer] = {}
+        self._attached: dict[tuple[str, int], Pointer] = {}
+        self.streams = {(stream.name, stream.is_output): stream for stream in self._list_streams()}
+        if options.profile_folder:
+            weakref.finalize(self, _flush_last_profile, self._handle, self._lock)
+
+    def _list_streams(self) -> Iterator[Stream]:
+        info, index = ffi.new("ipu_stream_info *"), 0
+        while lib.ipu_session_stream_at(self._handle, index, info):
+            yield Stream(decode(info.name), bool(info.is_output), _arrays.DTYPES[info.dtype], info.item_bytes)
+            index += 1
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Keeps other threads out. A run's own callbacks and signal handlers are refused."""
+        with self._lock:
+            if self._is_running:
+                raise Error("a session cannot be used from a callback or signal handler while it runs")
+            yield
+
+    def _call(self, function: Callable[..., Pointer], *arguments: object) -> None:
+        with self.turn():
+            check(function(self._handle, *arguments))
+
+    def _callback(self, kind: str, function: Callable[..., bool]) -> Pointer:
+        """An exception cannot cross C: it cancels the run, and is raised again afterwards."""
+        raised = self._raised
+
+        def hold(_kind: type, error: BaseException, traceback: TracebackType | None) -> None:
+            raised.append(error.with_traceback(traceback))
+
+        return ffi.callback(kind, function, error=False, onerror=hold)
 
     def set_input(self, stream: str, tensor: Array) -> None:
-        check(lib.ipu_session_set_input(self._handle, encode(stream), *_arrays.to_c(tensor)))
+        self._call(lib.ipu_session_set_input, encode(stream), *_arrays.to_c(tensor))
 
-    def run(self) -> None:
-        raised: list[BaseException] = []
+    def bind(self, stream: Stream, array: Array, items: int) -> None:
+        """Runs use `array` itself, which is row-major and of the stream's dtype."""
+        if array.nbytes != items * stream.item_bytes:
+            raise Error(f"stream '{stream.name}': {array.nbytes} bytes are not {items} of its items")
+        data = ffi.from_buffer(array, require_writable=stream.is_output)
+        self._call(lib.ipu_session_bind_stream, encode(stream.name), stream.is_output, data, items)
+        self._bound[stream] = data
 
-        def hold(_kind: type, error: BaseException, _traceback: TracebackType | None) -> None:
-            raised.append(error)
+    def unbind(self, stream: Stream) -> None:
+        self._call(lib.ipu_session_bind_stream, encode(stream.name), stream.is_output, ffi.NULL, 0)
+        self._bound.pop(stream, None)
 
-        # An exception cannot cross C: it cancels the run, and is raised again afterwards.
-        progress = ffi.callback("ipu_progress_fn", _keep_running, error=False, onerror=hold)
-        status = lib.ipu_session_run(self._handle, progress, ffi.NULL)
-        if raised:
-            lib.ipu_status_free(status)
-            raise raised.pop()
-        check(status)
+    def listen(self, stream: Stream, listener: Callable[[int, Array], None]) -> None:
+        """Calls `listener` with the replica and a flat copy of each item of an output."""
+
+        def receive(_context: Pointer, replica: int, item: Pointer) -> bool:
+            listener(replica, np.frombuffer(bytearray(ffi.buffer(item, stream.item_bytes)), stream.dtype))
+            return True
+
+        callback = self._callback("ipu_stream_fn", receive)
+        self._call(lib.ipu_session_bind_callback, encode(stream.name), True, callback, ffi.NULL)
+        self._bound[stream] = callback
+
+    def attach(self, name: str, entry: int, array: Array, pieces: Sequence[int]) -> None:
+        """As ipu_session_attach. `pieces` has a number for each replica."""
+        data = ffi.from_buffer(array)
+        self._call(
+            lib.ipu_session_attach,
+            encode(name),
+            entry,
+            data,
+            array.nbytes,
+            list(pieces),
+            array.flags.writeable,
+        )
+        self._attached[name, entry] = data
+
+    def upload(self, name: str, entry: int) -> None:
+        self._call(lib.ipu_session_upload, encode(name), entry)
+
+    def download(self, name: str, entry: int) -> None:
+        self._call(lib.ipu_session_download, encode(name), entry)
+
+    def run(self, failure: type[Error] = Error) -> None:
+        with self.turn():
+            try:
+                self._is_running = True
+                status = lib.ipu_session_run(self._handle, self._progress, ffi.NULL)
+            finally:
+                self._is_running = False
+            if self._raised:
+                lib.ipu_status_free(status)
+                del self._raised[1:]
+                raise self._raised.pop()
+            check(status, failure)
 
     def output(self, stream: str) -> Array:
         outs = [ffi.new(kind) for kind in ("ipu_dtype *", "int *", "const int64_t **", "const void **")]
-        check(lib.ipu_session_output(self._handle, encode(stream), *outs))
-        return _arrays.from_c(*(out[0] for out in outs))
+        with self.turn():
+            self._call(lib.ipu_session_output, encode(stream), *outs)
+            return _arrays.from_c(*(out[0] for out in outs))
+
+    def flush_profile(self) -> None:
+        self._call(lib.ipu_session_flush_profile)
 
     def profile(self) -> dict[str, Any]:
-        with create("ipu_profile", lib.ipu_session_profile, self._handle) as handle:
+        with self.turn(), create("ipu_profile", lib.ipu_session_profile, self._handle) as handle:
             text = ffi.string(lib.ipu_profile_json(handle)).decode("utf-8", "replace")
         profile: dict[str, Any] = json.loads(text)
         return profile

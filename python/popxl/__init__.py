@@ -47,6 +47,7 @@ from .ir import Ir
 from .module import Module
 from .remote_buffer import RemoteBuffer, remote_buffer
 from .replica_grouping import ReplicaGrouping
+from .session import Session
 from .streams import DeviceToHostStream, HostToDeviceStream, d2h_stream, h2d_stream
 from .tensor import Tensor, TensorByRef, TensorSpec, constant, graph_input, graph_output
 from .tensorlocation import ExecutionContext, ReplicatedTensorSharding, TensorLocation, TensorStorage, TileSet
@@ -61,6 +62,7 @@ __all__ = [
     "RemoteBuffer",
     "ReplicaGrouping",
     "ReplicatedTensorSharding",
+    "Session",
     "Tensor",
     "TensorByRef",
     "TensorLocation",

@@ -9,7 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ipusim import Error
 from ipusim._arrays import Array
+from ipusim._devices import DeviceInfo, DeviceManager
+from ipusim._enums import DeviceType
 
 from . import dtypes
 
@@ -78,6 +81,20 @@ def _to_float8(array: Array, dtype: dtypes.dtype, log2_scale: int, nan_on_overfl
         raise TypeError(f"Type {array.dtype} is not supported for float8 tensors: pass floats.")
     narrowed: Array = __getattr__("host_pow2scale_cast_to_fp8")(array, dtype, log2_scale, nan_on_overflow)
     return narrowed
+
+
+def _to_device_info(device_type: str, num_ipus: int = 1) -> DeviceInfo:
+    if device_type == "cpu" and num_ipus > 1:
+        raise ValueError(f"For a cpu device, multiple devices (provided: {num_ipus}) are not supported.")
+    kinds = {"ipu_hw": DeviceType.Ipu, "ipu_model": DeviceType.IpuModel, "cpu": DeviceType.Cpu}
+    if device_type in kinds:
+        return DeviceInfo(kinds[device_type], num_ipus)
+    try:
+        return DeviceManager().createOfflineIpuFromSystemString(str(device_type), num_ipus)
+    except Error:
+        raise ValueError(
+            f"Incorrect device type provided: {device_type}, must be one of: `ipu_hw`, `ipu_model`, `cpu`"
+        ) from None
 
 
 def table_to_string(rows: Sequence[Sequence[Any]], delimiter: str = " | ", header: bool = True) -> str:

@@ -1,0 +1,112 @@
+"""The vendor's SessionOptions and device as the library's options, and compiling with them."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator, Mapping
+
+from . import _unmodelled
+from ._devices import DeviceInfo
+from ._enums import SyncPattern
+from ._errors import DoesNotFitError, Error, OutOfMemoryException, check, create
+from ._library import Pointer, lib
+from ._options import Options
+from ._session import Session
+from ._session_options import NotModelled, SessionOptions
+
+# For each of the vendor's dictionaries, the keys that are options of ours. None marks one that is harmless.
+_PRODUCT_KEYS = {"availableMemoryProportion": "memory-proportion", "partialsType": "partials"}
+_KEYS: dict[str, Mapping[str, str | None]] = {
+    "engineOptions": {
+        "debug.allowOutOfMemory": "allow-oom",
+        "debug.nanOverflowMode": "nan-on-overflow",
+        "debug.retainDebugInformation": None,
+        "prng.enableStochasticRounding": "stochastic-rounding",
+        "target.deterministicWorkers": None,
+        "target.extendedMemory": None,
+        "target.hostSyncTimeout": None,
+    },
+    "matmulOptions": _PRODUCT_KEYS,
+    "convolutionOptions": _PRODUCT_KEYS,
+}
+
+
+def _engine_options_in_environment() -> dict[str, object]:
+    try:
+        found = json.loads(os.environ.get("POPLAR_ENGINE_OPTIONS") or "{}")
+    except ValueError as error:
+        raise Error(f"POPLAR_ENGINE_OPTIONS is not JSON: {error}") from None
+    if not isinstance(found, dict):
+        raise Error("POPLAR_ENGINE_OPTIONS must be a JSON object")
+    return found
+
+
+def _keyed_settings(given: SessionOptions) -> Iterator[tuple[str, str, object]]:
+    for group in _KEYS:
+        overrides = _engine_options_in_environment() if group == "engineOptions" else {}
+        for key, value in (getattr(given, group) | overrides).items():
+            yield group, key, value
+
+
+def _check_one_instance(given: SessionOptions) -> None:
+    if given.enableDistributedReplicatedGraphs and (
+        given.globalReplicationFactor != given.replicatedGraphCount or given.globalReplicaOffset
+    ):
+        raise Error(
+            "ipusim runs one instance, so globalReplicationFactor must equal replicatedGraphCount, "
+            "and globalReplicaOffset must be 0"
+        )
+
+
+def _note(options: Options, row: str, name: str | None = None) -> None:
+    _unmodelled.warn(row, name)
+    options.note_unmodelled(name or row)
+
+
+def _apply_keys(options: Options, given: SessionOptions) -> None:
+    """Matmuls and convolutions share our options, so the first to set one decides it."""
+    decided: dict[str, str] = {}
+    for group, key, value in _keyed_settings(given):
+        label, ours = f'{group}["{key}"]', _KEYS[group].get(key, "")
+        if ours and decided.setdefault(ours, str(value)) == str(value):
+            options.set(ours, value, label)
+        elif ours is not None:
+            _note(options, "autoReport" if key.startswith("autoReport.") else group, label)
+
+
+def translate(given: SessionOptions, defaults: SessionOptions, device: DeviceInfo) -> Options:
+    """Warns of what is not modelled, where it differs from the front end's `defaults`."""
+    _check_one_instance(given)
+    options = Options(device._options())
+    for name, ours, value in (
+        ("replicatedGraphCount", "replicas", given.replicatedGraphCount),
+        ("numIOTiles", "io-tiles", given.numIOTiles or None),
+        ("partialsTypeMatMuls", "partials", given.partialsTypeMatMuls or None),
+        ("enableStochasticRounding", "stochastic-rounding", given.enableStochasticRounding or None),
+        ("enableFloatingPointChecks", "nan-on-overflow", given.enableFloatingPointChecks or None),
+    ):
+        options.set(ours, value, name)
+    _apply_keys(options, given)
+    names = [field.name for field in dataclasses.fields(NotModelled)] + ["enableFloatingPointChecks"]
+    changed = [name for name in names if getattr(given, name) != getattr(defaults, name)]
+    if device._pattern is not SyncPattern.Full:
+        changed.append("syncPattern")
+    for name in (*changed, *sorted(given._unmodelled_uses)):
+        _note(options, name)
+    return options
+
+
+def compile_for(
+    device: DeviceInfo, module: Pointer, given: SessionOptions, defaults: SessionOptions
+) -> Session:
+    options = translate(given, defaults, device)
+    if given.enableInplaceAmbiguityChecking:
+        check(lib.ipu_module_check_order(module))
+    try:
+        return Session(module, options)
+    except DoesNotFitError as error:
+        misfit = OutOfMemoryException(*error.args)
+    if options.profile_folder:  # which is where users look for what took the memory
+        with options.for_new_session() as handle, create("ipu_profile", lib.ipu_estimate, module, handle):
+            pass
+    raise misfit

@@ -1,0 +1,47 @@
+"""Checking the arrays that a run is given against the program's streams."""
+
+import math
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from ipusim._arrays import Array
+
+from .streams import HostToDeviceStream, Stream
+
+_Kind = TypeVar("_Kind", bound=Stream)
+
+
+def leading_dims(transfers: int, replicas: int) -> tuple[int, ...]:
+    return tuple(count for count in (transfers, replicas) if count > 1)
+
+
+def check_streams(kind: str, given: Mapping[_Kind, object], expected: Collection[_Kind]) -> None:
+    if given.keys() != set(expected):
+        unexpected = {str(stream) for stream in given if stream not in expected}
+        missing = {str(stream) for stream in expected if stream not in given}
+        raise ValueError(f"Unexpected/Missing {kind}.\n  Unexpected: {unexpected}\n  Missing: {missing}")
+
+
+def check_shape(stream: Stream, array: Array, transfers: int, replicas: int) -> None:
+    """An array may hold more transfers than a run makes, and an item of one element may have any rank."""
+    label = f"{'input' if isinstance(stream, HostToDeviceStream) else 'output'} stream {stream.tensor_id}"
+    leading = leading_dims(transfers, replicas)
+    if array.ndim >= len(leading):
+        if transfers > 1 and array.shape[0] < transfers:
+            raise ValueError(
+                f"Dimension 0 ({array.shape[0]}) for the array provided for {label} is not large enough.\n"
+                f"It should be at least of size num_host_transfers = {transfers}"
+            )
+        axis = len(leading) - 1
+        if replicas > 1 and array.shape[axis] != replicas:
+            raise ValueError(
+                f"Dimension {axis} ({array.shape[axis]}) for the array provided for {label} is the wrong "
+                f"size.\nIt should be of size replication_factor = {replicas}"
+            )
+        item = array.shape[len(leading) :]
+        if item == stream.shape or math.prod(item) == math.prod(stream.shape) == 1:
+            return
+    raise ValueError(
+        f"Shape mismatch for {label}:\nStream shape = {stream.shape}, so the array should have shape "
+        f"{leading + stream.shape}. Got array shape = {array.shape}"
+    )
