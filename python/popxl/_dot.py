@@ -5,7 +5,6 @@ import json
 from ipusim._library import decode, lib
 
 from .graph import Graph, _each
-from .ir import Ir
 
 
 def _quoted(text: str) -> str:
@@ -29,6 +28,6 @@ def _cluster(index: int, graph: Graph) -> list[str]:
     return [*lines, "}"]
 
 
-def draw(ir: Ir) -> str:
-    clusters = [line for index, graph in enumerate(ir._all_graphs()) for line in _cluster(index, graph)]
+def draw(graphs: list[Graph]) -> str:
+    clusters = [line for index, graph in enumerate(graphs) for line in _cluster(index, graph)]
     return "\n".join(["digraph ir {", *clusters, "}", ""])

@@ -11,6 +11,7 @@ import numpy as np
 from ipusim import Error
 from ipusim._arrays import Array
 from ipusim._library import Pointer, encode, ffi, lib
+from ipusim._log import get_logger
 
 from . import dtypes
 from ._storage import Storage
@@ -146,6 +147,11 @@ def _describe(array: Array, grouping: ReplicaGrouping | None, retrieval_mode: st
         )
     if retrieval_mode not in (None, "one_per_group", "all_replicas"):
         raise ValueError(f"Invalid retrieval_mode: {retrieval_mode}")
+    if isinstance(array, np.memmap) and grouping and not grouping.is_const:
+        get_logger().warn(
+            "For a variable, you have passed np.memmap data and a non-const replica grouping. "
+            "ipusim uses the file in place, but the Poplar SDK would use a copy."
+        )
     shape = array.shape
     if grouping and grouping.num_groups > 1:
         if shape[:1] != (grouping.num_groups,):

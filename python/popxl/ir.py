@@ -16,6 +16,7 @@ from ipusim._log import get_logger
 from ipusim._session_options import SessionOptions, explicit_options
 
 from . import dtypes
+from ._dot import draw
 from ._tracing import trace
 from .graph import Graph, _each
 from .module import Module
@@ -101,16 +102,22 @@ class Ir:
         return Graph._new(self, handle, name)
 
     def dot_checkpoint(self, check: str, save_dir: Path | str | None = None) -> None:
-        """Draws the graphs as they are now in `<check>.dot`, unless the chosen checks leave this one out."""
-        from ._dot import draw
+        """Draws the graphs as they are now in `<check>.dot`. A Session is the checkpoint "Final".
 
+        The option dotChecks or POPART_DOT_CHECKS chooses checkpoints. If neither does, this chooses "ALL".
+        """
         if save_dir is not None:
             self._options.logDir = str(save_dir)
-        chosen = {*self._options.dotChecks, *filter(None, os.environ.get("POPART_DOT_CHECKS", "").split(":"))}
-        if not chosen or chosen & {"ALL", check}:
+        if not self._options.dotChecks and "POPART_DOT_CHECKS" not in os.environ:
+            self._options.dotChecks = {"ALL"}
+        self._draw_if_chosen(check)
+
+    def _draw_if_chosen(self, check: str) -> None:
+        chosen = (*self._options.dotChecks, *os.environ.get("POPART_DOT_CHECKS", "").split(":"))
+        if {name.upper() for name in chosen if name} & {"ALL", check.upper()}:
             folder = Path(self._options.logDir)
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{check}.dot").write_text(draw(self), "utf-8")
+            (folder / f"{check}.dot").write_text(draw(self._all_graphs()), "utf-8")
 
     def get_all_h2d_streams(self) -> set[HostToDeviceStream]:
         """Those that some op loads from."""

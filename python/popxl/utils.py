@@ -69,7 +69,7 @@ def _check_usable_in_place(mapped: Array, dtype: dtypes.dtype | None) -> None:
     elif not (mapped.flags.c_contiguous and mapped.flags.aligned and mapped.dtype.isnative):
         problem = "it must already be in C-ordered and aligned form."
     elif mapped.dtype in downcast_np_dtypes:
-        problem = f"the dtype {mapped.dtype} is not supported, as it requires downcasting."
+        problem = f"the dtype {dtype} is not supported, as it requires downcasting the {mapped.dtype} data."
     if problem:
         raise ValueError(f"When passing a memory-mapped NumPy array, {problem}")
 
