@@ -1,8 +1,8 @@
 libcore_la_SOURCES += %reldir%/alias.h
 libcore_la_SOURCES += %reldir%/control.c
 libcore_la_SOURCES += %reldir%/isolate.c
+libcore_la_SOURCES += %reldir%/loop_tail.c
 libcore_la_SOURCES += %reldir%/order.c
-libcore_la_SOURCES += %reldir%/pipeline_tail.c
 libcore_la_SOURCES += %reldir%/resolve.c
 libcore_la_SOURCES += %reldir%/resolver.h
 libcore_la_SOURCES += %reldir%/storage.c

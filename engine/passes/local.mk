@@ -14,3 +14,5 @@ libcore_la_SOURCES += %reldir%/reuse.c
 libcore_la_SOURCES += %reldir%/stage_split.c
 libcore_la_SOURCES += %reldir%/stages.c
 libcore_la_SOURCES += %reldir%/stages.h
+libcore_la_SOURCES += %reldir%/stash.c
+libcore_la_SOURCES += %reldir%/stash.h

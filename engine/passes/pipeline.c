@@ -3,21 +3,28 @@
  * A cycle ends with the next one's loads, so that they share a visit to the host with its own stores. */
 #include "base/arithmetic.h"
 #include "engine/passes/stages.h"
+#include "engine/passes/stash.h"
 
 typedef struct writer {
     ipu_arena *scratch;
     ipu_stages stages;
     int64_t passes;
+    ipu_site site;    /* of the pipeline's node */
     ipu_graph *graph; /* being written */
     /* By the id of a value in the body: entry k is what it was k cycles ago. A parameter has only entry 0. */
     ipu_value ***history;
     ipu_value_list delayed;
+    ipu_stash **stashes_by_id; /* a value that has one needs only entry 0 of its history */
+    IPU_VECTOR(ipu_stash *) stashes;
+    IPU_VECTOR(ipu_cursor *) cursors;
 } writer;
 
 static ipu_value *read_value(const writer *w, const ipu_value *value, int stage) {
     if (ipu_value_is_floating(value))
         return ipu_clone_floating(w->graph, value);
-    return w->history[value->id][value->producer ? stage - w->stages.values[value->id].stage : 0];
+    int age = value->producer ? stage - w->stages.values[value->id].stage : 0;
+    const ipu_stash *stash = w->stashes_by_id[value->id];
+    return stash && age > 0 ? ipu_stash_read(w->graph, stash, age) : w->history[value->id][age];
 }
 
 static ipu_value **read_values(const writer *w, size_t count, ipu_value *const *values, int stage) {
@@ -34,11 +41,23 @@ static void record(const writer *w, const ipu_node *made, ipu_value *const *orig
     }
 }
 
+/* Later stages of the same cycle see a shared value's update. */
+static void update_shared(const writer *w, int stage) {
+    const ipu_graph *body = w->stages.body;
+    for (size_t i = 0; i < body->results.count; i++) {
+        size_t parameter = body->parameters.items[i]->id;
+        if (w->stages.values[parameter].owner && w->stages.values[parameter].stage == stage)
+            w->history[parameter][0] = w->history[body->results.items[i]->id][0];
+    }
+}
+
 static void write_part(const writer *w, int number, ipu_stage_part part) {
     const ipu_stage *stage = &w->stages.items[number];
     if (part == IPU_STAGE_WORK && stage->work) {
         ipu_value **arguments = read_values(w, stage->reads.count, stage->reads.items, number);
+        w->graph->module->site = w->site;
         record(w, ipu_emit_run(w->graph, &ipu_op_call, stage->work, 1, arguments), stage->results.items);
+        update_shared(w, number);
         return;
     }
     for (size_t n = 0; n < stage->parts[part].count; n++) {
@@ -65,7 +84,7 @@ static void write_cycle(const writer *w, int64_t cycle) {
     write_stages(w, IPU_STAGE_STORES, cycle);
     for (size_t i = 0; i < body->results.count; i++) {
         size_t parameter = body->parameters.items[i]->id;
-        if (is_active(w, w->stages.values[parameter].stage, cycle))
+        if (!w->stages.values[parameter].owner && is_active(w, w->stages.values[parameter].stage, cycle))
             w->history[parameter][0] = w->history[body->results.items[i]->id][0];
     }
     for (size_t i = 0; i < w->delayed.count; i++) {
@@ -73,6 +92,13 @@ static void write_cycle(const writer *w, int64_t cycle) {
         for (int age = w->stages.values[id].delay; age > 0; age--)
             w->history[id][age] = w->history[id][age - 1];
     }
+    for (size_t i = 0; i < w->stashes.count; i++) {
+        size_t id = w->stashes.items[i]->original->id;
+        if (is_active(w, w->stages.values[id].stage, cycle))
+            ipu_stash_write(w->graph, w->stashes.items[i], w->history[id][0]);
+    }
+    for (size_t i = 0; i < w->cursors.count; i++)
+        ipu_cursor_advance(w->graph, w->cursors.items[i]);
     write_stages(w, IPU_STAGE_LOADS, cycle + 1);
 }
 
@@ -88,18 +114,29 @@ static void list_parameters(const writer *w, crossing_list *list, bool carried) 
     const ipu_graph *body = w->stages.body;
     for (size_t i = 0; i < body->parameters.count; i++) {
         const ipu_value *parameter = body->parameters.items[i];
-        if ((w->stages.values[parameter->id].stage != IPU_UNPLACED) == carried)
+        const ipu_staged_value *staged = &w->stages.values[parameter->id];
+        if (staged->owner ? carried && staged->owner == parameter
+                          : (staged->stage != IPU_UNPLACED) == carried)
             (void)IPU_PUSH(w->scratch, *list, (crossing){w->history[parameter->id], parameter});
     }
 }
 
-static void write_steady_state(writer *w, int64_t cycles) {
-    crossing_list list = {0};
+static void list_waiting(const writer *w, crossing_list *list) {
     for (size_t i = 0; i < w->delayed.count; i++) {
         const ipu_value *value = w->delayed.items[i];
         for (int age = 1; age <= w->stages.values[value->id].delay; age++)
-            (void)IPU_PUSH(w->scratch, list, (crossing){&w->history[value->id][age], value});
+            (void)IPU_PUSH(w->scratch, *list, (crossing){&w->history[value->id][age], value});
     }
+    for (size_t i = 0; i < w->stashes.count; i++)
+        (void)IPU_PUSH(w->scratch, *list, (crossing){&w->stashes.items[i]->ring, w->stashes.items[i]->ring});
+    for (size_t i = 0; i < w->cursors.count; i++)
+        (void)IPU_PUSH(w->scratch, *list,
+                       (crossing){&w->cursors.items[i]->position, w->cursors.items[i]->position});
+}
+
+static void write_steady_state(writer *w, int64_t cycles) {
+    crossing_list list = {0};
+    list_waiting(w, &list);
     for (int stage = 0; stage < w->stages.count; stage++) {
         const ipu_node_list *loads = &w->stages.items[stage].parts[IPU_STAGE_LOADS];
         for (size_t n = 0; n < loads->count; n++) {
@@ -113,37 +150,70 @@ static void write_steady_state(writer *w, int64_t cycles) {
     ipu_graph *outer = w->graph;
     ipu_graph *steady = ipu_module_add_graph(outer->module, "steady_state");
     ipu_value **arguments = IPU_NEW(w->scratch, ipu_value *, list.count);
-    if (!steady || !arguments)
+    if (!steady || !arguments || ipu_module_failed(outer->module))
         return;
     for (size_t i = 0; i < list.count; i++) {
         const crossing *c = &list.items[i];
         arguments[i] = *c->entry;
         *c->entry = ipu_parameter(steady, &c->original->type, c->original->ipu);
-        if (*c->entry)
-            (*c->entry)->name = c->original->name;
+        if (!*c->entry)
+            return;
+        (*c->entry)->name = c->original->name;
+        (*c->entry)->on_io_tiles = c->original->on_io_tiles;
     }
     w->graph = steady;
     write_cycle(w, w->stages.count - 1);
     w->graph = outer;
     for (size_t i = 0; i < carried; i++)
         (void)IPU_PUSH(&outer->module->arena, steady->results, *list.items[i].entry);
+    outer->module->site = w->site;
     const ipu_node *loop = ipu_emit_run(outer, &ipu_op_repeat, steady, cycles, arguments);
     for (size_t i = 0; loop && i < list.count; i++)
         *list.items[i].entry = i < carried ? loop->out[i] : arguments[i];
 }
 
+static ipu_cursor *cursor_for(writer *w, const ipu_value *value, int depth) {
+    for (size_t i = 0; i < w->cursors.count; i++)
+        if (w->cursors.items[i]->depth == depth && w->cursors.items[i]->site.ipu == value->ipu &&
+            w->cursors.items[i]->site.on_io_tiles == value->on_io_tiles)
+            return w->cursors.items[i];
+    ipu_cursor *cursor = IPU_NEW(w->scratch, ipu_cursor, 1);
+    if (!cursor || !IPU_PUSH(w->scratch, w->cursors, cursor))
+        return NULL;
+    *cursor = ipu_cursor_start(w->graph, value, depth);
+    return cursor;
+}
+
+static void start_stash(writer *w, const ipu_value *value, int depth) {
+    ipu_cursor *cursor = cursor_for(w, value, depth);
+    ipu_stash *stash = IPU_NEW(w->scratch, ipu_stash, 1);
+    if (!cursor || !stash || !IPU_PUSH(w->scratch, w->stashes, stash))
+        return;
+    *stash = ipu_stash_start(w->graph, value, cursor);
+    w->stashes_by_id[value->id] = stash;
+}
+
 static bool start_history(writer *w, const ipu_node *node) {
     const ipu_graph *body = w->stages.body;
+    w->stashes_by_id = IPU_NEW(w->scratch, ipu_stash *, body->module->value_count);
     w->history = IPU_NEW(w->scratch, ipu_value **, body->module->value_count);
-    for (size_t i = 0; w->history && i < body->parameters.count; i++)
-        w->history[body->parameters.items[i]->id] =
-            ipu_arena_copy(w->scratch, &node->in[i], 1, sizeof(ipu_value *));
-    for (size_t n = 0; w->history && n < body->nodes.count; n++) {
+    if (w->scratch->failed)
+        return false;
+    for (size_t i = 0; i < body->parameters.count; i++) {
+        const ipu_value *parameter = body->parameters.items[i];
+        const ipu_value *owner = w->stages.values[parameter->id].owner;
+        w->history[parameter->id] = owner && owner != parameter
+                                        ? w->history[owner->id]
+                                        : ipu_arena_copy(w->scratch, &node->in[i], 1, sizeof(ipu_value *));
+    }
+    for (size_t n = 0; n < body->nodes.count; n++) {
         for (size_t i = 0; i < body->nodes.items[n]->output_count; i++) {
             ipu_value *value = body->nodes.items[n]->out[i];
             int delay = w->stages.values[value->id].delay;
             w->history[value->id] = IPU_NEW(w->scratch, ipu_value *, delay + 1);
-            if (delay)
+            if (ipu_deserves_stash(value, delay))
+                start_stash(w, value, delay);
+            else if (delay)
                 (void)IPU_PUSH(w->scratch, w->delayed, value);
         }
     }
@@ -152,8 +222,11 @@ static bool start_history(writer *w, const ipu_node *node) {
 
 static ipu_status *write_pipeline(ipu_compilation *c, ipu_node *node) {
     const ipu_graph *body = node->payload.graphs[0];
-    writer w = {.scratch = &c->scratch, .passes = ipu_node_int(node, "count", 0), .graph = node->graph};
-    IPU_TRY(ipu_find_stages(w.scratch, body, &w.stages));
+    writer w = {.scratch = &c->scratch,
+                .passes = ipu_node_int(node, "count", 0),
+                .site = node->site,
+                .graph = node->graph};
+    IPU_TRY(ipu_find_stages(w.scratch, node, &w.stages));
     if (!start_history(&w, node))
         return ipu_no_memory();
     int last = w.stages.count - 1;

@@ -92,7 +92,14 @@ static void hoist_loads(finder *f, bool *is_blocked) {
     }
 }
 
-/* Likewise stores and copies move behind it. */
+static bool reads_shared(const finder *f, const ipu_node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (staged(f, node->in[i])->owner)
+            return true;
+    return false;
+}
+
+/* Likewise stores and copies move behind it, unless another stage might change what they read. */
 static void sink_stores(finder *f, bool *is_blocked) {
     const ipu_graph *body = f->stages->body;
     for (size_t n = body->nodes.count; n-- > 0;) {
@@ -100,10 +107,11 @@ static void sink_stores(finder *f, bool *is_blocked) {
         int stage = f->node_stages[n];
         if (stage == IPU_UNPLACED)
             continue;
-        if (node->op == &ipu_op_copy && !staged(f, node->out[0])->feeds_work) {
+        bool may_move = !reads_shared(f, node);
+        if (may_move && node->op == &ipu_op_copy && !staged(f, node->out[0])->feeds_work) {
             f->parts[n] = IPU_STAGE_COPIES;
             staged(f, node->out[0])->is_work = false;
-        } else if ((node->op == &ipu_op_host_store || node->op == &ipu_op_remote_store) &&
+        } else if (may_move && (node->op == &ipu_op_host_store || node->op == &ipu_op_remote_store) &&
                    !is_blocked[stage]) {
             f->parts[n] = IPU_STAGE_STORES;
         }
@@ -144,6 +152,15 @@ static ipu_status *check_carried(const finder *f) {
     return NULL;
 }
 
+static void find_owners(const finder *f, const ipu_attr *owners) {
+    ipu_value *const *parameters = f->stages->body->parameters.items;
+    for (size_t i = 0; owners && i < owners->count; i++) {
+        const ipu_value *owner = parameters[owners->ints[i]];
+        if (owner != parameters[i])
+            staged(f, parameters[i])->owner = staged(f, owner)->owner = owner;
+    }
+}
+
 ipu_value *ipu_clone_floating(ipu_graph *graph, const ipu_value *value) {
     const ipu_node *node = value->producer;
     ipu_value *input = node->input_count ? ipu_clone_floating(graph, node->in[0]) : NULL;
@@ -159,8 +176,10 @@ static ipu_value *work_input(finder *f, ipu_stage *stage, ipu_value **inside, ip
         *copy = ipu_clone_floating(stage->work, value);
     else if (IPU_PUSH(f->scratch, stage->reads, value))
         *copy = ipu_parameter(stage->work, &value->type, value->ipu);
-    if (*copy)
+    if (*copy) {
         (*copy)->name = value->name;
+        (*copy)->on_io_tiles = value->on_io_tiles;
+    }
     return *copy;
 }
 
@@ -184,7 +203,8 @@ static void outline_work(finder *f, int number, ipu_value **inside) {
     }
 }
 
-ipu_status *ipu_find_stages(ipu_arena *scratch, const ipu_graph *body, ipu_stages *out_stages) {
+ipu_status *ipu_find_stages(ipu_arena *scratch, const ipu_node *pipeline, ipu_stages *out_stages) {
+    const ipu_graph *body = pipeline->payload.graphs[0];
     size_t value_count = body->module->value_count;
     *out_stages = (ipu_stages){.body = body, .values = IPU_NEW(scratch, ipu_staged_value, value_count)};
     finder f = {scratch, out_stages, IPU_NEW(scratch, int, body->nodes.count),
@@ -193,6 +213,7 @@ ipu_status *ipu_find_stages(ipu_arena *scratch, const ipu_graph *body, ipu_stage
         return ipu_no_memory();
     IPU_TRY(number_stages(&f));
     IPU_TRY(check_carried(&f));
+    find_owners(&f, ipu_node_attr(pipeline, "owners"));
     out_stages->items = IPU_NEW(scratch, ipu_stage, out_stages->count);
     bool *is_blocked = IPU_NEW(scratch, bool, 2 * out_stages->count);
     ipu_value **inside = IPU_NEW(scratch, ipu_value *, value_count);

@@ -29,7 +29,8 @@ typedef struct ipu_staged_value {
     int delay;       /* the most cycles that it waits for a reader */
     bool is_work;    /* its stage's work makes it */
     bool feeds_work; /* its own stage's work reads it */
-    bool escapes;    /* something other than that work reads it */
+    const ipu_value *owner; /* of a carried parameter that stages share: the first that stands for it */
+    bool escapes;           /* something other than that work reads it */
 } ipu_staged_value;
 
 typedef struct ipu_stages {
@@ -40,7 +41,7 @@ typedef struct ipu_stages {
 } ipu_stages;
 
 /* Stages are renumbered from 0 without gaps. The work graphs are added to the body's module. */
-ipu_status *ipu_find_stages(ipu_arena *scratch, const ipu_graph *body, ipu_stages *out_stages);
+ipu_status *ipu_find_stages(ipu_arena *scratch, const ipu_node *pipeline, ipu_stages *out_stages);
 
 /* A floating value, made again in another graph. */
 ipu_value *ipu_clone_floating(ipu_graph *graph, const ipu_value *value);

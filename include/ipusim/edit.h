@@ -56,9 +56,11 @@ IPU_API ipu_value *ipu_tap(ipu_graph *graph, ipu_value *value, const char *strea
 IPU_API ipu_value *ipu_graph_capture(ipu_graph *graph, ipu_value *value, bool by_reference);
 /* Nothing may run the graph yet. */
 IPU_API void ipu_graph_remove_result(ipu_graph *graph, size_t index);
-/* Makes the nodes from `first_node` on the body of a pipeline of `count` passes. Variables stay where they
- * are. A stage sees what the stages wrote to outer values up to its own turn in the cycle. */
-IPU_API void ipu_graph_pipeline_tail(ipu_graph *graph, size_t first_node, int64_t count);
+/* These make the nodes from `first_node` on the body of a loop of `count` passes, and return it. Variables
+ * stay where they are. A pipeline's stage sees what all stages wrote to outer values before its turn in the
+ * cycle. */
+IPU_API ipu_graph *ipu_graph_repeat_tail(ipu_graph *graph, size_t first_node, int64_t count);
+IPU_API ipu_graph *ipu_graph_pipeline_tail(ipu_graph *graph, size_t first_node, int64_t count);
 
 IPU_API ipu_graph *ipu_module_graph(ipu_module *module, size_t index);
 IPU_API const char *ipu_graph_name(const ipu_graph *graph);

@@ -1,4 +1,5 @@
 noinst_HEADERS += %reldir%/harness.h
+check_PROGRAMS += %reldir%/test_aliasing
 check_PROGRAMS += %reldir%/test_control
 check_PROGRAMS += %reldir%/test_lookup
 check_PROGRAMS += %reldir%/test_lowering

@@ -1,4 +1,4 @@
-/* Turning the last nodes of a graph into the body of a pipeline. */
+/* Turning the last nodes of a graph into the body of a loop. */
 #include "engine/alias/writes.h"
 #include "engine/ir/rewrite.h"
 
@@ -46,15 +46,13 @@ static bool move_node(mover *m, ipu_node *node) {
     return IPU_PUSH(&m->body->module->arena, m->body->nodes, node);
 }
 
-void ipu_graph_pipeline_tail(ipu_graph *graph, size_t first_node, int64_t count) {
-    if (!ipu_graph_begin_edit(graph, "pipeline"))
-        return;
+static ipu_graph *loop_tail(ipu_graph *graph, const ipu_op *op, size_t first_node, int64_t count) {
+    if (!ipu_graph_begin_edit(graph, op->name))
+        return NULL;
     ipu_module *module = graph->module;
-    if (first_node > graph->nodes.count || count < 0) {
-        ipu_module_fail(module, ipu_error(IPU_INVALID, "its first node or its count is out of range"));
-        return;
-    }
-    mover m = {.body = ipu_module_add_graph(module, "pipeline")};
+    if (first_node > graph->nodes.count || count < 0 || count > INT64_MAX / 2)
+        return ipu_module_fail(module, ipu_error(IPU_INVALID, "its first node or its count is out of range"));
+    mover m = {.body = ipu_module_add_graph(module, op->name)};
     bool is_moved = m.body != NULL;
     size_t kept = first_node;
     for (size_t n = first_node; is_moved && n < graph->nodes.count; n++) {
@@ -65,8 +63,17 @@ void ipu_graph_pipeline_tail(ipu_graph *graph, size_t first_node, int64_t count)
     }
     graph->nodes.count = kept;
     if (is_moved)
-        ipu_emit_run(graph, &ipu_op_pipeline, m.body, count, m.arguments.items);
+        ipu_emit_run(graph, op, m.body, count, m.arguments.items);
     else
         module->arena.failed = true; /* half of the nodes have moved, so building cannot go on */
     ipu_arena_release(&m.scratch);
+    return ipu_module_failed(module) ? NULL : m.body;
+}
+
+ipu_graph *ipu_graph_repeat_tail(ipu_graph *graph, size_t first_node, int64_t count) {
+    return loop_tail(graph, &ipu_op_repeat, first_node, count);
+}
+
+ipu_graph *ipu_graph_pipeline_tail(ipu_graph *graph, size_t first_node, int64_t count) {
+    return loop_tail(graph, &ipu_op_pipeline, first_node, count);
 }
