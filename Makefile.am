@@ -50,6 +50,7 @@ print-cflags:
 
 include base/local.mk
 include engine/alias/local.mk
+include engine/autodiff/local.mk
 include engine/device/local.mk
 include engine/ir/local.mk
 include engine/lower/local.mk
@@ -61,6 +62,7 @@ include examples/local.mk
 include include/ipusim/local.mk
 include sim/kernels/local.mk
 include sim/local.mk
+include tests/autodiff/local.mk
 include tests/base/local.mk
 include tests/build/local.mk
 include tests/device/local.mk

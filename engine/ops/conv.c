@@ -1,4 +1,4 @@
-#include "engine/ops/primitives.h"
+#include "engine/ops/backward.h"
 
 #include <inttypes.h>
 
@@ -68,7 +68,8 @@ const ipu_op ipu_op_conv = {.name = "conv",
                             .max_inputs = 2,
                             .attrs = "groups strides dilations before after " IPU_TUNING_ATTRS,
                             .shape = shape,
-                            .expand = expand};
+                            .expand = expand,
+                            .grad = ipu_conv_gradient};
 
 ipu_value *ipu_conv(ipu_graph *g, ipu_value *x, ipu_value *weights, const ipu_filter *filter,
                     int64_t groups) {

@@ -1,7 +1,7 @@
 /* Transposed convolution. Outputs whose positions agree modulo the stride (a phase) use the same taps, so it
  * is one plain convolution with a set of channels for each phase. That multiplies no inserted zeros. */
 #include "base/arithmetic.h"
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <inttypes.h>
 
@@ -107,5 +107,6 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     return y;
 }
 
-const ipu_op ipu_op_conv_transpose = IPU_COMPOSITE(
-    "conv_transpose", 2, 2, "strides dilations before after groups " IPU_TUNING_ATTRS, shape, expand);
+const ipu_op ipu_op_conv_transpose =
+    IPU_DIFFERENTIABLE("conv_transpose", 2, 2, "strides dilations before after groups " IPU_TUNING_ATTRS,
+                       shape, expand, ipu_conv_transpose_gradient);

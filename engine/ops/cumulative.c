@@ -1,5 +1,5 @@
 /* Running sums and products. */
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     int axis;
@@ -25,5 +25,13 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, y);
 }
 
-const ipu_op ipu_op_cumsum = IPU_COMPOSITE("cumsum", 1, 1, "axis exclusive reverse", shape, expand);
+static void sum_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    out_dx[0] = ipu_emit(b->graph, n->op, IPU_INPUTS(b->dy[0]),
+                         IPU_ATTRS(IPU_INT("axis", ipu_node_int(n, "axis", -1)),
+                                   IPU_INT("exclusive", ipu_node_int(n, "exclusive", 0)),
+                                   IPU_INT("reverse", !ipu_node_int(n, "reverse", 0))));
+}
+
+const ipu_op ipu_op_cumsum =
+    IPU_DIFFERENTIABLE("cumsum", 1, 1, "axis exclusive reverse", shape, expand, sum_gradient);
 const ipu_op ipu_op_cumprod = IPU_COMPOSITE("cumprod", 1, 1, "axis exclusive reverse", shape, expand);

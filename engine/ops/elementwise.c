@@ -1,6 +1,6 @@
 /* One op for each opcode, and `map`, which is several of them fused. */
 #include "engine/ir/opcodes.h"
-#include "engine/ops/primitives.h"
+#include "engine/ops/backward.h"
 
 static ipu_status *check_dtype(const ipu_node *node, const ipu_value *x) {
     ipu_opcode opcode = node->op->opcode;
@@ -54,12 +54,15 @@ static ipu_value *cast_expand(ipu_graph *g, const ipu_node *node) {
 }
 
 #define ARITY(code) ((code) == IPU_WHERE ? 3 : 1 + ((code) >= IPU_ADD && (code) != IPU_NOT))
+#define IS_STEP(code)                                                                                        \
+    (((code) >= IPU_SIGN && (code) <= IPU_ROUND) || ((code) >= IPU_NOT && (code) < IPU_WHERE))
 #define OP(code, op_name)                                                                                    \
     [code] = {.name = (op_name),                                                                             \
               .min_inputs = ARITY(code),                                                                     \
               .max_inputs = ARITY(code),                                                                     \
               .flags = IPU_OP_ELEMENTWISE,                                                                   \
               .shape = shape,                                                                                \
+              .grad = IS_STEP(code) ? ipu_no_gradient : ipu_elementwise_gradient,                            \
               .opcode = (code)},
 
 const ipu_op ipu_elementwise_ops[IPU_OPCODE_COUNT] = {[IPU_CAST] = {.name = "cast",
@@ -69,6 +72,7 @@ const ipu_op ipu_elementwise_ops[IPU_OPCODE_COUNT] = {[IPU_CAST] = {.name = "cas
                                                                     .flags = IPU_OP_ELEMENTWISE,
                                                                     .shape = cast_shape,
                                                                     .expand = cast_expand,
+                                                                    .grad = ipu_elementwise_gradient,
                                                                     .opcode = IPU_CAST},
                                                       IPU_FOR_EACH_OPCODE(OP)};
 

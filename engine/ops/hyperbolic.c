@@ -1,5 +1,5 @@
 /* Hyperbolic functions, in forms that keep their precision near zero and do not overflow early. */
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <math.h>
 
@@ -55,8 +55,24 @@ static ipu_value *expand_atanh(ipu_graph *g, const ipu_node *n) {
     return with_sign_of_input(g, n, ipu_times(g, ipu_unary(g, IPU_LOG1P, excess), 0.5));
 }
 
-const ipu_op ipu_op_sinh = IPU_COMPOSITE("sinh", 1, 1, NULL, ipu_shape_of_floats, expand_sinh);
-const ipu_op ipu_op_cosh = IPU_COMPOSITE("cosh", 1, 1, NULL, ipu_shape_of_floats, expand_cosh);
-const ipu_op ipu_op_asinh = IPU_COMPOSITE("asinh", 1, 1, NULL, ipu_shape_of_floats, expand_asinh);
-const ipu_op ipu_op_acosh = IPU_COMPOSITE("acosh", 1, 1, NULL, ipu_shape_of_floats, expand_acosh);
-const ipu_op ipu_op_atanh = IPU_COMPOSITE("atanh", 1, 1, NULL, ipu_shape_of_floats, expand_atanh);
+static ipu_value *slope(ipu_graph *g, const ipu_op *op, ipu_value *x) {
+    if (op == &ipu_op_sinh || op == &ipu_op_cosh)
+        return ipu_emit(g, op == &ipu_op_sinh ? &ipu_op_cosh : &ipu_op_sinh, IPU_INPUTS(x), IPU_NO_ATTRS);
+    if (op == &ipu_op_asinh)
+        return ipu_inverse(g, ipu_unary(g, IPU_SQRT, ipu_plus(g, ipu_mul(g, x, x), 1)));
+    ipu_value *square_less_one = ipu_mul(g, ipu_plus(g, x, -1), ipu_plus(g, x, 1));
+    return ipu_inverse(g, ipu_unary(g, op == &ipu_op_acosh ? IPU_SQRT : IPU_NEG, square_less_one));
+}
+
+/* The expansions go through |x|, whose gradient at 0 is 0. */
+static void grad(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    ipu_value *dx = ipu_mul(g, ipu_widen(g, b->dy[0]), slope(g, n->op, ipu_recall_wide(b, n->in[0])));
+    out_dx[0] = ipu_as_result(g, n, dx);
+}
+
+const ipu_op ipu_op_sinh = IPU_DIFFERENTIABLE("sinh", 1, 1, NULL, ipu_shape_of_floats, expand_sinh, grad);
+const ipu_op ipu_op_cosh = IPU_DIFFERENTIABLE("cosh", 1, 1, NULL, ipu_shape_of_floats, expand_cosh, grad);
+const ipu_op ipu_op_asinh = IPU_DIFFERENTIABLE("asinh", 1, 1, NULL, ipu_shape_of_floats, expand_asinh, grad);
+const ipu_op ipu_op_acosh = IPU_DIFFERENTIABLE("acosh", 1, 1, NULL, ipu_shape_of_floats, expand_acosh, grad);
+const ipu_op ipu_op_atanh = IPU_DIFFERENTIABLE("atanh", 1, 1, NULL, ipu_shape_of_floats, expand_atanh, grad);

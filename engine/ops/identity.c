@@ -18,12 +18,6 @@ static void identity_grad(const ipu_backward *b, const ipu_node *node, ipu_value
     out_dx[0] = b->dy[0];
 }
 
-static void detach_grad(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
-    (void)b;
-    (void)node;
-    out_dx[0] = NULL;
-}
-
 static ipu_value *emit_tap(ipu_graph *g, ipu_value *x, const char *stream, const char *gradient_stream) {
     ipu_payload payload = {.name = ipu_arena_string(&g->module->arena, gradient_stream)};
     if (x && stream)
@@ -37,7 +31,7 @@ static void tap_grad(const ipu_backward *b, const ipu_node *node, ipu_value **ou
 
 #define UNARY .min_inputs = 1, .max_inputs = 1, .shape = shape
 const ipu_op ipu_op_identity = {.name = "identity", UNARY, .expand = expand, .grad = identity_grad};
-const ipu_op ipu_op_detach = {.name = "detach", UNARY, .expand = expand, .grad = detach_grad};
+const ipu_op ipu_op_detach = {.name = "detach", UNARY, .expand = expand, .grad = ipu_no_gradient};
 const ipu_op ipu_op_tap = {.name = "tap", UNARY, .flags = IPU_OP_PAYLOAD | IPU_OP_EFFECT, .grad = tap_grad};
 const ipu_op ipu_op_duplicate = {.name = "duplicate", UNARY, .flags = IPU_OP_PAYLOAD | IPU_OP_UNFOLDED};
 

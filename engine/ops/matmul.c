@@ -1,4 +1,4 @@
-#include "engine/ops/primitives.h"
+#include "engine/ops/backward.h"
 
 /* The operands with the vector cases made matrices, and the batch shape that they broadcast to. */
 typedef struct matrices {
@@ -101,7 +101,8 @@ const ipu_op ipu_op_matmul = {.name = "matmul",
                               .max_inputs = 2,
                               .attrs = IPU_TUNING_ATTRS,
                               .shape = shape,
-                              .expand = expand};
+                              .expand = expand,
+                              .grad = ipu_matmul_gradient};
 
 ipu_value *ipu_matmul(ipu_graph *g, ipu_value *a, ipu_value *b) {
     return ipu_emit(g, &ipu_op_matmul, IPU_INPUTS(a, b), IPU_NO_ATTRS);

@@ -1,6 +1,6 @@
 /* Normalisations. Scales, biases and statistics may be of either float type. */
 #include "base/arithmetic.h"
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <inttypes.h>
 
@@ -133,10 +133,13 @@ static ipu_value *lrn(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, ipu_mul(g, x, gain));
 }
 
-const ipu_op ipu_op_layer_norm = IPU_COMPOSITE("layer_norm", 1, 3, "axes epsilon", layer_shape, layer_norm);
-const ipu_op ipu_op_rms_norm = IPU_COMPOSITE("rms_norm", 1, 2, "axes epsilon", layer_shape, layer_norm);
+const ipu_op ipu_op_layer_norm =
+    IPU_DIFFERENTIABLE("layer_norm", 1, 3, "axes epsilon", layer_shape, layer_norm, ipu_norm_gradient);
+const ipu_op ipu_op_rms_norm =
+    IPU_DIFFERENTIABLE("rms_norm", 1, 2, "axes epsilon", layer_shape, layer_norm, ipu_norm_gradient);
 const ipu_op ipu_op_instance_norm =
-    IPU_COMPOSITE("instance_norm", 3, 3, "epsilon", channel_shape, instance_norm);
-const ipu_op ipu_op_group_norm = IPU_COMPOSITE("group_norm", 3, 3, "groups epsilon", group_shape, group_norm);
+    IPU_DIFFERENTIABLE("instance_norm", 3, 3, "epsilon", channel_shape, instance_norm, ipu_norm_gradient);
+const ipu_op ipu_op_group_norm =
+    IPU_DIFFERENTIABLE("group_norm", 3, 3, "groups epsilon", group_shape, group_norm, ipu_norm_gradient);
 const ipu_op ipu_op_batch_norm = IPU_COMPOSITE("batch_norm", 5, 5, "epsilon", channel_shape, batch_norm);
 const ipu_op ipu_op_lrn = IPU_COMPOSITE("lrn", 1, 1, "size alpha beta bias", lrn_shape, lrn);

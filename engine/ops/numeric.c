@@ -1,10 +1,26 @@
 /* Small elementwise ops that have no opcode of their own. */
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <math.h>
 
 static ipu_value *clip(ipu_graph *g, const ipu_node *n) {
     return ipu_binary(g, IPU_MINIMUM, ipu_binary(g, IPU_MAXIMUM, n->in[0], n->in[1]), n->in[2]);
+}
+
+/* An input that equals a bound keeps its gradient. */
+static void clip_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    ipu_value *x = ipu_recall(b, n->in[0]);
+    ipu_value *low = ipu_recall(b, n->in[1]);
+    ipu_value *high = ipu_recall(b, n->in[2]);
+    for (size_t i = 0; i < 3; i++) {
+        ipu_value *is_capped = ipu_binary(g, IPU_LESS, high, ipu_binary(g, IPU_MAXIMUM, x, low));
+        ipu_value *is_larger =
+            i == 0 ? ipu_binary(g, IPU_LESS_EQUAL, low, x) : ipu_binary(g, IPU_LESS, x, low);
+        ipu_value *wins =
+            i == 2 ? is_capped : ipu_binary(g, IPU_AND, is_larger, ipu_unary(g, IPU_NOT, is_capped));
+        out_dx[i] = ipu_sum_like(g, ipu_masked(g, wins, b->dy[0]), n->in[i]);
+    }
 }
 
 static ipu_value *reciprocal(ipu_graph *g, const ipu_node *n) {
@@ -21,6 +37,16 @@ static ipu_value *mod(ipu_graph *g, const ipu_node *n) {
     return ipu_where(g, ipu_with_scalar(g, IPU_EQUAL, rest, 0), zero, y);
 }
 
+static void mod_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    ipu_value *x = ipu_recall_wide(b, n->in[0]);
+    ipu_value *divisor = ipu_recall_wide(b, n->in[1]);
+    ipu_value *rest = ipu_emit(g, n->op, IPU_INPUTS(x, divisor), IPU_NO_ATTRS);
+    ipu_value *slope = ipu_div(g, ipu_sub(g, rest, x), divisor);
+    out_dx[0] = ipu_sum_like(g, b->dy[0], n->in[0]);
+    out_dx[1] = ipu_sum_like(g, ipu_mul(g, ipu_widen(g, b->dy[0]), slope), n->in[1]);
+}
+
 static ipu_status *test_shape(const ipu_node *n, ipu_type *out_type) {
     IPU_TRY(ipu_shape_of_floats(n, out_type));
     out_type->dtype = IPU_BOOL;
@@ -35,8 +61,8 @@ static ipu_value *is_inf(ipu_graph *g, const ipu_node *n) {
     return ipu_with_scalar(g, IPU_EQUAL, ipu_unary(g, IPU_ABS, n->in[0]), INFINITY);
 }
 
-const ipu_op ipu_op_clip = IPU_COMPOSITE("clip", 3, 3, NULL, ipu_shape_of_numbers, clip);
+const ipu_op ipu_op_clip = IPU_DIFFERENTIABLE("clip", 3, 3, NULL, ipu_shape_of_numbers, clip, clip_gradient);
 const ipu_op ipu_op_reciprocal = IPU_COMPOSITE("reciprocal", 1, 1, NULL, ipu_shape_of_floats, reciprocal);
-const ipu_op ipu_op_mod = IPU_COMPOSITE("mod", 2, 2, NULL, ipu_shape_of_numbers, mod);
+const ipu_op ipu_op_mod = IPU_DIFFERENTIABLE("mod", 2, 2, NULL, ipu_shape_of_numbers, mod, mod_gradient);
 const ipu_op ipu_op_is_nan = IPU_COMPOSITE("is_nan", 1, 1, NULL, test_shape, is_nan);
 const ipu_op ipu_op_is_inf = IPU_COMPOSITE("is_inf", 1, 1, NULL, test_shape, is_inf);

@@ -1,4 +1,4 @@
-#include "engine/ops/primitives.h"
+#include "engine/ops/backward.h"
 
 static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     *out = node->in[0]->type;
@@ -22,12 +22,21 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
     return ipu_type_equal(&x->type, type) ? x : NULL;
 }
 
+static void grad(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    const ipu_type *x = &node->in[0]->type;
+    const ipu_attr *before = ipu_node_attr(node, "before");
+    out_dx[0] = b->dy[0];
+    for (int a = 0; a < x->rank; a++)
+        out_dx[0] = ipu_slice(b->graph, out_dx[0], a, before ? before->ints[a] : 0, x->dims[a], 1);
+}
+
 const ipu_op ipu_op_pad = {.name = "pad",
                            .min_inputs = 1,
                            .max_inputs = 1,
                            .attrs = "before after value",
                            .shape = shape,
-                           .expand = expand};
+                           .expand = expand,
+                           .grad = grad};
 
 ipu_value *ipu_pad(ipu_graph *g, ipu_value *x, const int64_t *before, const int64_t *after, double value) {
     if (!x)

@@ -1,5 +1,5 @@
 /* The pool primitive: a sum or maximum over each window. */
-#include "engine/ops/primitives.h"
+#include "engine/ops/backward.h"
 
 static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     *out = node->in[0]->type;
@@ -74,7 +74,8 @@ const ipu_op ipu_op_pool = {.name = "pool",
                             .attrs = "reduction scale taps strides dilations before after",
                             .flags = IPU_OP_PAYLOAD,
                             .shape = shape,
-                            .expand = expand};
+                            .expand = expand,
+                            .grad = ipu_pool_gradient};
 
 ipu_value *ipu_pool(ipu_graph *g, ipu_reduction reduction, ipu_value *x, const ipu_filter *filter,
                     double scale) {

@@ -1,5 +1,5 @@
 /* Reductions, and the positions of extremes. */
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <math.h>
 
@@ -88,6 +88,34 @@ static ipu_value *reduce_log_sum_exp(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, ipu_add(g, ipu_unary(g, IPU_LOG, total), shift));
 }
 
+/* The result's gradient, with the reduced axes put back. */
+static ipu_value *unreduced_gradient(const ipu_backward *b, const ipu_node *n) {
+    ipu_type type = n->in[0]->type;
+    unsigned axes = axes_of(b->graph, n);
+    for (int axis = 0; axis < type.rank; axis++)
+        if (axes >> axis & 1)
+            type.dims[axis] = 1;
+    return ipu_cast(b->graph, ipu_reshape(b->graph, b->dy[0], type.rank, type.dims), IPU_FLOAT32);
+}
+
+/* The chain rule would divide by zero where the norm is zero. */
+static void l2_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    ipu_value *x = ipu_cast(g, ipu_recall(b, n->in[0]), IPU_FLOAT32);
+    ipu_value *norm = ipu_unary(g, IPU_SQRT, reduce(g, n, IPU_REDUCE_SUM, ipu_mul(g, x, x)));
+    ipu_value *gain = ipu_masked(g, ipu_differs(g, norm, ipu_scalar(g, norm, 0)),
+                                 ipu_div(g, unreduced_gradient(b, n), norm));
+    out_dx[0] = ipu_sum_like(g, ipu_mul(g, x, gain), n->in[0]);
+}
+
+static void log_sum_exp_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    ipu_value *x = ipu_cast(g, ipu_recall(b, n->in[0]), IPU_FLOAT32);
+    ipu_value *powers = ipu_unary(g, IPU_EXP, ipu_sub(g, x, reduce(g, n, IPU_REDUCE_MAX, x)));
+    ipu_value *gain = ipu_div(g, unreduced_gradient(b, n), reduce(g, n, IPU_REDUCE_SUM, powers));
+    out_dx[0] = ipu_sum_like(g, ipu_mul(g, powers, gain), n->in[0]);
+}
+
 static ipu_status *position_shape(const ipu_node *n, ipu_type *out_type) {
     int axis;
     IPU_TRY(ipu_formula_axis(n, n->in[0]->type.rank, -1, &axis));
@@ -119,12 +147,15 @@ const ipu_op ipu_op_reduce_max = IPU_COMPOSITE("reduce_max", 1, 1, "axes keepdim
 const ipu_op ipu_op_reduce_min = IPU_COMPOSITE("reduce_min", 1, 1, "axes keepdims", shape, reduce_min);
 const ipu_op ipu_op_reduce_mean = IPU_COMPOSITE("reduce_mean", 1, 1, "axes keepdims", shape, reduce_mean);
 const ipu_op ipu_op_reduce_l1 = IPU_COMPOSITE("reduce_l1", 1, 1, "axes keepdims", shape, reduce_l1);
-const ipu_op ipu_op_reduce_l2 = IPU_COMPOSITE("reduce_l2", 1, 1, "axes keepdims", shape, reduce_l2);
+const ipu_op ipu_op_reduce_l2 =
+    IPU_DIFFERENTIABLE("reduce_l2", 1, 1, "axes keepdims", shape, reduce_l2, l2_gradient);
 const ipu_op ipu_op_reduce_sum_square =
     IPU_COMPOSITE("reduce_sum_square", 1, 1, "axes keepdims", shape, reduce_sum_square);
 const ipu_op ipu_op_reduce_log_sum =
     IPU_COMPOSITE("reduce_log_sum", 1, 1, "axes keepdims", shape, reduce_log_sum);
-const ipu_op ipu_op_reduce_log_sum_exp =
-    IPU_COMPOSITE("reduce_log_sum_exp", 1, 1, "axes keepdims", shape, reduce_log_sum_exp);
-const ipu_op ipu_op_argmax = IPU_COMPOSITE("argmax", 1, 1, "axis keepdims last", position_shape, position);
-const ipu_op ipu_op_argmin = IPU_COMPOSITE("argmin", 1, 1, "axis keepdims last", position_shape, position);
+const ipu_op ipu_op_reduce_log_sum_exp = IPU_DIFFERENTIABLE("reduce_log_sum_exp", 1, 1, "axes keepdims",
+                                                            shape, reduce_log_sum_exp, log_sum_exp_gradient);
+const ipu_op ipu_op_argmax =
+    IPU_DIFFERENTIABLE("argmax", 1, 1, "axis keepdims last", position_shape, position, ipu_no_gradient);
+const ipu_op ipu_op_argmin =
+    IPU_DIFFERENTIABLE("argmin", 1, 1, "axis keepdims last", position_shape, position, ipu_no_gradient);

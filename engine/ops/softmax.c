@@ -1,4 +1,4 @@
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     unsigned axes;
@@ -27,5 +27,20 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, ipu_div(g, powers, ipu_reduce(g, IPU_REDUCE_SUM, powers, axes, 1)));
 }
 
-const ipu_op ipu_op_softmax = IPU_COMPOSITE("softmax", 1, 1, "axes", shape, expand);
-const ipu_op ipu_op_log_softmax = IPU_COMPOSITE("log_softmax", 1, 1, "axes", shape, expand);
+static void grad(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    unsigned axes;
+    if (!ipu_succeeds(g, ipu_axes_or_last(n, &axes)))
+        return;
+    ipu_value *dy = ipu_widen(g, b->dy[0]);
+    ipu_value *y = ipu_recall_wide(b, n->out[0]);
+    ipu_value *dx;
+    if (n->op == &ipu_op_log_softmax)
+        dx = ipu_sub(g, dy, ipu_mul(g, ipu_unary(g, IPU_EXP, y), ipu_reduce(g, IPU_REDUCE_SUM, dy, axes, 1)));
+    else
+        dx = ipu_mul(g, y, ipu_sub(g, dy, ipu_reduce(g, IPU_REDUCE_SUM, ipu_mul(g, dy, y), axes, 1)));
+    out_dx[0] = ipu_as_result(g, n, dx);
+}
+
+const ipu_op ipu_op_softmax = IPU_DIFFERENTIABLE("softmax", 1, 1, "axes", shape, expand, grad);
+const ipu_op ipu_op_log_softmax = IPU_DIFFERENTIABLE("log_softmax", 1, 1, "axes", shape, expand, grad);

@@ -1,5 +1,5 @@
 /* Ops that only renumber their input's elements. */
-#include "engine/ops/primitives.h"
+#include "engine/ops/backward.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -66,11 +66,37 @@ static ipu_status *slice_shape(const ipu_node *node, ipu_type *out) {
     return NULL;
 }
 
+static void reshape_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    out_dx[0] = ipu_reshape_like(b->graph, b->dy[0], node->in[0]);
+}
+
+static void broadcast_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    out_dx[0] = ipu_sum_like(b->graph, b->dy[0], node->in[0]);
+}
+
+static void transpose_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    int64_t inverse[IPU_MAX_RANK] = {0};
+    for (int a = 0; a < node->in[0]->type.rank; a++)
+        inverse[ipu_node_attr(node, "perm")->ints[a]] = a;
+    out_dx[0] = ipu_transpose(b->graph, b->dy[0], inverse);
+}
+
+static void slice_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    const ipu_type *x = &node->in[0]->type;
+    int axis = ipu_node_axis(node, x->rank);
+    out_dx[0] = ipu_unslice(b->graph, b->dy[0], axis, ipu_node_int(node, "start", 0),
+                            ipu_node_int(node, "step", 1), x->dims[axis]);
+}
+
 #define VIEW .min_inputs = 1, .max_inputs = 1, .flags = IPU_OP_VIEW
-const ipu_op ipu_op_reshape = {.name = "reshape", VIEW, .attrs = "shape", .shape = reshape_shape};
-const ipu_op ipu_op_broadcast = {.name = "broadcast", VIEW, .attrs = "shape", .shape = broadcast_shape};
-const ipu_op ipu_op_transpose = {.name = "transpose", VIEW, .attrs = "perm", .shape = transpose_shape};
-const ipu_op ipu_op_slice = {.name = "slice", VIEW, .attrs = "axis start count step", .shape = slice_shape};
+const ipu_op ipu_op_reshape = {
+    .name = "reshape", VIEW, .attrs = "shape", .shape = reshape_shape, .grad = reshape_gradient};
+const ipu_op ipu_op_broadcast = {
+    .name = "broadcast", VIEW, .attrs = "shape", .shape = broadcast_shape, .grad = broadcast_gradient};
+const ipu_op ipu_op_transpose = {
+    .name = "transpose", VIEW, .attrs = "perm", .shape = transpose_shape, .grad = transpose_gradient};
+const ipu_op ipu_op_slice = {
+    .name = "slice", VIEW, .attrs = "axis start count step", .shape = slice_shape, .grad = slice_gradient};
 
 static ipu_value *to_shape(ipu_graph *g, const ipu_op *op, ipu_value *x, int rank, const int64_t *dims) {
     static const int64_t no_dims[1];

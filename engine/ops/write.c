@@ -24,6 +24,11 @@ static ipu_status *slice_shape(const ipu_node *node, ipu_type *out) {
     return check_fits(node, &room);
 }
 
+static void whole_grad(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    (void)node;
+    out_dx[1] = b->dy[0];
+}
+
 static void slice_grad(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
     const ipu_type *part = &node->in[1]->type;
     int axis = ipu_node_axis(node, part->rank);
@@ -37,8 +42,11 @@ static void slice_grad(const ipu_backward *b, const ipu_node *node, ipu_value **
 #define BINARY .min_inputs = 2, .max_inputs = 2
 const ipu_op ipu_op_write = {
     .name = "write", BINARY, .flags = IPU_OP_PAYLOAD | IPU_OP_UNFOLDED, .shape = whole_shape};
-const ipu_op ipu_op_update = {
-    .name = "update", BINARY, .flags = IPU_OP_PAYLOAD | IPU_OP_UNFOLDED, .shape = whole_shape};
+const ipu_op ipu_op_update = {.name = "update",
+                              BINARY,
+                              .flags = IPU_OP_PAYLOAD | IPU_OP_UNFOLDED,
+                              .shape = whole_shape,
+                              .grad = whole_grad};
 const ipu_op ipu_op_update_slice = {.name = "update_slice",
                                     BINARY,
                                     .attrs = "axis start",

@@ -1,0 +1,11 @@
+libcore_la_SOURCES += %reldir%/activity.c
+libcore_la_SOURCES += %reldir%/autodiff.h
+libcore_la_SOURCES += %reldir%/branch.c
+libcore_la_SOURCES += %reldir%/call.c
+libcore_la_SOURCES += %reldir%/chain.c
+libcore_la_SOURCES += %reldir%/differentiate.c
+libcore_la_SOURCES += %reldir%/draft.c
+libcore_la_SOURCES += %reldir%/gradient.c
+libcore_la_SOURCES += %reldir%/repeat.c
+libcore_la_SOURCES += %reldir%/replay.c
+libcore_la_SOURCES += %reldir%/sum.c
