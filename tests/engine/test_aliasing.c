@@ -301,8 +301,7 @@ static void check_program(uint64_t seed) {
     free(it);
 }
 
-static void random_programs_match_the_interpreter(void **state) {
-    (void)state;
+TEST(random_programs_match_the_interpreter) {
     const char *count = getenv("IPUSIM_TEST_PROGRAMS");
     for (uint64_t seed = 1; seed <= (count ? strtoull(count, NULL, 10) : 600); seed++)
         check_program(seed);
