@@ -1,5 +1,6 @@
 /* Consumers choose layouts. Products and gathers are planned first, and their wishes travel back through
- * views, elementwise ops and calls to the constants, variables and loads that can grant them. */
+ * views, elementwise ops and calls to the constants, variables and loads that can grant them. A second sweep
+ * gives what feeds a weight's update, such as accumulators and optimizer state, the layout of that weight. */
 #include "engine/lower/lowering.h"
 
 /* Follows a parameter to the variable or constant that it always stands for. */
@@ -32,7 +33,7 @@ bool ipu_value_is_free_to_place(const ipu_lowering *l, const ipu_value *value) {
 
 /* Nodes are visited last to first, so the first consumer has the last word. */
 static void prefer(ipu_lowering *l, const ipu_value *value, const ipu_layout *layout) {
-    if (layout)
+    if (layout && !(l->has_chosen_layouts && l->values[value->id].preferred))
         l->values[value->id].preferred = ipu_arena_copy(&l->scratch, layout, 1, sizeof *layout);
 }
 
@@ -58,13 +59,17 @@ static void pass_through(ipu_lowering *l, const ipu_node *node, const ipu_layout
     }
 }
 
-static void visit(ipu_lowering *l, const ipu_node *node) {
+static void pass_to_arguments(ipu_lowering *l, const ipu_node *node) {
     const ipu_graph *inner = node->payload.graphs[0];
+    ipu_value *const *arguments = node->in + (node->input_count - inner->parameters.count);
+    for (size_t i = 0; i < inner->parameters.count; i++)
+        prefer(l, arguments[i], l->values[inner->parameters.items[i]->id].preferred);
+}
+
+static void visit(ipu_lowering *l, const ipu_node *node) {
     ipu_layout layout;
-    if (inner) {
-        ipu_value *const *arguments = node->in + (node->input_count - inner->parameters.count);
-        for (size_t i = 0; i < inner->parameters.count; i++)
-            prefer(l, arguments[i], l->values[inner->parameters.items[i]->id].preferred);
+    if (node->payload.graphs[0]) {
+        pass_to_arguments(l, node);
     } else if (node->op == &ipu_op_product) {
         for (size_t i = 0; i < 2; i++)
             if (ipu_product_prefers(l, node, i, &layout))
@@ -79,17 +84,55 @@ static void visit(ipu_lowering *l, const ipu_node *node) {
     }
 }
 
+static const ipu_layout *layout_of_storage(const ipu_lowering *l, const ipu_value *value) {
+    return value->is_part ? NULL : l->values[ipu_storage_of(value)->id].preferred;
+}
+
+static void pass_to_updated_parameters(ipu_lowering *l, const ipu_node *node) {
+    const ipu_graph *inner = node->payload.graphs[0];
+    for (size_t i = 0; inner && i < inner->parameters.count; i++)
+        if (inner->parameters.items[i]->is_overwritten)
+            prefer(l, inner->parameters.items[i],
+                   layout_of_storage(l, node->in[node->input_count - inner->parameters.count + i]));
+}
+
+static void inherit(ipu_lowering *l, const ipu_node *node) {
+    if (node->payload.graphs[0]) {
+        pass_to_arguments(l, node);
+        return;
+    }
+    const ipu_value *result = ipu_node_result(node);
+    if (!result || !node->input_count)
+        return;
+    prefer(l, result, layout_of_storage(l, result));
+    if (l->values[result->id].preferred)
+        pass_through(l, node, l->values[result->id].preferred);
+}
+
+typedef void (*node_fn)(ipu_lowering *l, const ipu_node *node);
+
+/* Callers are listed before the graphs that they run. */
+static void sweep_forwards(ipu_lowering *l, node_fn see) {
+    for (size_t g = 0; g < l->module->graphs.count; g++)
+        for (size_t n = 0; n < l->module->graphs.items[g]->nodes.count; n++)
+            see(l, l->module->graphs.items[g]->nodes.items[n]);
+}
+
+static void sweep_backwards(ipu_lowering *l, node_fn see) {
+    for (size_t g = l->module->graphs.count; g-- > 0;)
+        for (size_t n = l->module->graphs.items[g]->nodes.count; n-- > 0 && !ipu_lowering_failed(l);)
+            see(l, l->module->graphs.items[g]->nodes.items[n]);
+}
+
+static void note_callees(ipu_lowering *l, const ipu_node *node) {
+    for (int i = 0; i < 2 && node->payload.graphs[i]; i++)
+        note_caller(l, node, node->payload.graphs[i]);
+}
+
 void ipu_choose_layouts(ipu_lowering *l) {
-    const ipu_module *module = l->module;
-    for (size_t g = 0; g < module->graphs.count; g++) { /* callers are listed before the graphs they run */
-        const ipu_graph *graph = module->graphs.items[g];
-        for (size_t n = 0; n < graph->nodes.count; n++)
-            for (int i = 0; i < 2 && graph->nodes.items[n]->payload.graphs[i]; i++)
-                note_caller(l, graph->nodes.items[n], graph->nodes.items[n]->payload.graphs[i]);
-    }
-    for (size_t g = module->graphs.count; g-- > 0;) {
-        const ipu_graph *graph = module->graphs.items[g];
-        for (size_t n = graph->nodes.count; n-- > 0 && !ipu_lowering_failed(l);)
-            visit(l, graph->nodes.items[n]);
-    }
+    sweep_forwards(l, note_callees);
+    sweep_backwards(l, visit);
+    l->has_chosen_layouts = true;
+    sweep_forwards(l, pass_to_updated_parameters);
+    sweep_backwards(l, inherit);
 }

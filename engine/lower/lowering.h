@@ -39,6 +39,7 @@ typedef struct ipu_lowering {
 
     ipu_lowered_value *values; /* by id */
     ipu_routine *routines;     /* by graph index */
+    bool has_chosen_layouts;   /* from here on, only values without a preference get one */
     ipu_map plans, constants;
     IPU_VECTOR(ipu_sequence *) frames; /* each routine after those that it calls, then the main program */
     IPU_VECTOR(const ipu_node *) assignments;

@@ -68,6 +68,38 @@ TEST(an_updated_variable_is_held_once) {
     ipu_module_destroy(module);
 }
 
+static const ipu_buffer *buffer_named(const ipu_executable *executable, const char *name) {
+    for (size_t i = 0; i < executable->program->buffers.count; i++)
+        if (strcmp(executable->program->buffers.items[i]->name, name) == 0)
+            return executable->program->buffers.items[i];
+    return NULL;
+}
+
+TEST(optimizer_state_lies_as_its_weight_does) {
+    ipu_module *module = editable();
+    ipu_graph *g = ipu_module_main(module);
+    ipu_graph *step = ipu_module_add_graph(module, "step");
+    ipu_value *state[2];
+    for (int i = 0; i < 2; i++) {
+        state[i] = ipu_graph_add_parameter(step, IPU_FLOAT32, DIMS(300, 200));
+        ipu_parameter_set_by_reference(state[i]);
+    }
+    add_in_place(step, state[0], add_in_place(step, state[1], number(step, 1)));
+    state[0] = ipu_variable(g, "w", IPU_FLOAT32, DIMS(300, 200), NULL);
+    state[1] = ipu_variable(g, "momentum", IPU_FLOAT32, DIMS(300, 200), NULL);
+    ipu_host_store(
+        g, "y", apply(g, "matmul", IPU_INPUTS(ipu_host_load(g, "x", IPU_FLOAT32, DIMS(8, 300)), state[0])));
+    ipu_call(g, step, state, NULL);
+    ipu_compile_options options = mk2_options();
+    ipu_executable *executable = compiled(module, &options);
+    const ipu_buffer *w = buffer_named(executable, "w");
+    const ipu_buffer *momentum = buffer_named(executable, "momentum");
+    assert_true(w && momentum && w->slot_count == momentum->slot_count &&
+                w->slot_bytes == momentum->slot_bytes);
+    ipu_executable_destroy(executable);
+    ipu_module_destroy(module);
+}
+
 /* Stage 0 loads x, which stages 2 and 4 both read. */
 static ipu_module *long_skip(void) {
     ipu_module *module = editable();
@@ -214,6 +246,7 @@ TEST(only_an_editable_module_takes_writes) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_updated_variable_is_held_once),
+        cmocka_unit_test(optimizer_state_lies_as_its_weight_does),
         cmocka_unit_test(a_later_stage_reads_its_own_pass_from_a_stash),
         cmocka_unit_test(stages_share_a_variable_in_the_order_of_the_cycle),
         cmocka_unit_test(a_write_needs_an_order_with_each_other_use),
