@@ -79,17 +79,17 @@ TEST(optimizer_state_lies_as_its_weight_does) {
     ipu_module *module = editable();
     ipu_graph *g = ipu_module_main(module);
     ipu_graph *step = ipu_module_add_graph(module, "step");
-    ipu_value *state[2];
+    ipu_value *tensors[2];
     for (int i = 0; i < 2; i++) {
-        state[i] = ipu_graph_add_parameter(step, IPU_FLOAT32, DIMS(300, 200));
-        ipu_parameter_set_by_reference(state[i]);
+        tensors[i] = ipu_graph_add_parameter(step, IPU_FLOAT32, DIMS(300, 200));
+        ipu_parameter_set_by_reference(tensors[i]);
     }
-    add_in_place(step, state[0], add_in_place(step, state[1], number(step, 1)));
-    state[0] = ipu_variable(g, "w", IPU_FLOAT32, DIMS(300, 200), NULL);
-    state[1] = ipu_variable(g, "momentum", IPU_FLOAT32, DIMS(300, 200), NULL);
+    add_in_place(step, tensors[0], add_in_place(step, tensors[1], number(step, 1)));
+    tensors[0] = ipu_variable(g, "w", IPU_FLOAT32, DIMS(300, 200), NULL);
+    tensors[1] = ipu_variable(g, "momentum", IPU_FLOAT32, DIMS(300, 200), NULL);
     ipu_host_store(
-        g, "y", apply(g, "matmul", IPU_INPUTS(ipu_host_load(g, "x", IPU_FLOAT32, DIMS(8, 300)), state[0])));
-    ipu_call(g, step, state, NULL);
+        g, "y", apply(g, "matmul", IPU_INPUTS(ipu_host_load(g, "x", IPU_FLOAT32, DIMS(8, 300)), tensors[0])));
+    ipu_call(g, step, tensors, NULL);
     ipu_compile_options options = mk2_options();
     ipu_executable *executable = compiled(module, &options);
     const ipu_buffer *w = buffer_named(executable, "w");
