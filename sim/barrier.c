@@ -1,11 +1,12 @@
 #include "sim/barrier.h"
 
 static int circle_count(const ipu_barrier *barrier) {
-    return barrier->replicas;
+    return barrier->replicas + barrier->ipus;
 }
 
 static ipu_circle *circle_of(const ipu_barrier *barrier, int member, const ipu_step *step) {
-    (void)step;
+    if (step->kind == IPU_STEP_COLLECTIVE)
+        return &barrier->circles[barrier->replicas + member % barrier->ipus];
     return &barrier->circles[member / barrier->ipus];
 }
 
@@ -22,6 +23,8 @@ bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, int repl
         return false;
     for (int replica = 0; replica < replicas; replica++)
         barrier->circles[replica] = (ipu_circle){PTHREAD_COND_INITIALIZER, replica * ipus, 1, ipus, 0};
+    for (int ipu = 0; ipu < ipus; ipu++)
+        barrier->circles[replicas + ipu] = (ipu_circle){PTHREAD_COND_INITIALIZER, ipu, ipus, replicas, 0};
     return true;
 }
 

@@ -18,7 +18,7 @@ typedef struct ipu_barrier {
     pthread_mutex_t lock;
     pthread_cond_t all_idle, answered;
     int ipus, replicas;
-    ipu_circle *circles;       /* the IPUs of each replica */
+    ipu_circle *circles;       /* the IPUs of each replica, then the replicas of each IPU */
     const ipu_step **waits_at; /* for each member, or NULL */
     int running, asking, finished;
     uint64_t answers;

@@ -21,11 +21,52 @@ bool ipu_clock_add(ipu_clock *clock, const ipu_clock *cost, int64_t times) {
     return true;
 }
 
-void ipu_clocks_meet(ipu_clock *clocks, int count) {
+ipu_span ipu_step_span(const ipu_step *step) {
+    const int64_t cycles = ipu_clock_total(&step->cost);
+    if (step->lane == IPU_LANE_IO)
+        return (ipu_span){.shift = cycles};
+    return step->lane == IPU_LANE_BOTH ? (ipu_span){.clock = step->cost, .joins = true}
+                                       : (ipu_span){.clock = step->cost, .shift = -cycles};
+}
+
+static bool move_backlog(const ipu_span *span, int64_t *backlog) {
+    if (__builtin_add_overflow(*backlog, span->shift, backlog))
+        return false;
+    *backlog = ipu_max64(*backlog, span->floor);
+    return true;
+}
+
+bool ipu_span_apply(const ipu_span *span, ipu_clock *clock, int64_t *backlog) {
+    if (!move_backlog(span, backlog) || !ipu_clock_add(clock, &span->clock, 1))
+        return false;
+    if (!span->joins)
+        return true;
+    const ipu_clock wait = {.sync = *backlog};
+    *backlog = span->left;
+    return ipu_clock_add(clock, &wait, 1);
+}
+
+static bool append_once(ipu_span *span, ipu_span next) {
+    if (span->joins)
+        return ipu_span_apply(&next, &span->clock, &span->left);
+    span->joins = next.joins;
+    span->left = next.left;
+    return ipu_clock_add(&span->clock, &next.clock, 1) && move_backlog(&next, &span->floor) &&
+           !__builtin_add_overflow(span->shift, next.shift, &span->shift);
+}
+
+bool ipu_span_append(ipu_span *span, const ipu_span *next, int64_t times) {
+    for (ipu_span doubled = *next; times > 0; times /= 2)
+        if ((times % 2 && !append_once(span, doubled)) || (times > 1 && !append_once(&doubled, doubled)))
+            return false;
+    return true;
+}
+
+void ipu_clocks_meet(ipu_clock *clocks, int count, int stride) {
     int64_t latest = 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count * stride; i += stride)
         latest = ipu_max64(latest, ipu_clock_total(&clocks[i]));
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count * stride; i += stride)
         clocks[i].sync += latest - ipu_clock_total(&clocks[i]);
 }
 

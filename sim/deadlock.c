@@ -50,7 +50,18 @@ static ipu_status *describe(const party *p, const char *advice) {
     return status;
 }
 
+/* A replica's other IPUs may be stuck too, but only because that one is. */
+static ipu_status *collective_error(const ipu_barrier *barrier, int ipu) {
+    party replicas = {barrier->waits_at + ipu, barrier->replicas, barrier->ipus, "replica"};
+    ipu_status *status =
+        describe(&replicas, "All replicas must reach the same collectives in the same order");
+    return barrier->ipus > 1 ? ipu_annotate(status, "IPU %d", ipu) : status;
+}
+
 ipu_status *ipu_barrier_deadlock_error(const ipu_barrier *barrier) {
+    for (int i = 0; i < barrier->ipus * barrier->replicas; i++)
+        if (barrier->waits_at[i] && barrier->waits_at[i]->kind == IPU_STEP_COLLECTIVE)
+            return collective_error(barrier, i % barrier->ipus);
     int member = 0;
     while (!barrier->waits_at[member])
         member++;

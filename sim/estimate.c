@@ -2,7 +2,8 @@
  *
  * A barrier forgets how far apart the IPUs were. So any stretch of a program does this to their clocks: it
  * adds a `head` to each, and then, if it has a barrier, makes them meet and adds a `tail`. Such effects
- * compose exactly, which lets each repeat and routine be walked once. */
+ * compose exactly, which lets each repeat and routine be walked once. Replicas keep in step, so to an
+ * estimate a collective is no barrier. */
 #include "base/arithmetic.h"
 #include "sim/clock.h"
 
@@ -10,51 +11,83 @@
 
 typedef struct effect {
     bool meets;
-    ipu_clock *head, *tail; /* one for each IPU */
+    ipu_span *head, *tail; /* one for each IPU */
 } effect;
 
 typedef struct estimator {
     int ipus;
     ipu_arena scratch;
     effect *routines;
-    ipu_clock *period; /* working space */
+    ipu_span *period; /* these two are working space */
+    ipu_clock *clocks;
     bool overflowed, is_bound;
 } estimator;
 
 static bool effect_of(estimator *e, const ipu_sequence *sequence, effect *out_effect);
 
-static ipu_clock *end_of(const effect *so_far) {
+static ipu_span *end_of(const effect *so_far) {
     return so_far->meets ? so_far->tail : so_far->head;
 }
 
-static void add_clocks(estimator *e, ipu_clock *clocks, const ipu_clock *costs, int64_t times) {
-    for (int i = 0; i < e->ipus; i++)
-        e->overflowed |= !ipu_clock_add(&clocks[i], &costs[i], times);
+static void add_span(estimator *e, ipu_span *span, ipu_span next) {
+    e->overflowed |= !ipu_span_append(span, &next, 1);
 }
 
-static void append_barrier(const estimator *e, effect *so_far) {
-    ipu_clocks_meet(so_far->tail, e->ipus);
+static void add_spans(estimator *e, ipu_span *spans, const ipu_span *next, int64_t times) {
+    for (int i = 0; i < e->ipus; i++)
+        e->overflowed |= !ipu_span_append(&spans[i], &next[i], times);
+}
+
+/* For spans that start with no backlog: waits for the I/O tiles at the end, which leaves only a clock. */
+static void settle(estimator *e, ipu_span *spans) {
+    for (int i = 0; i < e->ipus; i++) {
+        ipu_span whole = IPU_JOIN;
+        add_span(e, &whole, spans[i]);
+        add_span(e, &whole, IPU_JOIN);
+        spans[i] = whole;
+    }
+}
+
+/* A barrier for such spans, and then any transfer. */
+static void meet(estimator *e, ipu_span *spans, const ipu_step *transfer) {
+    settle(e, spans);
+    for (int i = 0; i < e->ipus; i++)
+        e->clocks[i] = spans[i].clock;
+    ipu_clocks_meet(e->clocks, e->ipus, 1);
+    e->overflowed |= transfer && !ipu_clocks_transfer(e->clocks, e->ipus, transfer);
+    for (int i = 0; i < e->ipus; i++)
+        spans[i].clock = e->clocks[i];
+}
+
+static void append_barrier(estimator *e, effect *so_far, const ipu_step *transfer) {
+    for (int i = 0; !so_far->meets && i < e->ipus; i++)
+        add_span(e, &so_far->head[i], IPU_JOIN);
     so_far->meets = true;
+    meet(e, so_far->tail, transfer);
 }
 
 static void append(estimator *e, effect *so_far, const effect *next, int64_t times) {
-    add_clocks(e, end_of(so_far), next->head, next->meets ? 1 : times);
+    add_spans(e, end_of(so_far), next->head, next->meets ? 1 : times);
     if (!next->meets)
         return;
-    append_barrier(e, so_far);
+    append_barrier(e, so_far, NULL);
     if (times > 1) { /* from one pass's first barrier to the next pass's */
         memcpy(e->period, next->tail, (size_t)e->ipus * sizeof *e->period);
-        add_clocks(e, e->period, next->head, 1);
-        ipu_clocks_meet(e->period, e->ipus);
-        add_clocks(e, so_far->tail, e->period, times - 1);
+        add_spans(e, e->period, next->head, 1);
+        meet(e, e->period, NULL);
+        add_spans(e, so_far->tail, e->period, times - 1);
     }
-    add_clocks(e, so_far->tail, next->tail, 1);
+    add_spans(e, so_far->tail, next->tail, 1);
 }
 
-static double longest(const estimator *e, const ipu_clock *clocks) {
+static int64_t total(const ipu_span *settled) {
+    return ipu_clock_total(&settled->clock);
+}
+
+static double longest(const estimator *e, const ipu_span *settled) {
     int64_t cycles = 0;
     for (int i = 0; i < e->ipus; i++)
-        cycles = ipu_max64(cycles, ipu_clock_total(&clocks[i]));
+        cycles = ipu_max64(cycles, total(&settled[i]));
     return (double)cycles;
 }
 
@@ -63,24 +96,32 @@ static double longest(const estimator *e, const ipu_clock *clocks) {
 static void cover(estimator *e, effect *dearer, const effect *other) {
     int64_t tail_excess = INT64_MIN;
     for (int i = 0; i < e->ipus; i++)
-        tail_excess =
-            ipu_max64(tail_excess, ipu_clock_total(&other->tail[i]) - ipu_clock_total(&dearer->tail[i]));
+        tail_excess = ipu_max64(tail_excess, total(&other->tail[i]) - total(&dearer->tail[i]));
     for (int i = 0; i < e->ipus; i++) {
-        int64_t shortfall = ipu_clock_total(&other->head[i]) - ipu_clock_total(&dearer->head[i]);
-        int64_t excess = other->meets ? tail_excess : -ipu_clock_total(&dearer->tail[i]);
+        int64_t shortfall = total(&other->head[i]) - total(&dearer->head[i]);
+        int64_t excess = other->meets ? tail_excess : -total(&dearer->tail[i]);
         if (__builtin_add_overflow(shortfall, excess, &shortfall))
             e->overflowed |= excess > 0;
         else if (shortfall > 0)
-            e->overflowed |= !ipu_clock_add(&dearer->head[i], &(ipu_clock){.sync = shortfall}, 1);
+            e->overflowed |= !ipu_clock_add(&dearer->head[i].clock, &(ipu_clock){.sync = shortfall}, 1);
     }
     dearer->meets = true;
+}
+
+/* All the tiles need the predicate, so the two sets wait for each other on both sides of a branch. */
+static bool effect_of_side(estimator *e, const ipu_sequence *side, effect *out_effect) {
+    if (!effect_of(e, side, out_effect))
+        return false;
+    settle(e, out_effect->head);
+    settle(e, out_effect->tail);
+    return true;
 }
 
 static void append_branch(estimator *e, effect *so_far, const ipu_step *step) {
     effect taken;
     effect other;
     e->is_bound = true;
-    if (!effect_of(e, step->body, &taken) || !effect_of(e, step->otherwise, &other))
+    if (!effect_of_side(e, step->body, &taken) || !effect_of_side(e, step->otherwise, &other))
         return;
     if (taken.meets || other.meets) {
         bool is_other_dearer =
@@ -91,10 +132,9 @@ static void append_branch(estimator *e, effect *so_far, const ipu_step *step) {
         return;
     }
     for (int i = 0; i < e->ipus; i++) { /* with no barrier, each IPU has its own dearer branch */
-        bool is_other_dearer = ipu_clock_total(&other.head[i]) > ipu_clock_total(&taken.head[i]);
+        bool is_other_dearer = total(&other.head[i]) > total(&taken.head[i]);
         if (step->predicates[i])
-            e->overflowed |=
-                !ipu_clock_add(&end_of(so_far)[i], is_other_dearer ? &other.head[i] : &taken.head[i], 1);
+            add_span(e, &end_of(so_far)[i], is_other_dearer ? other.head[i] : taken.head[i]);
     }
 }
 
@@ -109,11 +149,14 @@ static void append_step(estimator *e, effect *so_far, const ipu_step *step) {
     switch (step->kind) {
     case IPU_STEP_COMPUTE:
     case IPU_STEP_EXCHANGE:
-        e->overflowed |= !ipu_clock_add(&end_of(so_far)[step->ipu], &step->cost, 1);
+    case IPU_STEP_COLLECTIVE:
+        add_span(e, &end_of(so_far)[step->ipu], ipu_step_span(step));
         break;
     case IPU_STEP_TRANSFER:
-        append_barrier(e, so_far);
-        e->overflowed |= !ipu_clocks_transfer(so_far->tail, e->ipus, step);
+        for (int i = 0; step->lane == IPU_LANE_IO && i < e->ipus; i++)
+            add_span(e, &end_of(so_far)[i], ipu_step_span(step));
+        if (step->lane != IPU_LANE_IO)
+            append_barrier(e, so_far, step);
         break;
     case IPU_STEP_REPEAT:
         if (step->count > 0 && effect_of(e, step->body, &body))
@@ -131,10 +174,10 @@ static void append_step(estimator *e, effect *so_far, const ipu_step *step) {
 
 /* False when memory runs out. */
 static bool effect_of(estimator *e, const ipu_sequence *sequence, effect *out_effect) {
-    ipu_clock *clocks = IPU_NEW(&e->scratch, ipu_clock, 2 * e->ipus);
-    if (!clocks)
+    ipu_span *spans = IPU_NEW(&e->scratch, ipu_span, 2 * e->ipus);
+    if (!spans)
         return false;
-    *out_effect = (effect){false, clocks, clocks + e->ipus};
+    *out_effect = (effect){false, spans, spans + e->ipus};
     for (size_t i = 0; sequence && i < sequence->steps.count && !e->scratch.failed; i++)
         append_step(e, out_effect, sequence->steps.items[i]);
     return !e->scratch.failed;
@@ -142,15 +185,18 @@ static bool effect_of(estimator *e, const ipu_sequence *sequence, effect *out_ef
 
 static ipu_status *estimate(estimator *e, const ipu_program *program, ipu_clock *out_clocks) {
     e->routines = IPU_NEW(&e->scratch, effect, program->routine_count + 1);
-    e->period = IPU_NEW(&e->scratch, ipu_clock, e->ipus);
+    e->period = IPU_NEW(&e->scratch, ipu_span, e->ipus);
+    e->clocks = out_clocks;
     effect whole;
     if (!e->routines || !e->period || !effect_of(e, &program->main, &whole))
         return ipu_no_memory();
-    memcpy(out_clocks, whole.head, (size_t)e->ipus * sizeof *out_clocks);
     if (whole.meets) {
-        ipu_clocks_meet(out_clocks, e->ipus);
-        add_clocks(e, out_clocks, whole.tail, 1);
+        meet(e, whole.head, NULL);
+        add_spans(e, whole.head, whole.tail, 1);
     }
+    settle(e, whole.head);
+    for (int i = 0; i < e->ipus; i++)
+        out_clocks[i] = whole.head[i].clock;
     return e->overflowed ? ipu_clock_overflow_error() : NULL;
 }
 

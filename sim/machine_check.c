@@ -60,10 +60,10 @@ static ipu_status *check_step(const ipu_program *program, const ipu_step *step, 
 
 static ipu_status *check_slots(const ipu_program *program, const ipu_buffer *buffer) {
     int64_t tiles = program->target.tiles;
-    if (buffer->slot_count > tiles)
+    if (buffer->slot_count > buffer->set_tiles)
         return ipu_error(IPU_INTERNAL, "'%s' has more slots than there are tiles", buffer->name);
     for (int64_t s = 0; buffer->offset_words && s < buffer->slot_count; s++) {
-        int64_t tile = (buffer->first_tile + s) % tiles;
+        int64_t tile = ipu_buffer_tile(buffer, s);
         int64_t end_bytes = (int64_t)buffer->offset_words[s] * IPU_WORD_BYTES + buffer->slot_bytes;
         if (end_bytes > program->arena_bytes[buffer->ipu * tiles + tile])
             return ipu_error(IPU_INTERNAL, "'%s' reaches outside the arena of tile %" PRId64 " of IPU %d",

@@ -71,11 +71,9 @@ static ipu_status *resolve_slots(ipu_machine *machine, const tile_map *map, int 
     const int64_t tiles = machine->program->target.tiles;
     const int64_t *starts = map->starts + buffer->ipu * tiles;
     char *arena = machine->replicas[replica].arenas[buffer->ipu].bytes;
-    int64_t tile = buffer->first_tile % tiles;
-    for (int64_t s = 0; s < buffer->slot_count; s++) {
-        slots[s] = arena + starts[tile] + (int64_t)buffer->offset_words[s] * IPU_WORD_BYTES;
-        tile = tile + 1 < tiles ? tile + 1 : 0;
-    }
+    for (int64_t s = 0; s < buffer->slot_count; s++)
+        slots[s] =
+            arena + starts[ipu_buffer_tile(buffer, s)] + (int64_t)buffer->offset_words[s] * IPU_WORD_BYTES;
     machine->replicas[replica].slots[buffer->index] = slots;
     if (machine->strict && buffer->always_live)
         ipu_machine_fill(machine, replica, buffer, 0);

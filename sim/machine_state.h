@@ -99,6 +99,7 @@ ipu_status *ipu_check_remote_indices(const ipu_actor *actor, const ipu_step *ste
 /* After that check. A stream with a callback moves its staged item. */
 ipu_status *ipu_run_transfer(const ipu_actor *actor, const ipu_transfer *transfer);
 ipu_status *ipu_run_callback(const ipu_machine *machine, int replica, size_t stream);
+void ipu_run_collective(const ipu_actor *actor, const ipu_step *step); /* for all the replicas */
 ipu_status *ipu_run_compute(const ipu_actor *actor, const ipu_step *step);
 /* Runs one vertex, and checks the bytes on both sides of what it writes. */
 ipu_status *ipu_run_guarded(const ipu_step *step, const ipu_vertex *vertex);

@@ -51,8 +51,8 @@ int64_t ipu_tally_settle(ipu_tally *tally, int ipu) {
 static bool tally_route(ipu_tally *tally, const ipu_route *route) {
     if (!route)
         return false;
-    ipu_route_tally_sent(route, tally->program->target.tiles, tally->sent);
-    ipu_route_tally_received(route, tally->program->target.tiles, tally->received);
+    ipu_route_tally_sent(route, tally->sent);
+    ipu_route_tally_received(route, tally->received);
     return true;
 }
 
@@ -87,11 +87,10 @@ static ipu_status *add_vertex_code(pricer *p, const ipu_step *step) {
         return ipu_no_memory();
     int64_t *code_bytes = p->program->code_bytes + step->ipu * target.tiles;
     int64_t state_bytes = (int64_t)step->operands.count * target.vertex_state_bytes;
-    int64_t tile = step->operands.items[0].buffer->first_tile % target.tiles;
     for (int64_t v = 0; v < vertices; v++) {
+        int64_t tile = ipu_buffer_tile(step->operands.items[0].buffer, v);
         code_bytes[tile] += state_bytes + (has_code[tile] ? 0 : target.kernel_code_bytes);
         has_code[tile] = true;
-        tile = tile + 1 < target.tiles ? tile + 1 : 0;
     }
     return NULL;
 }
@@ -108,8 +107,7 @@ static int only_ipu(pricer *p, const ipu_sequence *sequence) {
     int only = NO_IPU;
     for (size_t i = 0; sequence && i < sequence->steps.count; i++) {
         const ipu_step *step = sequence->steps.items[i];
-        int ipu =
-            step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE ? step->ipu : SEVERAL_IPUS;
+        int ipu = ipu_step_is_on_one_ipu(step) ? step->ipu : SEVERAL_IPUS;
         if (step->kind == IPU_STEP_REPEAT)
             ipu = only_ipu(p, step->body);
         else if (step->kind == IPU_STEP_CALL)
@@ -131,8 +129,34 @@ static int routine_ipu(pricer *p, ipu_sequence *routine) {
     return routine->only_ipu;
 }
 
+static void note_tile_set(const ipu_buffer *buffer, bool *is_used) {
+    if (buffer)
+        is_used[ipu_buffer_is_on_io_tiles(buffer) ? IPU_LANE_IO : IPU_LANE_COMPUTE] = true;
+}
+
+static ipu_lane lane_of(const ipu_step *step) {
+    if (step->transfers.count && ipu_transfer_is_background(&step->transfers.items[0]))
+        return IPU_LANE_IO;
+    if (step->kind != IPU_STEP_COMPUTE && step->kind != IPU_STEP_EXCHANGE)
+        return IPU_LANE_BOTH;
+    bool is_used[IPU_LANE_BOTH] = {false};
+    for (size_t i = 0; i < step->routes.count; i++) {
+        note_tile_set(step->routes.items[i]->source, is_used);
+        note_tile_set(step->routes.items[i]->dest, is_used);
+    }
+    for (size_t i = 0; i < step->operands.count; i++) {
+        const ipu_operand *operand = &step->operands.items[i];
+        note_tile_set(operand->buffer, is_used);
+        note_tile_set(operand->route ? operand->route->source : NULL, is_used);
+    }
+    if (!is_used[IPU_LANE_IO])
+        return IPU_LANE_COMPUTE;
+    return is_used[IPU_LANE_COMPUTE] ? IPU_LANE_BOTH : IPU_LANE_IO;
+}
+
 static ipu_status *price_step(pricer *p, ipu_step *step) {
-    if (step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE) {
+    step->lane = lane_of(step);
+    if (ipu_step_is_on_one_ipu(step)) {
         if (step->ipu < 0 || step->ipu >= p->program->ipus)
             return ipu_error(IPU_INTERNAL, "step '%s' is on IPU %d, of %d", step->name, step->ipu,
                              p->program->ipus);
@@ -143,6 +167,21 @@ static ipu_status *price_step(pricer *p, ipu_step *step) {
     int ipu = step->kind == IPU_STEP_CALL ? routine_ipu(p, step->body) : SEVERAL_IPUS;
     ++*(ipu >= 0 && ipu < p->program->ipus ? &p->own_steps[ipu] : &p->shared_steps);
     return step->kind == IPU_STEP_TRANSFER ? ipu_price_transfers(&p->tally, step) : NULL;
+}
+
+static ipu_status *price_collectives(pricer *p) {
+    const ipu_program *program = p->program;
+    const bool *rivals = NULL;
+    for (size_t i = 0; i < program->steps.count; i++) {
+        ipu_step *step = program->steps.items[i];
+        if (step->kind != IPU_STEP_COLLECTIVE)
+            continue;
+        rivals = rivals ? rivals : ipu_find_rivals(program, p->scratch);
+        if (!rivals)
+            return ipu_no_memory();
+        IPU_TRY(ipu_price_collective(&p->tally, step, rivals + (ptrdiff_t)step->ipu * program->ipus));
+    }
+    return NULL;
 }
 
 static void add_control_code(const pricer *p) {
@@ -166,6 +205,7 @@ static ipu_status *finish(ipu_program *program, ipu_arena *scratch) {
         program->steps.items[i]->index = i;
         IPU_TRY(price_step(&p, program->steps.items[i]));
     }
+    IPU_TRY(price_collectives(&p));
     add_control_code(&p);
     return ipu_finish_channels(program, scratch);
 }

@@ -16,6 +16,11 @@ int64_t ipu_tally_settle(ipu_tally *tally, int ipu);
 
 ipu_status *ipu_price_transfers(ipu_tally *tally, ipu_step *step);
 
+/* At [a * ipus + b], whether IPUs a and b can be in collectives at once. NULL if memory ran out. */
+const bool *ipu_find_rivals(const ipu_program *program, ipu_arena *scratch);
+/* Each IPU that `is_rival` is taken to load the links as this one does. */
+ipu_status *ipu_price_collective(ipu_tally *tally, ipu_step *step, const bool *is_rival);
+
 /* Counts the streams' items, and checks that the remote buffers fit. */
 ipu_status *ipu_finish_channels(ipu_program *program, ipu_arena *scratch);
 

@@ -36,11 +36,15 @@ ipu_buffer *ipu_program_add_buffer(ipu_program *program, const char *name, int i
     ipu_buffer *buffer = IPU_NEW(&program->arena, ipu_buffer, 1);
     if (!buffer)
         return NULL;
+    const int64_t compute_tiles = program->target.tiles - program->io_tiles;
+    const bool is_io = first_tile >= compute_tiles;
     *buffer = (ipu_buffer){.name = name,
                            .index = program->buffers.count,
                            .ipu = ipu,
                            .first_tile = first_tile,
                            .slot_count = slot_count,
+                           .set_start = is_io ? compute_tiles : 0,
+                           .set_tiles = is_io ? program->io_tiles : compute_tiles,
                            .slot_bytes = ipu_round_up(slot_bytes, IPU_WORD_BYTES)};
     return IPU_PUSH(&program->arena, program->buffers, buffer) ? buffer : NULL;
 }
@@ -74,7 +78,8 @@ static bool reads_what_is_written(const ipu_transfer *reader, const ipu_transfer
 }
 
 static bool can_join(const ipu_step *step, const ipu_transfer *transfer) {
-    if (step->kind != IPU_STEP_TRANSFER)
+    if (step->kind != IPU_STEP_TRANSFER || !step->transfers.count ||
+        ipu_transfer_is_background(&step->transfers.items[0]) != ipu_transfer_is_background(transfer))
         return false;
     for (size_t i = 0; i < step->transfers.count; i++) {
         const ipu_transfer *earlier = &step->transfers.items[i];

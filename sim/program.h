@@ -3,6 +3,7 @@
 #ifndef IPU_SIM_PROGRAM_H
 #define IPU_SIM_PROGRAM_H
 
+#include "sim/collective.h"
 #include "sim/route.h"
 #include "sim/target.h"
 #include "sim/vertex.h"
@@ -38,9 +39,10 @@ typedef struct ipu_transfer {
 } ipu_transfer;
 
 typedef enum ipu_step_kind {
-    IPU_STEP_COMPUTE,  /* on one IPU: exchange for the operands that need it, then vertices */
-    IPU_STEP_EXCHANGE, /* on one IPU: routes between its tiles */
-    IPU_STEP_TRANSFER, /* a barrier over all IPUs, then copies over links or to and from the host */
+    IPU_STEP_COMPUTE,    /* on one IPU: exchange for the operands that need it, then vertices */
+    IPU_STEP_EXCHANGE,   /* on one IPU: routes between its tiles */
+    IPU_STEP_TRANSFER,   /* a barrier over all IPUs, then copies over links or to and from the host */
+    IPU_STEP_COLLECTIVE, /* a barrier over one IPU of every replica, then copies between them */
     IPU_STEP_REPEAT,
     IPU_STEP_BRANCH,
     IPU_STEP_CALL
@@ -57,16 +59,25 @@ enum {
     IPU_PORT_REMOTE = 4
 };
 
+/* Which tiles a step occupies. The I/O tiles do theirs in order, in the background, until a step needs both.
+ */
+typedef enum ipu_lane {
+    IPU_LANE_COMPUTE,
+    IPU_LANE_IO,
+    IPU_LANE_BOTH
+} ipu_lane;
+
 typedef struct ipu_step {
     ipu_step_kind kind;
     const char *name; /* the user's op, for errors */
     size_t owner;     /* the caller's own tag, to attribute costs */
-    int ipu;          /* compute and exchange */
+    int ipu;          /* compute, exchange and collective */
 
     ipu_kernel kernel; /* compute */
     IPU_VECTOR(ipu_operand) operands;
     IPU_VECTOR(const ipu_route *) routes; /* exchange; none may read bytes that another writes */
     IPU_VECTOR(ipu_transfer) transfers;
+    const ipu_collective *collective; /* on `operands` */
 
     int64_t count;           /* repeat */
     ipu_sequence *body;      /* repeat, call, and a branch that is taken */
@@ -79,6 +90,7 @@ typedef struct ipu_step {
     /* The links and the host's port work at once, so cost.link is only the part of this that outlasts the
      * host. */
     int64_t link_cycles;
+    ipu_lane lane;  /* set by ipu_program_finish */
     size_t index;   /* in the program's list; set by ipu_program_finish */
     uint8_t *ports; /* transfer: for each IPU, the IPU_PORT_ bits that it uses; set by ipu_program_finish */
     /* Buffers that nothing reads after this step, as an allocator found them. Strict mode poisons them. */
@@ -103,6 +115,7 @@ typedef struct ipu_program {
     ipu_arena arena;
     ipu_target target;
     int ipus, replicas; /* IPUs in one replica */
+    int64_t io_tiles;   /* the last tiles of each IPU; set it before adding a buffer */
     ipu_sequence main;
     IPU_VECTOR(ipu_buffer *) buffers;
     IPU_VECTOR(ipu_step *) steps; /* each one once, whichever sequence holds it */
@@ -141,6 +154,16 @@ static inline bool ipu_transfer_is_remote(const ipu_transfer *transfer) {
 
 static inline bool ipu_transfer_is_store(const ipu_transfer *transfer) {
     return transfer->kind == IPU_TRANSFER_HOST_STORE || transfer->kind == IPU_TRANSFER_REMOTE_STORE;
+}
+
+static inline bool ipu_transfer_is_background(const ipu_transfer *transfer) {
+    return transfer->kind != IPU_TRANSFER_LINK && ipu_buffer_is_on_io_tiles(transfer->route->dest) &&
+           (!transfer->entry || ipu_buffer_is_on_io_tiles(transfer->entry->buffer));
+}
+
+static inline bool ipu_step_is_on_one_ipu(const ipu_step *step) {
+    return step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE ||
+           step->kind == IPU_STEP_COLLECTIVE;
 }
 
 static inline int64_t ipu_step_vertices(const ipu_step *step) {

@@ -67,7 +67,7 @@ static bool is_paired(const ipu_route *route) {
 typedef struct tally {
     const ipu_route *route;
     bool is_sent, is_paired;
-    int64_t tiles;
+    const ipu_buffer *buffer;
     ipu_traffic *per_tile;
 } tally;
 
@@ -80,9 +80,9 @@ static ipu_traffic received_by_part(const ipu_route_axis *axis, int64_t part) {
 }
 
 /* A tile's traffic is the product of one factor from each axis. */
-static void add_products(const tally *t, int a, int64_t tile, ipu_traffic product) {
+static void add_products(const tally *t, int a, int64_t slot, ipu_traffic product) {
     if (a == t->route->rank) {
-        ipu_traffic *total = &t->per_tile[tile < t->tiles ? tile : tile - t->tiles];
+        ipu_traffic *total = &t->per_tile[ipu_buffer_tile(t->buffer, slot)];
         total->bytes += t->is_paired ? (product.bytes + 1) / 2 : product.bytes;
         total->messages += product.messages;
         return;
@@ -91,20 +91,20 @@ static void add_products(const tally *t, int a, int64_t tile, ipu_traffic produc
     int64_t count = t->is_sent ? axis->sender_count : axis->parts;
     for (int64_t i = 0; i < count; i++) {
         ipu_traffic factor = t->is_sent ? axis->sent[i] : received_by_part(axis, i);
-        int64_t slot = t->is_sent ? axis->first_sender + i * axis->sender_stride : i * axis->slot_stride;
+        int64_t offset = t->is_sent ? axis->first_sender + i * axis->sender_stride : i * axis->slot_stride;
         if (factor.bytes)
-            add_products(t, a + 1, tile + slot,
+            add_products(t, a + 1, slot + offset,
                          (ipu_traffic){product.bytes * factor.bytes, product.messages * factor.messages});
     }
 }
 
-void ipu_route_tally_sent(const ipu_route *route, int64_t tiles, ipu_traffic *per_tile) {
+void ipu_route_tally_sent(const ipu_route *route, ipu_traffic *per_tile) {
     if (route->source)
-        add_products(&(tally){route, true, is_paired(route), tiles, per_tile}, 0,
-                     route->source->first_tile + route->source_slot, (ipu_traffic){route->elem_bytes, 1});
+        add_products(&(tally){route, true, is_paired(route), route->source, per_tile}, 0, route->source_slot,
+                     (ipu_traffic){route->elem_bytes, 1});
 }
 
-void ipu_route_tally_received(const ipu_route *route, int64_t tiles, ipu_traffic *per_tile) {
-    add_products(&(tally){route, false, is_paired(route), tiles, per_tile}, 0,
-                 route->dest->first_tile + route->dest_slot, (ipu_traffic){route->elem_bytes, 1});
+void ipu_route_tally_received(const ipu_route *route, ipu_traffic *per_tile) {
+    add_products(&(tally){route, false, is_paired(route), route->dest, per_tile}, 0, route->dest_slot,
+                 (ipu_traffic){route->elem_bytes, 1});
 }

@@ -15,6 +15,7 @@ typedef struct ipu_thread {
     int ipu;
     pthread_t id;
     ipu_clock *clock;
+    int64_t backlog_cycles;      /* of its I/O tiles */
     _Atomic int64_t cycles_done; /* the clock's total, for the monitor */
     const ipu_transfer *request; /* whose callback it is waiting for */
     ipu_status *failure;

@@ -50,7 +50,6 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
     computation *c = context;
     const ipu_step *step = c->step;
     const ipu_operand *operands = step->operands.items;
-    const int64_t tiles = c->machine->program->target.tiles;
     const bool is_fused = c->plan->landings != NULL;
     ipu_workspace *workspace = &c->machine->workspaces[seat];
     if (is_fused && workspace->serial != c->serial) {
@@ -59,7 +58,6 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
     }
     ipu_vertex vertex = {.replica = c->replica,
                          .ipu = step->ipu,
-                         .tile = (int)((operands[0].buffer->first_tile + begin) % tiles),
                          .params = step->kernel.params,
                          .scratch = workspace->scratch};
     for (int64_t v = begin; v < end; v++) {
@@ -67,12 +65,12 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
             ipu_machine_is_stopping(c->machine))
             return;
         vertex.index = v;
+        vertex.tile = (int)ipu_buffer_tile(operands[0].buffer, v);
         for (size_t i = 0; i < step->operands.count; i++)
             vertex.data[i] = is_fused && operands[i].route ? receive(c, workspace, i, v) : c->slots[i][v];
         ipu_status *status = c->machine->strict ? ipu_run_guarded(step, &vertex) : step->kernel.run(&vertex);
         if (status)
             record_failure(c, &vertex, status);
-        vertex.tile = vertex.tile + 1 < tiles ? vertex.tile + 1 : 0;
     }
 }
 

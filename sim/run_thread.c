@@ -26,12 +26,16 @@ static void leave_seat(ipu_thread *thread) {
     thread->actor.seat = IPU_NO_SEAT;
 }
 
+static ipu_status *advance(ipu_thread *thread, ipu_span span) {
+    return ipu_span_apply(&span, thread->clock, &thread->backlog_cycles) ? NULL : ipu_clock_overflow_error();
+}
+
 static ipu_status *run_own_step(ipu_thread *thread, const ipu_step *step) {
     for (size_t i = 0; i < step->routes.count; i++)
         ipu_run_exchange(seated(thread), step->routes.items[i]);
     if (step->kind == IPU_STEP_COMPUTE)
         IPU_TRY(ipu_run_compute(seated(thread), step));
-    return ipu_clock_add(thread->clock, &step->cost, 1) ? NULL : ipu_clock_overflow_error();
+    return advance(thread, ipu_step_span(step));
 }
 
 /* The seat is given up first: the caller's thread answers only once no IPU can run. */
@@ -55,9 +59,11 @@ static bool run_transfer(ipu_thread *thread, const ipu_transfer *transfer) {
 static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
     const int ipus = thread->actor.machine->program->ipus;
     ipu_clock *clocks = thread->clock - thread->ipu;
-    ipu_clocks_meet(clocks, ipus);
-    if (!ipu_clocks_transfer(clocks, ipus, step))
-        return proceed(thread, ipu_clock_overflow_error());
+    if (step->lane != IPU_LANE_IO) {
+        ipu_clocks_meet(clocks, ipus, 1);
+        if (!ipu_clocks_transfer(clocks, ipus, step))
+            return proceed(thread, ipu_clock_overflow_error());
+    }
     if (!proceed(thread, ipu_check_remote_indices(&thread->actor, step)))
         return false;
     for (size_t i = 0; i < step->transfers.count; i++)
@@ -66,15 +72,29 @@ static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
     return true;
 }
 
+/* For this IPU of every replica. */
+static bool run_collective(ipu_thread *thread, const ipu_step *step) {
+    const ipu_program *program = thread->actor.machine->program;
+    ipu_clock *clocks = thread->actor.machine->clocks + thread->ipu;
+    ipu_clocks_meet(clocks, program->replicas, program->ipus);
+    for (ptrdiff_t replica = 0; replica < program->replicas; replica++)
+        if (!ipu_clock_add(&clocks[replica * program->ipus], &step->cost, 1))
+            return proceed(thread, ipu_clock_overflow_error());
+    ipu_run_collective(seated(thread), step);
+    return proceed(thread, NULL);
+}
+
 /* The last IPU to arrive makes the copies and moves the clocks for all that meet. */
 static bool meet(ipu_thread *thread, const ipu_step *step) {
     ipu_barrier *barrier = &thread->execution->barrier;
     const int member = (int)(thread - thread->execution->threads);
+    if (!proceed(thread, advance(thread, step->lane == IPU_LANE_IO ? ipu_step_span(step) : IPU_JOIN)))
+        return false;
     if (!ipu_barrier_arrive(barrier, member, step)) {
         leave_seat(thread);
         return ipu_barrier_wait(barrier, member, step);
     }
-    if (!run_transfers(thread, step))
+    if (!(step->collective ? run_collective(thread, step) : run_transfers(thread, step)))
         return false;
     ipu_barrier_open(barrier, member, step);
     return true;
@@ -92,7 +112,9 @@ static bool branch(ipu_thread *thread, const ipu_step *step) {
     if (!predicate)
         return true;
     bool is_taken = *ipu_machine_scalar(thread->actor.machine, thread->actor.replica, predicate) != 0;
-    return walk(thread, is_taken ? step->body : step->otherwise);
+    return proceed(thread, advance(thread, IPU_JOIN)) &&
+           walk(thread, is_taken ? step->body : step->otherwise) &&
+           proceed(thread, advance(thread, IPU_JOIN));
 }
 
 static bool run_step(ipu_thread *thread, const ipu_step *step) {
@@ -102,6 +124,8 @@ static bool run_step(ipu_thread *thread, const ipu_step *step) {
         return step->ipu != thread->ipu || proceed(thread, run_own_step(thread, step));
     case IPU_STEP_TRANSFER:
         return meet(thread, step);
+    case IPU_STEP_COLLECTIVE:
+        return step->ipu != thread->ipu || meet(thread, step);
     case IPU_STEP_REPEAT:
         return repeat(thread, step);
     case IPU_STEP_BRANCH:
@@ -133,7 +157,8 @@ static bool walk(ipu_thread *thread, const ipu_sequence *sequence) {
 
 void *ipu_thread_main(void *argument) {
     ipu_thread *thread = argument;
-    bool has_finished = walk(thread, &thread->actor.machine->program->main);
+    bool has_finished =
+        walk(thread, &thread->actor.machine->program->main) && proceed(thread, advance(thread, IPU_JOIN));
     leave_seat(thread);
     if (has_finished)
         ipu_barrier_finish(&thread->execution->barrier);

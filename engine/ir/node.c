@@ -27,10 +27,16 @@ ipu_status *ipu_node_infer(const ipu_node *node, ipu_type *out_types) {
     return NULL;
 }
 
+/* An op that spans IPUs lists those of its inputs, which are those of its results too. */
+static int ipu_of_position(const ipu_node *node, size_t position) {
+    const ipu_attr *ipus = ipu_node_attr(node, "ipus");
+    return ipus && ipus->ints && position < ipus->count ? (int)ipus->ints[position] : node->site.ipu;
+}
+
 int ipu_node_input_ipu(const ipu_node *node, size_t input) {
     const ipu_graph *inner = node->payload.graphs[0];
     if (!inner)
-        return ipu_node_attr(node, "to_ipu") ? IPU_UNPLACED : node->site.ipu;
+        return ipu_node_attr(node, "to_ipu") ? IPU_UNPLACED : ipu_of_position(node, input);
     size_t leading = node->input_count - inner->parameters.count; /* a predicate, which is broadcast */
     return input < leading ? IPU_UNPLACED : inner->parameters.items[input - leading]->ipu;
 }
@@ -70,7 +76,7 @@ static void place_output(const ipu_node *node, size_t index) {
     ipu_value *output = node->out[index];
     const ipu_value *like =
         inner ? (ipu_node_attr(node, "count") ? inner->parameters.items : inner->results.items)[index] : NULL;
-    output->ipu = like ? like->ipu : (int)ipu_node_int(node, "to_ipu", node->site.ipu);
+    output->ipu = like ? like->ipu : (int)ipu_node_int(node, "to_ipu", ipu_of_position(node, index));
     output->on_io_tiles = like ? like->on_io_tiles : node->site.on_io_tiles;
 }
 

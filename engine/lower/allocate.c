@@ -91,17 +91,12 @@ static void list_events(allocator *a) {
     }
 }
 
-static int64_t slot_on(const ipu_buffer *buffer, int64_t tile, int64_t tiles) {
-    int64_t slot = tile - buffer->first_tile + (tile < buffer->first_tile ? tiles : 0);
-    return slot < buffer->slot_count ? slot : -1;
-}
-
 static void apply(allocator *a, const event *e) {
     const ipu_buffer buffer = *e->buffer;
     int64_t *offsets = a->offsets[buffer.index];
     for (int64_t t = 0; t < a->tile_count; t++) {
         tile_state *tile = &a->tiles[t];
-        int64_t slot = slot_on(&buffer, a->first_tile + t, a->program->target.tiles);
+        int64_t slot = ipu_buffer_slot_on(&buffer, a->first_tile + t);
         if (slot < 0)
             continue;
         if (e->kind == GIVE_BACK) {
@@ -155,7 +150,7 @@ static void list_largest(const allocator *a, const event_list *events, const eve
             use->always_live_bytes += buffer->slot_bytes * buffer->slot_count;
         bool is_live = e->frame == 0 || (peak && e->frame == peak->frame && e->time <= peak->time &&
                                          a->liveness.lifetimes[buffer->index].last >= peak->time);
-        if (is_live && slot_on(buffer, use->fullest_tile, a->program->target.tiles) >= 0)
+        if (is_live && ipu_buffer_slot_on(buffer, use->fullest_tile) >= 0)
             rank_item(use, (ipu_memory_item){buffer->name, buffer->slot_bytes, e->frame == 0});
     }
 }

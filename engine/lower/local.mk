@@ -1,5 +1,6 @@
 libcore_la_SOURCES += %reldir%/allocate.c
 libcore_la_SOURCES += %reldir%/allocate.h
+libcore_la_SOURCES += %reldir%/collective.c
 libcore_la_SOURCES += %reldir%/control.c
 libcore_la_SOURCES += %reldir%/cost.c
 libcore_la_SOURCES += %reldir%/cost.h

@@ -2,6 +2,7 @@
 
 #include "engine/lower/allocate.h"
 #include "engine/lower/lowering.h"
+#include "engine/ops/collectives.h"
 
 #include <stdlib.h>
 
@@ -13,6 +14,9 @@ static const struct {
     const ipu_op *op;
     void (*lower)(ipu_lowering *l, const ipu_node *node);
 } primitives[] = {
+    {&ipu_op_all_gather, ipu_lower_collective},
+    {&ipu_op_all_reduce, ipu_lower_collective},
+    {&ipu_op_all_to_all, ipu_lower_collective},
     {&ipu_op_assign, note_assignment},
     {&ipu_op_branch, ipu_lower_branch},
     {&ipu_op_broadcast, ipu_lower_view},
@@ -27,9 +31,11 @@ static const struct {
     {&ipu_op_pool, ipu_lower_pool},
     {&ipu_op_product, ipu_lower_product},
     {&ipu_op_reduce, ipu_lower_map},
+    {&ipu_op_reduce_split, ipu_lower_collective},
     {&ipu_op_remote_load, ipu_lower_load},
     {&ipu_op_remote_store, ipu_lower_store},
     {&ipu_op_repeat, ipu_lower_repeat},
+    {&ipu_op_replica_index, ipu_lower_replica_index},
     {&ipu_op_reshape, ipu_lower_view},
     {&ipu_op_slice, ipu_lower_view},
     {&ipu_op_transpose, ipu_lower_view},

@@ -144,6 +144,8 @@ ipu_tensor ipu_sent_to(ipu_lowering *l, const ipu_tensor *source, ipu_tensor des
 void ipu_lower_copy(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_load(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_store(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_collective(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_replica_index(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_call(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_repeat(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_branch(ipu_lowering *l, const ipu_node *node);

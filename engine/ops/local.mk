@@ -1,6 +1,9 @@
 libcore_la_SOURCES += %reldir%/activations.c
 libcore_la_SOURCES += %reldir%/backward.c
+libcore_la_SOURCES += %reldir%/all_reduce_ipus.c
 libcore_la_SOURCES += %reldir%/backward.h
+libcore_la_SOURCES += %reldir%/collectives.c
+libcore_la_SOURCES += %reldir%/collectives.h
 libcore_la_SOURCES += %reldir%/composites.h
 libcore_la_SOURCES += %reldir%/concat.c
 libcore_la_SOURCES += %reldir%/constant.c
@@ -36,6 +39,7 @@ libcore_la_SOURCES += %reldir%/reductions.c
 libcore_la_SOURCES += %reldir%/registry.c
 libcore_la_SOURCES += %reldir%/remote.c
 libcore_la_SOURCES += %reldir%/resize.c
+libcore_la_SOURCES += %reldir%/shards.c
 libcore_la_SOURCES += %reldir%/softmax.c
 libcore_la_SOURCES += %reldir%/storage.h
 libcore_la_SOURCES += %reldir%/stream.c

@@ -1,5 +1,6 @@
 /* The ops that can be made by name. */
 #include "base/arithmetic.h"
+#include "engine/ops/collectives.h"
 #include "engine/ops/composites.h"
 #include "engine/ops/storage.h"
 
@@ -8,6 +9,11 @@
 /* clang-format off */
 static const ipu_op *const ops[] = {
     &ipu_op_acosh,
+    &ipu_op_all_gather,
+    &ipu_op_all_gather_concat,
+    &ipu_op_all_reduce,
+    &ipu_op_all_reduce_ipus,
+    &ipu_op_all_to_all,
     &ipu_op_argmax,
     &ipu_op_argmin,
     &ipu_op_asinh,
@@ -59,9 +65,13 @@ static const ipu_op *const ops[] = {
     &ipu_op_reduce_mean,
     &ipu_op_reduce_min,
     &ipu_op_reduce_prod,
+    &ipu_op_reduce_scatter,
+    &ipu_op_reduce_split,
     &ipu_op_reduce_sum,
     &ipu_op_reduce_sum_square,
     &ipu_op_relu,
+    &ipu_op_replica_index,
+    &ipu_op_replicated_slice,
     &ipu_op_reshape,
     &ipu_op_resize_cubic,
     &ipu_op_resize_linear,

@@ -10,6 +10,7 @@ libcore_la_SOURCES += %reldir%/passes.h
 libcore_la_SOURCES += %reldir%/pipeline.c
 libcore_la_SOURCES += %reldir%/place.c
 libcore_la_SOURCES += %reldir%/prune.c
+libcore_la_SOURCES += %reldir%/replicas.c
 libcore_la_SOURCES += %reldir%/reuse.c
 libcore_la_SOURCES += %reldir%/stage_split.c
 libcore_la_SOURCES += %reldir%/stages.c

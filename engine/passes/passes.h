@@ -24,6 +24,8 @@ typedef struct ipu_pass {
 /* Runs a list that ends with a NULL name, verifying the module after each pass. */
 ipu_status *ipu_run_passes(ipu_compilation *c, const ipu_pass *passes);
 
+/* Checks that each collective has a group for every replica. */
+ipu_status *ipu_pass_check_replicas(ipu_compilation *c);
 /* With the `half` option, makes everything that is computed in float32 float16. */
 ipu_status *ipu_pass_half(ipu_compilation *c);
 /* Leaves only primitives, none of which has an empty result. */

@@ -20,7 +20,17 @@ from .context import op_debug_context as user_op
 from .graph import _argument_name, _each
 from .tensor import Tensor, constant
 
-__all__ = ["apply", "apply_all", "as_tensor", "check_together", "set_attr", "shared", "user_op", "write"]
+__all__ = [
+    "apply",
+    "apply_across_ipus",
+    "apply_all",
+    "as_tensor",
+    "check_together",
+    "set_attr",
+    "shared",
+    "user_op",
+    "write",
+]
 
 Attribute: TypeAlias = float | Iterable[int] | dtypes.dtype | None
 
@@ -57,9 +67,16 @@ def check_together(tensors: Sequence[Tensor], names: Sequence[str] = ()) -> None
 
 def apply_all(op: str, /, *tensors: Tensor, **attrs: Attribute) -> tuple[Tensor, ...]:
     """Adds an op of docs/ops.md. An attribute that is None is left out, and a dtype becomes its code."""
+    for t in tensors:
+        gcg()._value_of(t)
+    check_together(tensors)
+    return apply_across_ipus(op, *tensors, **attrs)
+
+
+def apply_across_ipus(op: str, /, *tensors: Tensor, **attrs: Attribute) -> tuple[Tensor, ...]:
+    """`apply_all`, for an op whose inputs need not be together."""
     graph = gcg()
     values = [graph._value_of(t) for t in tensors]
-    check_together(tensors)
     keep: list[Pointer] = []
     fields = [_to_c(name, value, keep) for name, value in attrs.items() if value is not None]
     first = graph._emit(lib.ipu_apply, encode(op), len(values), values, len(fields), fields)

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 static int64_t tile_of(const ipu_program *program, const ipu_buffer *buffer, int64_t slot) {
-    return buffer->ipu * program->target.tiles + (buffer->first_tile + slot) % program->target.tiles;
+    return buffer->ipu * program->target.tiles + ipu_buffer_tile(buffer, slot);
 }
 
 static bool place(ipu_program *program, ipu_buffer *buffer, int64_t *tops) {
@@ -33,11 +33,10 @@ static bool place_landings(ipu_program *program, const ipu_step *step, int64_t *
 }
 
 static const ipu_buffer *largest_on_tile(const ipu_program *program, int ipu, int64_t tile) {
-    const int64_t tiles = program->target.tiles;
     const ipu_buffer *largest = NULL;
     for (size_t b = 0; b < program->buffers.count; b++) {
         const ipu_buffer *buffer = program->buffers.items[b];
-        bool is_here = buffer->ipu == ipu && (tile + tiles - buffer->first_tile) % tiles < buffer->slot_count;
+        bool is_here = buffer->ipu == ipu && ipu_buffer_slot_on(buffer, tile) >= 0;
         if (is_here && (!largest || buffer->slot_bytes > largest->slot_bytes))
             largest = buffer;
     }

@@ -1,5 +1,6 @@
 noinst_HEADERS += %reldir%/harness.h
 check_PROGRAMS += %reldir%/test_aliasing
+check_PROGRAMS += %reldir%/test_collectives
 check_PROGRAMS += %reldir%/test_control
 check_PROGRAMS += %reldir%/test_editing
 check_PROGRAMS += %reldir%/test_lookup

@@ -1,5 +1,6 @@
 """The ops that graphs are built from."""
 
+from . import collectives
 from ._transfers import (
     host_load,
     host_store,
@@ -19,6 +20,7 @@ __all__ = [
     "CallSiteInfo",
     "call",
     "call_with_info",
+    "collectives",
     "conditional",
     "conditional_with_info",
     "host_load",
