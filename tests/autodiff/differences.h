@@ -2,7 +2,7 @@
 #ifndef IPU_TESTS_AUTODIFF_DIFFERENCES_H
 #define IPU_TESTS_AUTODIFF_DIFFERENCES_H
 
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 #include "tests/engine/harness.h"
 
 #include <ipusim/gradient.h>
