@@ -97,6 +97,7 @@ static ipu_status *map_replica(ipu_machine *machine, const tile_map *map, int in
     replica->arenas = IPU_NEW(&machine->arena, ipu_pages, program->ipus);
     replica->remote = IPU_NEW(&machine->arena, ipu_pages, program->remote_buffers.count);
     replica->attached = IPU_NEW(&machine->arena, ipu_pages, program->remote_buffers.count);
+    replica->executions = IPU_NEW(&machine->arena, uint64_t, program->steps.count);
     replica->stream_cursors = IPU_NEW(&machine->arena, int64_t, program->streams.count);
     if (machine->arena.failed)
         return ipu_no_memory();

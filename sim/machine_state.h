@@ -39,6 +39,7 @@ typedef struct ipu_replica {
     ipu_pages *remote;       /* for each remote buffer */
     ipu_pages *attached;     /* likewise: empty, or for each entry the caller's memory or NULL */
     int64_t *stream_cursors; /* the items moved so far in this run */
+    uint64_t *executions;    /* of each compute step, over all runs */
 } ipu_replica;
 
 typedef struct ipu_binding {

@@ -9,7 +9,7 @@ typedef struct computation {
     const ipu_step *step;
     const ipu_step_plan *plan;
     int replica;
-    uint64_t serial;
+    uint64_t serial, execution;
     /* Each operand's own slots, or those of its source if it lands in a workspace. */
     char **slots[IPU_MAX_OPERANDS];
     /* The lowest vertex that failed. Those below it still run, so the error is the same on any schedule. */
@@ -57,6 +57,7 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
         workspace->serial = c->serial;
     }
     ipu_vertex vertex = {.replica = c->replica,
+                         .execution = c->execution,
                          .ipu = step->ipu,
                          .params = step->kernel.params,
                          .scratch = workspace->scratch};
@@ -81,6 +82,7 @@ ipu_status *ipu_run_compute(const ipu_actor *actor, const ipu_step *step) {
                      .plan = &machine->plans[step->index],
                      .replica = actor->replica,
                      .serial = atomic_fetch_add_explicit(&machine->last_serial, 1, memory_order_relaxed) + 1,
+                     .execution = machine->replicas[actor->replica].executions[step->index]++,
                      .failed_vertex = INT64_MAX,
                      .failure_lock = PTHREAD_MUTEX_INITIALIZER};
     for (size_t i = 0; i < step->operands.count; i++) {

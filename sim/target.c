@@ -79,6 +79,7 @@ static const struct {
          .name = "c600",
          MK2_FAMILY,
          .clock_hz = 1500 * MEGA,                      /* datasheet */
+         .float8_macs_per_cycle = 128,                 /* ISA */
          .ipus_per_machine = 1,                        /* each card has its own slot */
          .host_bytes_per_second = 12 * GIGA,           /* estimate: 75% of PCIe Gen4 x8 */
          .machine_host_bytes_per_second = 12 * GIGA,   /* the same */

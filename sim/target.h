@@ -16,13 +16,14 @@ typedef struct ipu_target {
     int64_t tiles, tile_bytes, clock_hz;
 
     /* One tile's arithmetic. */
-    int64_t workers;              /* threads that share the tile's issue slots */
-    int64_t vector_bytes;         /* what the vector unit, or one load or store, handles per cycle */
-    int64_t float_macs_per_cycle; /* multiply-adds on float32 */
-    int64_t mixed_macs_per_cycle; /* on float16 with float32 partials */
-    int64_t half_macs_per_cycle;  /* on float16 with float16 partials */
-    int64_t vertex_call_cycles;   /* starting and joining the workers */
-    int64_t weight_load_cycles;   /* refilling the matrix unit, and its pipeline, with a block of weights */
+    int64_t workers;               /* threads that share the tile's issue slots */
+    int64_t vector_bytes;          /* what the vector unit, or one load or store, handles per cycle */
+    int64_t float_macs_per_cycle;  /* multiply-adds on float32 */
+    int64_t mixed_macs_per_cycle;  /* on float16 with float32 partials */
+    int64_t half_macs_per_cycle;   /* on float16 with float16 partials */
+    int64_t float8_macs_per_cycle; /* 0 where float8 has to be widened to float16 */
+    int64_t vertex_call_cycles;    /* starting and joining the workers */
+    int64_t weight_load_cycles;    /* refilling the matrix unit, and its pipeline, with a block of weights */
 
     /* Between the tiles of one IPU. */
     int64_t exchange_bytes_per_cycle; /* for one tile, which sends and receives at once */

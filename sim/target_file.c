@@ -31,6 +31,7 @@ static const struct field {
     FIELD(float_macs_per_cycle, 1, 65536),
     FIELD(mixed_macs_per_cycle, 1, 65536),
     FIELD(half_macs_per_cycle, 1, 65536),
+    FIELD(float8_macs_per_cycle, 0, 65536),
     FIELD(vertex_call_cycles, 0, 1e6),
     FIELD(weight_load_cycles, 0, 1e6),
     FIELD(exchange_bytes_per_cycle, 1, 65536),

@@ -13,6 +13,7 @@ enum {
 typedef struct ipu_vertex {
     int64_t index; /* which vertex of its step this is, and which slot of each operand it has */
     int replica, ipu, tile;
+    uint64_t execution;           /* how many times this replica has run the step before */
     char *data[IPU_MAX_OPERANDS]; /* aligned to 8 bytes; only operands marked as written may be written */
     const void *params;
     void *scratch; /* host memory that stands in for registers: 64-byte aligned, contents undefined */

@@ -70,6 +70,13 @@ static void expansion_gradient(const ipu_backward *b, const ipu_node *node, ipu_
     ipu_chain_tail(draft, first_node, node->input_count, twin.in, node->output_count, results, b, out_dx);
 }
 
+static bool reaches_float8(const ipu_backward *b, const ipu_node *node) {
+    for (size_t i = 0; i < node->input_count; i++)
+        if (b->is_wanted[i] && ipu_dtype_is_float8(node->in[i]->type.dtype))
+            return true;
+    return false;
+}
+
 static void apply_rule(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
     if (node->op == &ipu_op_call)
         ipu_call_gradient(b, node, out_dx);
@@ -77,6 +84,10 @@ static void apply_rule(const ipu_backward *b, const ipu_node *node, ipu_value **
         ipu_repeat_gradient(b, node, out_dx);
     else if (node->op == &ipu_op_branch)
         ipu_branch_gradient(b, node, out_dx);
+    else if (reaches_float8(b, node))
+        ipu_module_fail(b->graph->module,
+                        ipu_error(IPU_UNSUPPORTED, "a gradient cannot pass through float8, which would need "
+                                                   "a scale of its own: write the backward graph yourself"));
     else if (node->op->grad)
         node->op->grad(b, node, out_dx);
     else

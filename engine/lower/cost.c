@@ -7,27 +7,47 @@ static int64_t bounded(double cycles) {
     return cycles < 0x1p50 ? (int64_t)cycles : (int64_t)1 << 50;
 }
 
+/* A row of input is four loads wide. It passes in 8 cycles for float32, and in 4 for narrower types. */
+enum {
+    LOADS_PER_ROW = 4,
+    NARROW_ROW_CYCLES = 4,
+    FLOAT_ROW_CYCLES = 8
+};
+
 static int64_t vector_lanes(const ipu_target *target, ipu_dtype dtype) {
-    return ipu_dtype_is_float(dtype) ? ipu_max64(target->vector_bytes / (int64_t)ipu_dtype_bytes(dtype), 1)
-                                     : 1;
+    bool has_vectors = ipu_dtype_is_float(dtype) || ipu_dtype_is_float8(dtype);
+    return has_vectors ? ipu_max64(target->vector_bytes / (int64_t)ipu_dtype_bytes(dtype), 1) : 1;
+}
+
+int64_t ipu_partial_depth(const ipu_target *target, ipu_dtype dtype) {
+    return LOADS_PER_ROW * vector_lanes(target, dtype);
+}
+
+static int64_t macs_per_cycle(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials) {
+    if (dtype == IPU_FLOAT16)
+        return partials == IPU_FLOAT16 ? target->half_macs_per_cycle : target->mixed_macs_per_cycle;
+    return dtype == IPU_FLOAT32 ? target->float_macs_per_cycle : target->float8_macs_per_cycle;
 }
 
 ipu_matrix_unit ipu_matrix_unit_of(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials) {
-    /* A row of input is four loads wide. It passes in 4 cycles for float16, and in 8 for float32. */
-    enum {
-        LOADS_PER_ROW = 4,
-        HALF_ROW_CYCLES = 4,
-        FLOAT_ROW_CYCLES = 8
-    };
-    ipu_matrix_unit unit = {.vector_lanes = vector_lanes(target, dtype),
-                            .macs_per_cycle = target->float_macs_per_cycle};
-    if (dtype == IPU_FLOAT16)
-        unit.macs_per_cycle =
-            partials == IPU_FLOAT16 ? target->half_macs_per_cycle : target->mixed_macs_per_cycle;
-    unit.depth = LOADS_PER_ROW * unit.vector_lanes;
-    int64_t row_cycles = dtype == IPU_FLOAT16 ? HALF_ROW_CYCLES : FLOAT_ROW_CYCLES;
+    ipu_matrix_unit unit = {.widens = ipu_dtype_is_float8(dtype) && !target->float8_macs_per_cycle};
+    if (unit.widens)
+        dtype = IPU_FLOAT16;
+    unit.vector_lanes = vector_lanes(target, ipu_dtype_is_float8(dtype) ? IPU_FLOAT16 : dtype);
+    unit.macs_per_cycle = macs_per_cycle(target, dtype, partials);
+    unit.depth = ipu_partial_depth(target, dtype);
+    int64_t row_cycles = dtype == IPU_FLOAT32 ? FLOAT_ROW_CYCLES : NARROW_ROW_CYCLES;
     unit.columns = ipu_max64(row_cycles * unit.macs_per_cycle / unit.depth, 1);
     return unit;
+}
+
+/* An estimate: a call, and a few integer instructions for each vector of both operands. */
+static double widening_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
+                              const ipu_product_block *block) {
+    const double vector_cycles = 4;
+    double elems = (double)block->groups * (double)block->depth *
+                   ((double)block->rows + (double)block->taps * (double)block->columns);
+    return (double)target->vertex_call_cycles + elems * vector_cycles / (double)unit->vector_lanes;
 }
 
 int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
@@ -47,20 +67,24 @@ int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit
                     sums *
                         ((double)block->taps * (double)block->depth * vector_mac_cycles + vector_sum_cycles) /
                         (double)unit->vector_lanes;
-    return bounded(matrix < vector ? matrix : vector);
+    return bounded((matrix < vector ? matrix : vector) +
+                   (unit->widens ? widening_cycles(target, unit, block) : 0));
 }
 
 /* Cycles for one vector. exp, log, tanh and sigmoid are instructions at half the vector width; the figures
- * for division and for the functions that run as routines are estimates. */
+ * for random numbers, division and for the functions that run as routines are estimates. */
 static int64_t term_cycles(const ipu_term *term) {
     switch (term->opcode) {
     case IPU_INPUT:
     case IPU_IMMEDIATE:
+    case IPU_POSITION: /* an IPU's generator keeps its own place */
         return 0;
     case IPU_EXP:
     case IPU_LOG:
     case IPU_TANH:
     case IPU_SIGMOID:
+    case IPU_RANDOM_BITS:
+    case IPU_RANDOM_NORMAL:
         return 2;
     case IPU_DIV:
     case IPU_SQRT:
@@ -91,6 +115,13 @@ int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expressio
     /* Loads and stores issue beside the arithmetic, so the slower of the two sets the pace. */
     return target->vertex_call_cycles +
            ipu_max64(vectors * vector_cycles, ipu_ceil_div(elems * moved_bytes, target->vector_bytes));
+}
+
+int64_t ipu_sparse_cycles(const ipu_target *target, ipu_dtype dtype, int64_t rows, int64_t values) {
+    /* Estimates: a value and its index are loaded once, and then meet a vector of rows at a time. */
+    const double value_cycles = 3, mac_cycles = 2;
+    double vectors = (double)ipu_ceil_div(rows, vector_lanes(target, dtype));
+    return target->vertex_call_cycles + bounded((double)values * (value_cycles + vectors * mac_cycles));
 }
 
 int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps) {

@@ -13,15 +13,19 @@ typedef struct ipu_product_block {
 /* The matrix unit holds a block of weights, depth x columns, and streams rows past it. */
 typedef struct ipu_matrix_unit {
     int64_t depth, columns, macs_per_cycle, vector_lanes;
+    bool widens; /* the operands are float8, which it lacks */
 } ipu_matrix_unit;
 
 ipu_matrix_unit ipu_matrix_unit_of(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials);
+/* How many terms the unit adds to a partial sum before it stores that. */
+int64_t ipu_partial_depth(const ipu_target *target, ipu_dtype dtype);
 int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
                            const ipu_product_block *block);
 
 /* `stored` is the widest type that is loaded or stored, and `moved_bytes` all of that for one element. */
 int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
                        ipu_dtype stored, int64_t moved_bytes, int64_t elems);
+int64_t ipu_sparse_cycles(const ipu_target *target, ipu_dtype dtype, int64_t rows, int64_t values);
 int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps);
 int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes);
 

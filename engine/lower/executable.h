@@ -17,7 +17,9 @@ typedef struct ipu_compile_options {
     bool stochastic_rounding; /* when a map narrows to float16 or float8 */
     uint64_t seed;            /* of stochastic rounding */
     bool nan_on_overflow;     /* in place of saturation */
-    bool estimate_only;       /* no tensor data is computed or needed; the result cannot be loaded */
+    bool float8_nan_on_overflow;
+    bool check_float8_scale;
+    bool estimate_only; /* no tensor data is computed or needed; the result cannot be loaded */
 } ipu_compile_options;
 
 /* A constant or a variable, and its way in from the host. */

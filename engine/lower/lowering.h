@@ -41,6 +41,8 @@ typedef struct ipu_lowering {
     ipu_routine *routines;     /* by graph index */
     bool has_chosen_layouts;   /* from here on, only values without a preference get one */
     ipu_map plans, constants;
+    const bool *is_update; /* by value id, for stochastic rounding */
+    uint32_t stochastic_maps;
     IPU_VECTOR(ipu_sequence *) frames; /* each routine after those that it calls, then the main program */
     IPU_VECTOR(const ipu_node *) assignments;
     int64_t (*next_tile)[2]; /* for each IPU: where the next passing and the next lasting buffer start */
@@ -136,6 +138,11 @@ ipu_tensor ipu_combine_partials(ipu_lowering *l, const ipu_tensor *partials, uns
                                 ipu_reduction reduction, double scale, ipu_dtype dtype);
 void ipu_lower_product(ipu_lowering *l, const ipu_node *node);
 bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ipu_layout *out_layout);
+/* Call it once for each node. Without a node, as for a sum, it rounds to nearest. */
+ipu_narrowing ipu_narrowing_of(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_float8_factor(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_sparse_product(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_spread(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_pool(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_gather(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_scatter(ipu_lowering *l, const ipu_node *node);

@@ -13,6 +13,7 @@ typedef struct map_step {
     ipu_reduction reduction;
     double scale;
     ipu_dtype dtype;
+    ipu_narrowing narrowing;
 } map_step;
 
 static unsigned in_local_order(const map_step *step, unsigned axes) {
@@ -54,11 +55,21 @@ static ipu_layout result_layout(const map_step *step) {
     return layout;
 }
 
+/* Such an input stays in a register. */
+static bool is_one_value(const ipu_tensor *input) {
+    for (int a = 0; a < input->layout.rank; a++)
+        if (input->layout.axes[a].step != 0 && input->layout.axes[a].extent > 1)
+            return false;
+    return ipu_layout_elems(&input->layout) > 1;
+}
+
 static int64_t cycles_of(const ipu_lowering *l, const map_step *step) {
     ipu_dtype widest = step->input_count && step->reduced_axes ? step->inputs[0].dtype : step->dtype;
     int64_t moved_bytes = step->reduced_axes ? 0 : (int64_t)ipu_dtype_bytes(step->dtype);
     for (size_t i = 0; i < step->input_count; i++) {
         ipu_dtype dtype = step->inputs[i].dtype;
+        if (is_one_value(&step->inputs[i]))
+            continue;
         moved_bytes += (int64_t)ipu_dtype_bytes(dtype);
         if (ipu_dtype_bytes(dtype) > ipu_dtype_bytes(widest))
             widest = dtype;
@@ -78,10 +89,14 @@ static ipu_tensor add_map_step(ipu_lowering *l, const map_step *step) {
                          .reduced_axes = in_local_order(step, step->reduced_axes),
                          .reduction = step->reduction,
                          .scale = step->scale,
-                         .output_dtype = step->dtype};
+                         .output_dtype = step->dtype,
+                         .narrowing = step->narrowing};
     for (int position = 0; position < spec.rank; position++) {
         const ipu_axis *axis = &step->grid.axes[step->order[position]];
         spec.cuts[position] = (ipu_cut){axis->extent, axis->block, axis->slot_stride};
+        spec.position_strides[position] = 1;
+        for (int a = step->order[position] + 1; a < spec.rank; a++)
+            spec.position_strides[position] *= step->grid.axes[a].extent;
     }
     ipu_input inputs[IPU_MAX_EXPRESSION_INPUTS];
     for (size_t i = 0; i < step->input_count; i++)
@@ -105,7 +120,8 @@ ipu_tensor ipu_combine_partials(ipu_lowering *l, const ipu_tensor *partials, uns
                      .reduced_axes = axes,
                      .reduction = reduction,
                      .scale = scale,
-                     .dtype = dtype};
+                     .dtype = dtype,
+                     .narrowing = ipu_narrowing_of(l, NULL)};
     int old_order[IPU_MAX_AXES];
     int64_t dims[IPU_MAX_AXES];
     int64_t blocks[IPU_MAX_AXES];
@@ -164,7 +180,8 @@ void ipu_lower_map(ipu_lowering *l, const ipu_node *node) {
                      .input_count = node->input_count,
                      .reduction = (ipu_reduction)ipu_node_int(node, "reduction", 0),
                      .scale = ipu_node_real(node, "scale", 1),
-                     .dtype = domain->dtype};
+                     .dtype = domain->dtype,
+                     .narrowing = ipu_narrowing_of(l, node->op == &ipu_op_map ? node : NULL)};
     if (node->op == &ipu_op_reduce)
         ipu_lowering_keep(l, ipu_node_axes(node, domain->rank, &step.reduced_axes));
     for (size_t i = 0; i < node->input_count; i++) {

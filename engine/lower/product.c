@@ -10,6 +10,7 @@ typedef struct product {
     int64_t before[IPU_MAX_RANK];
     int64_t skip[IPU_MAX_RANK]; /* a one-tap stride, which a slice of the input takes care of */
     bool is_padded;
+    ipu_dtype dtype;         /* of the result */
     int order[IPU_MAX_RANK]; /* of the result and the left operand: rows, groups, then the last axis */
 } product;
 
@@ -38,18 +39,19 @@ static void read_filter(ipu_lowering *l, const ipu_node *node, product *p) {
 static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
     const ipu_type *type = &node->out[0]->type;
     double proportion = ipu_node_real(node, "memory_proportion", l->options->memory_proportion);
-    *p = (product){.rank = type->rank,
+    bool has_half_partials = ipu_dtype_is_float8(node->in[0]->type.dtype) ||
+                             ipu_node_int(node, "half_partials", l->options->half_partials);
+    *p = (product){.dtype = type->dtype,
+                   .rank = type->rank,
                    .group_rank = (int)ipu_node_int(node, "group_rank", 0),
                    .columns = type->rank - 1};
-    p->problem = (ipu_product_problem){
-        .group_rank = p->group_rank,
-        .rank = p->rank,
-        .depth = node->in[0]->type.dims[p->columns],
-        .dtype = type->dtype,
-        .partials =
-            ipu_node_int(node, "half_partials", l->options->half_partials) ? type->dtype : IPU_FLOAT32,
-        .right_is_free_to_place = ipu_value_is_free_to_place(l, node->in[1]),
-        .limit_bytes = (int64_t)(proportion * (double)l->target->tile_bytes)};
+    p->problem = (ipu_product_problem){.group_rank = p->group_rank,
+                                       .rank = p->rank,
+                                       .depth = node->in[0]->type.dims[p->columns],
+                                       .dtype = node->in[0]->type.dtype,
+                                       .partials = has_half_partials ? type->dtype : IPU_FLOAT32,
+                                       .right_is_free_to_place = ipu_value_is_free_to_place(l, node->in[1]),
+                                       .limit_bytes = (int64_t)(proportion * (double)l->target->tile_bytes)};
     for (int a = 0; a < p->rank; a++) {
         p->problem.axes[a] = ipu_plain_axis(type->dims[a], 1);
         p->order[a] = a < p->columns ? (a + p->group_rank) % p->columns : a;
@@ -131,6 +133,12 @@ static ipu_window right_window(const product *p, const grid *g) {
     return window;
 }
 
+static ipu_window to_every_vertex(const grid *g) {
+    ipu_window window = {.rank = 1};
+    window.axes[0] = (ipu_window_axis){.parts = ipu_layout_slots(&g->layout), .length = 1, .slot_stride = 1};
+    return window;
+}
+
 bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ipu_layout *out_layout) {
     product p;
     if (!plan(l, node, &p))
@@ -143,12 +151,17 @@ bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ip
 
 static ipu_tensor add_slice(ipu_lowering *l, const product *p, const ipu_tensor *operands, int64_t start) {
     grid g = grid_of(p, start);
-    ipu_dtype dtype = (ipu_dtype)p->problem.dtype;
+    ipu_dtype dtype = p->dtype, partials = (ipu_dtype)p->problem.partials;
+    ipu_matrix_unit unit = ipu_matrix_unit_of(l->target, operands[0].dtype, partials);
     bool is_partial = g.layout.axes[0].extent > 1;
-    ipu_product_spec spec = {.depth = depth_of(p, &g).cut,
-                             .columns = sweep_of(p, &g, p->columns).cut,
-                             .input_dtype = dtype,
-                             .output_dtype = is_partial ? (ipu_dtype)p->problem.partials : dtype};
+    ipu_product_spec spec = {
+        .depth = depth_of(p, &g).cut,
+        .columns = sweep_of(p, &g, p->columns).cut,
+        .input_dtype = operands[0].dtype,
+        .right_float8_dtype = operands[1].dtype,
+        .output_dtype = is_partial ? partials : dtype,
+        .half_partial_depth = partials == IPU_FLOAT16 ? ipu_partial_depth(l->target, operands[0].dtype) : 0,
+        .overflows_to_nan = l->options->nan_on_overflow};
     ipu_product_block block = {1, 1, 1, spec.depth.block, spec.columns.block};
     for (int a = 0; a < p->columns; a++) {
         ipu_sweep sweep = sweep_of(p, &g, a);
@@ -161,10 +174,12 @@ static ipu_tensor add_slice(ipu_lowering *l, const product *p, const ipu_tensor 
     }
     ipu_kernel kernel = {0};
     ipu_lowering_keep(l, ipu_product_prepare(&l->program->arena, &spec, &kernel));
-    ipu_matrix_unit unit = ipu_matrix_unit_of(l->target, dtype, (ipu_dtype)p->problem.partials);
-    const ipu_input inputs[] = {{operands[0], left_window(p, &g)}, {operands[1], right_window(p, &g)}};
-    ipu_tensor result = ipu_add_compute(l, &kernel, ipu_product_cycles(l->target, &unit, &block), 2, inputs,
-                                        spec.output_dtype, &g.layout);
+    const ipu_input inputs[] = {{operands[0], left_window(p, &g)},
+                                {operands[1], right_window(p, &g)},
+                                {operands[2], to_every_vertex(&g)}};
+    ipu_tensor result =
+        ipu_add_compute(l, &kernel, ipu_product_cycles(l->target, &unit, &block),
+                        ipu_dtype_is_float8(spec.input_dtype) ? 3 : 2, inputs, spec.output_dtype, &g.layout);
     if (is_partial)
         result = ipu_combine_partials(l, &result, 1U, IPU_REDUCE_SUM, 1, dtype);
     result.layout = ipu_layout_without_first_axis(&result.layout);
@@ -173,7 +188,9 @@ static ipu_tensor add_slice(ipu_lowering *l, const product *p, const ipu_tensor 
 
 void ipu_lower_product(ipu_lowering *l, const ipu_node *node) {
     product p;
-    ipu_tensor operands[] = {ipu_tensor_of(l, node->in[0], l->ipu), ipu_tensor_of(l, node->in[1], l->ipu)};
+    ipu_tensor operands[3] = {0}; /* the last is the factor of float8 */
+    for (size_t i = 0; i < node->input_count; i++)
+        operands[i] = ipu_tensor_of(l, node->in[i], l->ipu);
     if (!plan(l, node, &p))
         return;
     const ipu_type *type = &node->out[0]->type;

@@ -52,8 +52,10 @@ static void consider(search *s, const candidate *c) {
                          block.groups * block.depth * elem_bytes;
     int64_t right_bytes = block.groups * block.taps * block.depth * block.columns * elem_bytes;
     bool is_partial = c->depth->parts > 1;
-    int64_t result_bytes = block.groups * block.rows * block.columns *
-                           (is_partial ? (int64_t)ipu_dtype_bytes((ipu_dtype)s->slice.partials) : elem_bytes);
+    int64_t output_bytes = ipu_max64(elem_bytes, 2); /* float8 gives float16 */
+    int64_t result_bytes =
+        block.groups * block.rows * block.columns *
+        (is_partial ? (int64_t)ipu_dtype_bytes((ipu_dtype)s->slice.partials) : output_bytes);
     bool right_stays = s->slice.right_is_free_to_place && c->rows->parts == 1 && s->slices == 1;
     int64_t received_bytes = left_bytes + (right_stays ? 0 : right_bytes);
     /* Neighbours receive what they share at twice the rate, so they share the larger operand. */

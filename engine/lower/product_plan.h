@@ -10,7 +10,7 @@ typedef struct ipu_product_problem {
     int64_t group_rank, rank;          /* of the result: groups, then rows, then the one axis of columns */
     ipu_split_axis axes[IPU_MAX_RANK]; /* the result's; the planner sets their grains */
     int64_t depth;
-    int64_t dtype, partials;
+    int64_t dtype, partials; /* the first is that of the left operand */
     int64_t right_is_free_to_place;
     int64_t limit_bytes; /* of temporaries on a tile */
 } ipu_product_problem;

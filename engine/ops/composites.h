@@ -18,6 +18,9 @@ extern const ipu_op ipu_op_reduce_sum, ipu_op_reduce_mean, ipu_op_reduce_max, ip
     ipu_op_reduce_log_sum_exp, ipu_op_argmax, ipu_op_argmin;
 extern const ipu_op ipu_op_cumsum, ipu_op_cumprod;
 extern const ipu_op ipu_op_conv_transpose;
+extern const ipu_op ipu_op_random_uniform, ipu_op_random_normal, ipu_op_dropout, ipu_op_random_seed;
+extern const ipu_op ipu_op_scaled_cast, ipu_op_float8_amax_scale, ipu_op_float8_mse_scale;
+extern const ipu_op ipu_op_unpack_4bit, ipu_op_sparse_matmul;
 extern const ipu_op ipu_op_resize_nearest, ipu_op_resize_linear, ipu_op_resize_cubic;
 extern const ipu_op ipu_op_tile, ipu_op_pad_edge, ipu_op_pad_reflect, ipu_op_pad_wrap;
 extern const ipu_op ipu_op_gather_elements, ipu_op_gather_nd, ipu_op_one_hot;

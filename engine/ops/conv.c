@@ -10,8 +10,10 @@ static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     const ipu_type *x = &node->in[0]->type;
     const ipu_type *weights = &node->in[1]->type;
     int64_t groups = ipu_node_int(node, "groups", 1);
-    if (!ipu_dtype_is_float(x->dtype) || weights->dtype != x->dtype || weights->rank != x->rank ||
-        x->rank < 3 || x->rank > 2 + MAX_SPATIAL_AXES)
+    ipu_dtype dtype;
+    IPU_TRY(ipu_product_dtype(node, &dtype));
+    if (!ipu_dtype_is_float(dtype) || weights->rank != x->rank || x->rank < 3 ||
+        x->rank > 2 + MAX_SPATIAL_AXES)
         return ipu_error(
             IPU_INVALID,
             "the input and weights must have one float dtype and 1 to %d spatial axes, but are %s and %s",
@@ -25,6 +27,7 @@ static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     ipu_filter filter;
     IPU_TRY(ipu_node_filter(node, &filter));
     *out = *x;
+    out->dtype = dtype;
     out->dims[1] = weights->dims[0];
     return ipu_filter_apply(&filter, out);
 }
@@ -59,13 +62,13 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
     ipu_value *left = group(g, node->in[0], 1, groups, left_perm);
     ipu_value *right = group(g, node->in[1], 0, groups, right_perm);
     const ipu_type *result = &node->out[0]->type;
-    ipu_value *product = ipu_tuned_like(ipu_product(g, left, right, 1, &filter), node);
+    ipu_value *product = ipu_product(g, node, left, right, 1, &filter);
     return ipu_reshape(g, ipu_transpose(g, product, back_perm), result->rank, result->dims);
 }
 
 const ipu_op ipu_op_conv = {.name = "conv",
                             .min_inputs = 2,
-                            .max_inputs = 2,
+                            .max_inputs = 3,
                             .attrs = "groups strides dilations before after " IPU_TUNING_ATTRS,
                             .shape = shape,
                             .expand = expand,

@@ -35,8 +35,9 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     ipu_type type = n->in[0]->type;
     const ipu_type *weights = &n->in[1]->type;
     int64_t groups = ipu_node_int(n, "groups", 1);
-    IPU_TRY(ipu_expect_float(n->in[0]));
-    IPU_TRY(ipu_expect_same_dtype(n->in[1], n->in[0]));
+    IPU_TRY(ipu_product_dtype(n, &type.dtype));
+    if (!ipu_dtype_is_float(type.dtype))
+        return ipu_expect_float(n->in[0]);
     if (type.rank <= FIRST_SPACE_AXIS || type.rank > FIRST_SPACE_AXIS + MAX_SPACE_RANK)
         return ipu_error(IPU_INVALID, "%s is %s, but needs a batch axis, a channel axis and 1 to 3 more",
                          ipu_value_label(n->in[0]).chars, ipu_type_label(&type).chars);
@@ -96,7 +97,10 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     int64_t outputs = weights->type.dims[1] * groups;
     weights = ipu_regroup(g, weights, 0, 1, IPU_DIMS(groups, weights->type.dims[0] / groups));
     weights = ipu_regroup(g, ipu_move_axis(g, weights, 2, 1), 0, 2, IPU_DIMS(outputs));
-    ipu_value *y = ipu_tuned_like(ipu_conv(g, n->in[0], weights, &plain, groups), n);
+    ipu_value *inputs[] = {n->in[0], weights, n->in[n->input_count - 1]};
+    ipu_value *y = ipu_tuned_like(ipu_emit(g, &ipu_op_conv, n->input_count, inputs,
+                                           IPU_ATTRS(IPU_INT("groups", groups), IPU_FILTER_ATTRS(&plain))),
+                                  n);
     for (int i = filter.rank - 1; y && i >= 0; i--)
         y = merge_phases(g, y, filter.strides[i], i);
     for (int i = 0; y && i < filter.rank; i++) {
@@ -108,5 +112,5 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
 }
 
 const ipu_op ipu_op_conv_transpose =
-    IPU_DIFFERENTIABLE("conv_transpose", 2, 2, "strides dilations before after groups " IPU_TUNING_ATTRS,
+    IPU_DIFFERENTIABLE("conv_transpose", 2, 3, "strides dilations before after groups " IPU_TUNING_ATTRS,
                        shape, expand, ipu_conv_transpose_gradient);

@@ -7,6 +7,8 @@ static ipu_status *check_dtype(const ipu_node *node, const ipu_value *x) {
     bool is_float = ipu_dtype_is_float(x->type.dtype);
     bool is_bool = x->type.dtype == IPU_BOOL;
     const char *wanted = NULL;
+    if (opcode != IPU_WHERE)
+        IPU_TRY(ipu_refuse_float8(x));
     if (opcode >= IPU_EQUAL)
         return NULL;
     if (opcode >= IPU_SHIFT_LEFT)
@@ -41,10 +43,16 @@ static ipu_status *shape(const ipu_node *node, ipu_type *out) {
 
 static ipu_status *cast_shape(const ipu_node *node, ipu_type *out) {
     int64_t dtype = ipu_node_int(node, "to", -1);
-    if (dtype < 0 || dtype > IPU_FLOAT64)
+    if (dtype < 0 || dtype > IPU_FLOAT8_152)
         return ipu_error(IPU_INVALID, "cast needs a dtype in the attribute 'to'");
     *out = node->in[0]->type;
     out->dtype = (ipu_dtype)dtype;
+    ipu_dtype from = node->in[0]->type.dtype;
+    if (ipu_dtype_is_float8(out->dtype) && from != out->dtype && !ipu_dtype_is_float(from))
+        return ipu_error(IPU_INVALID, "only a float can be cast to float8, but %s is %s",
+                         ipu_value_label(node->in[0]).chars, ipu_dtype_name(from));
+    if (from != out->dtype && !ipu_dtype_is_float(out->dtype))
+        return ipu_refuse_float8(node->in[0]);
     return NULL;
 }
 

@@ -5,13 +5,14 @@
 ipu_status *ipu_expect_float(const ipu_value *x) {
     if (ipu_dtype_is_float(x->type.dtype))
         return NULL;
+    IPU_TRY(ipu_refuse_float8(x));
     return ipu_error(IPU_INVALID, "%s is %s, but must be floating point", ipu_value_label(x).chars,
                      ipu_dtype_name(x->type.dtype));
 }
 
 ipu_status *ipu_expect_number(const ipu_value *x) {
     if (x->type.dtype != IPU_BOOL)
-        return NULL;
+        return ipu_refuse_float8(x);
     return ipu_error(IPU_INVALID, "%s is bool, but must be a number", ipu_value_label(x).chars);
 }
 

@@ -14,8 +14,7 @@ static ipu_status *read_matrices(const ipu_node *node, matrices *m) {
         m->a = (ipu_type){a->dtype, 2, {1, a->dims[0]}};
     if (b->rank == 1)
         m->b = (ipu_type){b->dtype, 2, {b->dims[0], 1}};
-    if (a->dtype != b->dtype || a->dtype == IPU_BOOL || !a->rank || !b->rank ||
-        m->a.dims[m->a.rank - 1] != m->b.dims[m->b.rank - 2])
+    if (a->dtype == IPU_BOOL || !a->rank || !b->rank || m->a.dims[m->a.rank - 1] != m->b.dims[m->b.rank - 2])
         return ipu_error(IPU_INVALID, "cannot multiply %s, which is %s, by %s, which is %s",
                          ipu_value_label(node->in[0]).chars, ipu_type_label(a).chars,
                          ipu_value_label(node->in[1]).chars, ipu_type_label(b).chars);
@@ -33,6 +32,7 @@ static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     IPU_TRY(read_matrices(node, &m));
     IPU_TRY(ipu_check_tuning(node));
     *out = m.batch;
+    IPU_TRY(ipu_product_dtype(node, &out->dtype));
     if (node->in[0]->type.rank > 1)
         out->dims[out->rank++] = m.rows;
     if (node->in[1]->type.rank > 1)
@@ -82,8 +82,7 @@ static ipu_value *product(ipu_graph *g, const ipu_node *node, const matrices *m)
     full.dims[full.rank++] = m->depth;
     ipu_value *left = ipu_transpose(g, ipu_broadcast(g, node->in[0], full.rank, full.dims), perm);
     ipu_value *right = with_batch(g, node->in[1], &groups, IPU_LIST(int64_t, m->depth, m->columns));
-    return ipu_transpose(g, ipu_tuned_like(ipu_product(g, left, right, groups.rank, &(ipu_filter){0}), node),
-                         back);
+    return ipu_transpose(g, ipu_product(g, node, left, right, groups.rank, &(ipu_filter){0}), back);
 }
 
 static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
@@ -98,7 +97,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
 
 const ipu_op ipu_op_matmul = {.name = "matmul",
                               .min_inputs = 2,
-                              .max_inputs = 2,
+                              .max_inputs = 3,
                               .attrs = IPU_TUNING_ATTRS,
                               .shape = shape,
                               .expand = expand,

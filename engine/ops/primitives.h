@@ -12,6 +12,9 @@ extern const ipu_op ipu_op_call, ipu_op_repeat, ipu_op_pipeline, ipu_op_branch;
 extern const ipu_op ipu_op_reshape, ipu_op_transpose, ipu_op_slice, ipu_op_broadcast;
 extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather, ipu_op_scatter;
 extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_product, ipu_op_pool;
+extern const ipu_op ipu_op_float8_factor, ipu_op_spread;
+/* x [rows, depth], then for each column its rows (int32, ended early by -1) and values: [columns, width]. */
+extern const ipu_op ipu_op_sparse_product;
 extern const ipu_op ipu_op_map, ipu_op_reduce;
 extern const ipu_op ipu_elementwise_ops[IPU_OPCODE_COUNT]; /* from IPU_CAST on */
 
@@ -47,6 +50,14 @@ ipu_value *ipu_sub(ipu_graph *g, ipu_value *x, ipu_value *y);
 ipu_value *ipu_mul(ipu_graph *g, ipu_value *x, ipu_value *y);
 ipu_value *ipu_div(ipu_graph *g, ipu_value *x, ipu_value *y);
 
+/* Each element's row-major number, as a uint32. It is computed where it is used, and never folded. */
+ipu_value *ipu_element_numbers(ipu_graph *g, const ipu_type *shape);
+
+ipu_status *ipu_refuse_float8(const ipu_value *x);
+ipu_status *ipu_expect_log2_scale(const ipu_value *scale);
+/* The float32 2^log2_scale. A run checks its range. */
+ipu_value *ipu_float8_factor(ipu_graph *g, ipu_value *log2_scale);
+
 /* Reduces the axes whose bits are set, leaving each with extent 1. A float result is accumulated in float32
  * and multiplied by `scale` before it is rounded, which is how to take a mean. */
 ipu_value *ipu_reduce(ipu_graph *g, ipu_reduction reduction, ipu_value *x, unsigned axes, double scale);
@@ -79,11 +90,14 @@ typedef struct ipu_filter {
 /* Floats: x [batch, channels, space...], weights [outputs, channels / groups, taps...], 1 to 3 spatial axes.
  * The filter's taps are ignored: the weights give them. */
 ipu_value *ipu_conv(ipu_graph *g, ipu_value *x, ipu_value *weights, const ipu_filter *filter, int64_t groups);
-/* What both of those become. The filter covers the last row axes.
- *     left [groups..., rows..., depth], right [groups..., taps..., depth, columns]
- *     result [groups..., rows..., columns] */
-ipu_value *ipu_product(ipu_graph *g, ipu_value *left, ipu_value *right, int group_rank,
+/* What both of those become, with the scale and the tuning of the node `whole`. The filter covers the last
+ * row axes. left [groups..., rows..., depth], right [groups..., taps..., depth, columns] result [groups...,
+ * rows..., columns] */
+ipu_value *ipu_product(ipu_graph *g, const ipu_node *whole, ipu_value *left, ipu_value *right, int group_rank,
                        const ipu_filter *filter);
+/* Checks the dtypes of a matmul's or a convolution's inputs, and gives that of its result. They are two of
+ * one type, or two float8 and a log2 scale. */
+ipu_status *ipu_product_dtype(const ipu_node *node, ipu_dtype *out_dtype);
 /* The attributes by which a matmul, a convolution or a product overrides the options. */
 #define IPU_TUNING_ATTRS "half_partials memory_proportion"
 ipu_status *ipu_check_tuning(const ipu_node *node);

@@ -16,6 +16,8 @@ ipu_status *ipu_node_axes(const ipu_node *node, int rank, unsigned *out_axes) {
 
 static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     *out = node->payload.expression.term_count ? node->payload.type : node->in[0]->type;
+    if (!node->payload.expression.term_count)
+        IPU_TRY(ipu_refuse_float8(node->in[0]));
     if (out->dtype == IPU_BOOL && ipu_node_int(node, "reduction", 0) < IPU_REDUCE_MAX)
         return ipu_error(IPU_INVALID, "cannot add or multiply bools");
     if (!ipu_dtype_is_float(out->dtype) && ipu_node_real(node, "scale", 1) != 1)

@@ -15,6 +15,7 @@ static void reduce_type(const ipu_node *n, unsigned axes, ipu_type *out_type) {
 }
 
 static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
+    IPU_TRY(ipu_refuse_float8(n->in[0]));
     if (n->op != &ipu_op_reduce_max && n->op != &ipu_op_reduce_min)
         IPU_TRY(ipu_expect_number(n->in[0]));
     unsigned axes;

@@ -30,7 +30,10 @@ static const ipu_op *const ops[] = {
     &ipu_op_cumprod,
     &ipu_op_cumsum,
     &ipu_op_detach,
+    &ipu_op_dropout,
     &ipu_op_elu,
+    &ipu_op_float8_amax_scale,
+    &ipu_op_float8_mse_scale,
     &ipu_op_gather,
     &ipu_op_gather_elements,
     &ipu_op_gather_nd,
@@ -56,6 +59,9 @@ static const ipu_op *const ops[] = {
     &ipu_op_pad_reflect,
     &ipu_op_pad_wrap,
     &ipu_op_prelu,
+    &ipu_op_random_normal,
+    &ipu_op_random_seed,
+    &ipu_op_random_uniform,
     &ipu_op_reciprocal,
     &ipu_op_reduce_l1,
     &ipu_op_reduce_l2,
@@ -77,6 +83,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_resize_linear,
     &ipu_op_resize_nearest,
     &ipu_op_rms_norm,
+    &ipu_op_scaled_cast,
     &ipu_op_scatter,
     &ipu_op_selu,
     &ipu_op_shrink,
@@ -85,10 +92,13 @@ static const ipu_op *const ops[] = {
     &ipu_op_softmax,
     &ipu_op_softplus,
     &ipu_op_softsign,
+    &ipu_op_sparse_matmul,
+    &ipu_op_spread,
     &ipu_op_swish,
     &ipu_op_thresholded_relu,
     &ipu_op_tile,
     &ipu_op_transpose,
+    &ipu_op_unpack_4bit,
 };
 /* clang-format on */
 
@@ -96,7 +106,7 @@ const ipu_op *ipu_op_at(size_t index) {
     if (index < IPU_COUNT(ops))
         return ops[index];
     index -= IPU_COUNT(ops);
-    return index < IPU_OPCODE_COUNT - IPU_CAST ? &ipu_elementwise_ops[IPU_CAST + index] : NULL;
+    return index < IPU_POSITION - IPU_CAST ? &ipu_elementwise_ops[IPU_CAST + index] : NULL;
 }
 
 const ipu_op *ipu_op_find(const char *name) {

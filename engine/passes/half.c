@@ -1,5 +1,6 @@
 /* Static values stay in float32 until they meet the computation, so that index arithmetic stays exact and
  * each constant is rounded once. */
+#include "engine/ops/composites.h"
 #include "engine/passes/passes.h"
 
 static void narrow(ipu_type *type) {
@@ -36,6 +37,17 @@ static ipu_value *narrow_static(narrowing *n, ipu_value *value) {
     return *narrowed;
 }
 
+/* An op that is told its result's dtype reads the first attribute of that name. */
+static ipu_value *retargeted(const ipu_node *node) {
+    ipu_attr *attrs = IPU_NEW(&node->graph->module->arena, ipu_attr, node->attr_count + 1);
+    if (!attrs)
+        return NULL;
+    attrs[0] = (ipu_attr)IPU_INT("to", IPU_FLOAT16);
+    for (size_t i = 0; i < node->attr_count; i++)
+        attrs[i + 1] = node->attrs[i];
+    return ipu_emit(node->graph, node->op, node->input_count, node->in, node->attr_count + 1, attrs);
+}
+
 static bool narrow_node(ipu_node *node, void *context) {
     if (node->output_count && node->out[0]->is_static)
         return false;
@@ -51,6 +63,10 @@ static bool narrow_node(ipu_node *node, void *context) {
         node->in[i] = narrow_static(context, node->in[i]);
     if (node->op->opcode == IPU_CAST && node->out[0]->type.dtype == IPU_FLOAT32)
         return ipu_replace(node->out[0], ipu_cast(node->graph, node->in[0], IPU_FLOAT16));
+    bool is_told = node->op == &ipu_op_random_uniform || node->op == &ipu_op_random_normal ||
+                   node->op == &ipu_op_scaled_cast;
+    if (is_told && node->out[0]->type.dtype == IPU_FLOAT32)
+        return ipu_replace(node->out[0], retargeted(node));
     for (size_t i = 0; i < node->output_count; i++)
         narrow(&node->out[i]->type);
     return false;

@@ -84,6 +84,7 @@ def translate(given: SessionOptions, defaults: SessionOptions, device: DeviceInf
         ("partialsTypeMatMuls", "partials", given.partialsTypeMatMuls or None),
         ("enableStochasticRounding", "stochastic-rounding", given.enableStochasticRounding or None),
         ("enableFloatingPointChecks", "nan-on-overflow", given.enableFloatingPointChecks or None),
+        ("throwIfLog2ScaleTensorNotInRange", "check-float8-scale", given.throwIfLog2ScaleTensorNotInRange),
     ):
         options.set(ours, value, name)
     _apply_keys(options, given)

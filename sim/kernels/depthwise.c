@@ -61,7 +61,9 @@ static ipu_status *run_depthwise(const ipu_vertex *vertex) {
 }
 
 bool ipu_product_is_depthwise(const ipu_product_spec *spec, const ipu_product_counts *counts) {
-    return spec->depth.block == 1 && spec->columns.block == 1 &&
+    bool is_plain = ipu_dtype_is_float(spec->input_dtype) &&
+                    !(spec->overflows_to_nan && spec->output_dtype == IPU_FLOAT16);
+    return is_plain && spec->depth.block == 1 && spec->columns.block == 1 &&
            counts->taps <= WEIGHTS_AT_ONCE / IPU_MAX_LANES;
 }
 

@@ -6,6 +6,13 @@ static bool is_comparison(ipu_opcode opcode) {
     return opcode == IPU_EQUAL || opcode == IPU_LESS || opcode == IPU_LESS_EQUAL;
 }
 
+static ipu_status *check_counter_term(const ipu_term *terms, const ipu_term *term) {
+    bool matches = term->dtype == (term->opcode == IPU_RANDOM_NORMAL ? IPU_FLOAT32 : IPU_UINT32);
+    for (int i = 0; i < ipu_opcode_arity(term->opcode); i++)
+        matches &= terms[term->operands[i]].dtype == IPU_UINT32;
+    return matches ? NULL : ipu_error(IPU_INVALID, "opcode %d works on uint32", (int)term->opcode);
+}
+
 static ipu_status *check_operands(const ipu_term *terms, int index) {
     const ipu_term *term = &terms[index];
     int arity = ipu_opcode_arity(term->opcode);
@@ -15,6 +22,8 @@ static ipu_status *check_operands(const ipu_term *terms, int index) {
                              term->operands[i]);
     if (term->opcode <= IPU_CAST)
         return NULL;
+    if (term->opcode >= IPU_POSITION)
+        return check_counter_term(terms, term);
     /* The two float types are both computed as float32, so they may meet. */
     ipu_word_kind kind = ipu_word_kind_of(terms[term->operands[arity - 1]].dtype);
     bool matches =

@@ -10,7 +10,8 @@ enum {
 };
 
 /* Floats are computed as float32, and rounded to float16 only by a cast or the final store. Integers wrap at
- * their own width, and dividing one by zero gives zero. A bool is 0 or 1. */
+ * their own width, and dividing one by zero gives zero. A bool is 0 or 1. A float8 is its byte, except to a
+ * cast. */
 typedef enum ipu_opcode {
     IPU_INPUT,     /* input number operands[0] */
     IPU_IMMEDIATE, /* `immediate`, not rounded to float16 */
@@ -59,6 +60,11 @@ typedef enum ipu_opcode {
     IPU_LESS,
     IPU_LESS_EQUAL,
     IPU_WHERE, /* a bool, then the values for true and for false */
+    /* The rest are not ops of the public API. */
+    IPU_POSITION, /* the element's row-major number in the whole tensor, as a uint32 */
+    /* Three uint32: two words of key, and a counter. */
+    IPU_RANDOM_BITS,
+    IPU_RANDOM_NORMAL, /* a float */
     IPU_OPCODE_COUNT
 } ipu_opcode;
 
@@ -78,6 +84,16 @@ typedef struct ipu_expression {
 /* Whether each term reads only inputs and earlier terms, of types that suit its opcode. */
 ipu_status *ipu_expression_check(const ipu_expression *expression, int input_count);
 
+/* How floats become float16 or float8. {0} rounds to nearest even, and saturates. */
+typedef struct ipu_narrowing {
+    bool half_overflows_to_nan, float8_overflows_to_nan;
+    /* The random bits depend on these, on the vertex's replica and execution, and on the element's position.
+     */
+    bool is_stochastic, ignores_replica;
+    uint64_t seed;
+    uint32_t op;
+} ipu_narrowing;
+
 /* On bools, max is "any" and min is "all". On floats they pass NaN on. */
 typedef enum ipu_reduction {
     IPU_REDUCE_SUM,
@@ -88,11 +104,11 @@ typedef enum ipu_reduction {
 
 /* How many earlier terms it reads. */
 static inline int ipu_opcode_arity(ipu_opcode opcode) {
-    if (opcode <= IPU_IMMEDIATE)
+    if (opcode <= IPU_IMMEDIATE || opcode == IPU_POSITION)
         return 0;
     if (opcode < IPU_ADD || opcode == IPU_NOT)
         return 1;
-    return opcode == IPU_WHERE ? 3 : 2;
+    return opcode >= IPU_WHERE ? 3 : 2;
 }
 
 /* Stored with ipu_element_store, which saturates, this is the identity in any type. */

@@ -5,9 +5,9 @@
 #include <math.h>
 
 enum {
-    /* The longest terms are a choice with three operands to repeat, and the power -0.75. */
-    MAX_INSTRUCTIONS = 4 * IPU_MAX_TERMS + 4,
-    MAX_CONSTANTS = 2 * IPU_MAX_TERMS + 1
+    /* The longest terms are a cast that rounds at random, and the power -0.75. The store is like a cast. */
+    MAX_INSTRUCTIONS = 8 * (IPU_MAX_TERMS + 1),
+    MAX_CONSTANTS = 2 * (IPU_MAX_TERMS + 1)
 };
 
 /* Until registers are assigned, a value in one has the number of its instruction for an offset. */
@@ -20,10 +20,12 @@ typedef struct compiler {
     const ipu_formula_spec *spec;
     const ipu_elementwise_loops *elementwise;
     const ipu_convert_loops *convert;
+    const ipu_number_loops *number;
     value terms[IPU_MAX_TERMS], repeated_terms[IPU_MAX_TERMS];
     ipu_instruction instructions[MAX_INSTRUCTIONS];
     uint32_t constants[MAX_CONSTANTS];
     int instruction_count, constant_count;
+    bool reads_positions, reads_key;
 } compiler;
 
 static value constant(compiler *c, ipu_dtype dtype, double number) {
@@ -88,12 +90,38 @@ static value compile_input(compiler *c, int input, ipu_dtype dtype) {
     return ipu_dtype_bytes(dtype) == IPU_WORD_BYTES ? x : emit1(c, c->convert->load[dtype], x);
 }
 
-static value compile_cast(compiler *c, value x, ipu_dtype from, ipu_dtype to) {
+static value positions(compiler *c) {
+    c->reads_positions = true;
+    return (value){{IPU_BASE_POSITIONS, 0}, c->spec->patch_varies};
+}
+
+/* Each `occasion` in one expression draws its own bits. */
+static value round_at_random(compiler *c, value x, ipu_dtype to, int occasion) {
+    const value key[] = {{{IPU_BASE_KEY, 0}, 0}, {{IPU_BASE_KEY, IPU_WORD_BYTES}, 0}};
+    c->reads_key = true;
+    value varied = emit2(c, IPU_XOR, IPU_WORD_UNSIGNED, key[1], constant(c, IPU_UINT32, occasion));
+    value bits = emit3(c, c->number->random_bits, key[0], varied, positions(c));
+    return emit3(c, c->number->round_at_random[to], fill_patch(c, x), bits, bits);
+}
+
+/* Applies the modes, so that what remains is to round to nearest and to saturate. */
+static value before_narrowing(compiler *c, value x, ipu_dtype to, int occasion) {
+    const ipu_narrowing *narrowing = &c->spec->narrowing;
+    if (narrowing->is_stochastic && c->number->round_at_random[to])
+        x = round_at_random(c, x, to, occasion);
+    return narrowing->half_overflows_to_nan && to == IPU_FLOAT16 ? emit1(c, c->number->overflow_to_nan, x)
+                                                                 : x;
+}
+
+static value compile_cast(compiler *c, value x, ipu_dtype from, ipu_dtype to, int occasion) {
+    if (ipu_dtype_is_float8(from))
+        return compile_cast(c, emit1(c, c->number->float8[from].decode, x), IPU_FLOAT32, to, occasion);
     ipu_word_kind from_kind = ipu_word_kind_of(from), to_kind = ipu_word_kind_of(to);
     if (to == IPU_BOOL)
         return emit1(c, c->elementwise->is_nonzero[from_kind], x);
-    if (to_kind == IPU_WORD_FLOAT) {
-        x = emit1(c, c->elementwise->to_float[from_kind], x);
+    if (to_kind == IPU_WORD_FLOAT || ipu_dtype_is_float8(to)) {
+        x = before_narrowing(c, emit1(c, c->elementwise->to_float[from_kind], x), to, occasion);
+        x = emit1(c, c->number->float8[to].encode[c->spec->narrowing.float8_overflows_to_nan], x);
     } else if (from_kind == IPU_WORD_FLOAT) {
         x = emit1(c, c->elementwise->from_float[to_kind], x);
         if (ipu_dtype_bytes(to) == IPU_WORD_BYTES)
@@ -125,18 +153,33 @@ static bool may_overflow(ipu_opcode opcode) {
     return opcode <= IPU_POW || opcode == IPU_NOT || opcode == IPU_SHIFT_LEFT;
 }
 
+/* Where float32 gives an infinity from finite operands, float16 on an IPU overflows instead. */
+static value keep_half_finite(compiler *c, const ipu_term *term, value result, value x, value y) {
+    ipu_opcode opcode = term->opcode;
+    bool may_be_infinite =
+        (opcode >= IPU_EXP && opcode <= IPU_LOG1P) || opcode == IPU_DIV || opcode == IPU_POW;
+    return term->dtype == IPU_FLOAT16 && may_be_infinite ? emit3(c, c->number->keep_finite, result, x, y)
+                                                         : result;
+}
+
+static ipu_element_loop *loop_of(const compiler *c, ipu_opcode opcode, ipu_word_kind kind) {
+    if (opcode == IPU_RANDOM_BITS)
+        return c->number->random_bits;
+    return opcode == IPU_RANDOM_NORMAL ? c->number->random_normal : c->elementwise->by_opcode[opcode][kind];
+}
+
 static value compile_operation(compiler *c, const ipu_term *term) {
     int arity = ipu_opcode_arity(term->opcode);
     const ipu_term *last = &c->spec->expression.terms[term->operands[arity - 1]];
     ipu_word_kind kind = ipu_word_kind_of(last->dtype);
     value first = c->terms[term->operands[0]];
     if (term->opcode == IPU_CAST)
-        return compile_cast(c, first, last->dtype, term->dtype);
+        return compile_cast(c, first, last->dtype, term->dtype, (int)(term - c->spec->expression.terms));
     if (term->opcode == IPU_NOT && term->dtype == IPU_BOOL)
         return emit2(c, IPU_XOR, kind, first, constant(c, IPU_BOOL, 1));
     if (term->opcode == IPU_POW && kind == IPU_WORD_FLOAT && last->opcode == IPU_IMMEDIATE &&
         is_simple_exponent(last->immediate))
-        return compile_simple_power(c, first, last->immediate);
+        return keep_half_finite(c, term, compile_simple_power(c, first, last->immediate), first, first);
 
     unsigned varies = 0;
     for (int i = 0; i < arity; i++)
@@ -144,11 +187,10 @@ static value compile_operation(compiler *c, const ipu_term *term) {
     value operands[3];
     for (int i = 0; i < 3; i++)
         operands[i] = operand(c, term->operands[i < arity ? i : 0], varies);
-    value result =
-        emit3(c, c->elementwise->by_opcode[term->opcode][kind], operands[0], operands[1], operands[2]);
+    value result = emit3(c, loop_of(c, term->opcode, kind), operands[0], operands[1], operands[2]);
     if (kind != IPU_WORD_FLOAT && may_overflow(term->opcode))
         return emit1(c, c->elementwise->confine[term->dtype], result);
-    return result;
+    return keep_half_finite(c, term, result, operands[0], operands[1]);
 }
 
 static value compile_terms(compiler *c) {
@@ -167,6 +209,8 @@ static value compile_terms(compiler *c) {
             c->terms[index] = compile_input(c, term->operands[0], term->dtype);
         else if (term->opcode == IPU_IMMEDIATE)
             c->terms[index] = constant(c, term->dtype, term->immediate);
+        else if (term->opcode == IPU_POSITION)
+            c->terms[index] = positions(c);
         else
             c->terms[index] = compile_operation(c, term);
     }
@@ -188,6 +232,8 @@ static void compile_store(compiler *c, value x) {
     if (producer && dtype != IPU_BOOL && producer->loop == c->elementwise->confine[dtype]) {
         x.place = producer->operands[0]; /* the store rounds or wraps in the same way */
         c->instruction_count--;
+    } else if (dtype == IPU_FLOAT16) {
+        x = before_narrowing(c, x, dtype, IPU_MAX_TERMS);
     }
     x = fill_patch(c, x);
     if (ipu_dtype_bytes(dtype) < IPU_WORD_BYTES || !final_producer(c, x))
@@ -227,7 +273,8 @@ static void assign_registers(compiler *c, ipu_formula *formula) {
 
 ipu_status *ipu_formula_compile(ipu_arena *arena, const ipu_loops *loops, const ipu_formula_spec *spec,
                                 ipu_formula *out_formula) {
-    compiler c = {.spec = spec, .elementwise = loops->elementwise, .convert = loops->convert};
+    compiler c = {
+        .spec = spec, .elementwise = loops->elementwise, .convert = loops->convert, .number = loops->number};
     ipu_formula formula = {.result = {IPU_BASE_OUTPUT, 0}};
     value result = compile_terms(&c);
     if (spec->stores)
@@ -235,6 +282,8 @@ ipu_status *ipu_formula_compile(ipu_arena *arena, const ipu_loops *loops, const 
     else
         formula.result = fill_patch(&c, result).place;
     assign_registers(&c, &formula);
+    formula.reads_positions = c.reads_positions;
+    formula.reads_key = c.reads_key;
     formula.instruction_count = c.instruction_count;
     formula.instructions =
         ipu_arena_copy(arena, c.instructions, (size_t)c.instruction_count, sizeof *c.instructions);

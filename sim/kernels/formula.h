@@ -18,6 +18,8 @@ enum {
     IPU_BASE_OUTPUT = IPU_MAX_EXPRESSION_INPUTS,
     IPU_BASE_REGISTERS,
     IPU_BASE_CONSTANTS,
+    IPU_BASE_KEY,       /* two words, for stochastic rounding */
+    IPU_BASE_POSITIONS, /* of the patch's elements */
     IPU_BASE_COUNT
 };
 
@@ -40,6 +42,7 @@ typedef struct ipu_formula_spec {
     bool stores;
     double scale;
     ipu_dtype output_dtype;
+    ipu_narrowing narrowing;
 } ipu_formula_spec;
 
 typedef struct ipu_formula {
@@ -47,6 +50,7 @@ typedef struct ipu_formula {
     int instruction_count;
     ipu_place result;
     void *constants;
+    bool reads_positions, reads_key;
     size_t register_bytes; /* in all; a multiple of 64 */
 } ipu_formula;
 

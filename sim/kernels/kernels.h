@@ -29,8 +29,10 @@ typedef struct ipu_map_spec {
     unsigned broadcast_axes[IPU_MAX_EXPRESSION_INPUTS];
     unsigned reduced_axes;
     ipu_reduction reduction;
-    double scale;           /* multiplies a float result before it is stored; 1 for none */
-    ipu_dtype output_dtype; /* the expression's own, or the other float type */
+    double scale;                           /* multiplies a float result before it is stored; 1 for none */
+    ipu_dtype output_dtype;                 /* the expression's own, or the other float type */
+    ipu_narrowing narrowing;                /* the result of a reduction is always rounded to nearest */
+    int64_t position_strides[IPU_MAX_AXES]; /* what one index along each cut adds to IPU_POSITION */
 } ipu_map_spec;
 
 ipu_status *ipu_map_prepare(ipu_arena *arena, const ipu_map_spec *spec, ipu_kernel *out_kernel);
@@ -50,16 +52,33 @@ static inline int64_t ipu_sweep_span(const ipu_sweep *sweep) {
  *     left    [span of each row axis][each group axis][depth]
  *     right   [each group axis][taps of each row axis][depth][columns]
  *     output  [each row axis][each group axis][columns]
- * Where depth is cut, the output is that vertex's partial sum. Sums are accumulated in float32 or better. */
+ * Where depth is cut, the output is that vertex's partial sum. Sums are accumulated in float32 or better.
+ * Float8 operands are followed by a third input: one float32, a power of two that multiplies the sums. */
 typedef struct ipu_product_spec {
     int row_rank, group_rank; /* at least 1, at least 0 */
     ipu_sweep rows[IPU_MAX_RANK];
     ipu_cut groups[IPU_MAX_RANK];
     ipu_cut depth, columns;
-    ipu_dtype input_dtype, output_dtype; /* float32 or float16 */
+    ipu_dtype input_dtype, output_dtype; /* float32 or float16; the input may be float8 */
+    ipu_dtype right_float8_dtype;        /* in which case the right operand may have the other format */
+    int64_t half_partial_depth; /* the sum so far is rounded to float16 after this many terms; 0 for never */
+    bool overflows_to_nan;
 } ipu_product_spec;
 
 ipu_status *ipu_product_prepare(ipu_arena *arena, const ipu_product_spec *spec, ipu_kernel *out_kernel);
+
+/* Operands: x [rows][depth]; for each column, the int32 rows in which it has values [columns][width], ended
+ * early by -1; those values, likewise; and the output [rows][columns]. */
+typedef struct ipu_sparse_spec {
+    int64_t rows, depth, columns, width;
+    ipu_dtype dtype; /* float32 or float16 */
+    bool overflows_to_nan;
+} ipu_sparse_spec;
+
+ipu_status *ipu_sparse_prepare(ipu_arena *arena, const ipu_sparse_spec *spec, ipu_kernel *out_kernel);
+
+/* Turns an int32 exponent into the float32 power of two. One outside [-32, 32) is an error, or else wraps. */
+ipu_kernel ipu_float8_factor_kernel(bool checks_range);
 
 /* A sum or maximum over each window. Input and output are dense, in the order of `axes`. */
 typedef struct ipu_pool_spec {

@@ -48,6 +48,23 @@ typedef struct ipu_convert_loops {
     ipu_pack_loop *pack_floats, *pack_halves;
 } ipu_convert_loops;
 
+typedef struct ipu_float8_loops {
+    ipu_element_loop *encode[2]; /* floats to bytes in words, by whether overflow gives NaN */
+    ipu_element_loop *decode;
+    ipu_pack_loop *pack;
+} ipu_float8_loops;
+
+typedef struct ipu_number_loops {
+    ipu_float8_loops float8[IPU_DTYPE_COUNT];
+    /* Rounds floats a to a narrow type's precision, up or down as the random words b decide. */
+    ipu_element_loop *round_at_random[IPU_DTYPE_COUNT];
+    ipu_element_loop *overflow_to_nan; /* for the finite floats that float16 cannot hold */
+    /* Where a result a is infinite although its operands b and c are not, gives one that overflows float16.
+     */
+    ipu_element_loop *keep_finite;
+    ipu_element_loop *random_bits, *random_normal;
+} ipu_number_loops;
+
 /* Reduces a matrix of words along one axis. `out` may be `source`. */
 typedef void ipu_fold_loop(void *out, const void *source, int64_t rows, int64_t width, int64_t stride);
 
@@ -95,6 +112,7 @@ typedef struct ipu_linear_loops {
 typedef struct ipu_loops {
     const ipu_elementwise_loops *elementwise;
     const ipu_convert_loops *convert;
+    const ipu_number_loops *number;
     const ipu_fold_loops *fold;
     const ipu_window_loops *window;
     const ipu_linear_loops *linear;

@@ -9,6 +9,8 @@ typedef struct cursor {
     int64_t vertex;
     char *bases[IPU_BASE_COUNT];
     int64_t rows, width;
+    int64_t first_elem; /* of the patch, in the block */
+    ipu_map_counters *counters;
     int64_t result_count; /* in this piece of output; 0 before its first patch */
 } cursor;
 
@@ -22,6 +24,7 @@ static void advance(cursor *c, const ipu_map_loop *loop, int64_t elems) {
     for (int input = 0; input < c->map->input_count; input++)
         c->bases[input] += elems * loop->stride_bytes[input];
     c->bases[IPU_BASE_OUTPUT] += elems * loop->stride_bytes[IPU_BASE_OUTPUT];
+    c->first_elem += elems * loop->stride_elems;
 }
 
 /* Runs the loops from `loop` up to `end` around `visit`, and leaves the bases as they were. */
@@ -47,8 +50,14 @@ static void run_loops(cursor *c, const ipu_map_loop *loop, const ipu_map_loop *e
         advance(c, loop, -done);
 }
 
+static inline void evaluate(const cursor *c, int64_t rows, int64_t width) {
+    if (c->counters)
+        ipu_map_counters_fill(c->map->positions, c->counters, c->first_elem, rows * width);
+    ipu_formula_run(&c->map->formula, c->bases, rows, width);
+}
+
 static void store_patch(cursor *c) {
-    ipu_formula_run(&c->map->formula, c->bases, c->rows, c->width);
+    evaluate(c, c->rows, c->width);
 }
 
 /* Evaluates the patch and reduces it along its own axes, into `dest`. Returns how many words that leaves. */
@@ -57,7 +66,7 @@ static int64_t fold_patch(const cursor *c, void *dest) {
     const ipu_map_fold *fold = &map->fold;
     /* Several rows are dense only at their full width, even in a short block. */
     int64_t rows = c->rows, width = c->width, stride = rows > 1 ? fold->row_stride : width;
-    ipu_formula_run(&map->formula, c->bases, rows, stride);
+    evaluate(c, rows, stride);
     const void *values = ipu_place_address(map->formula.result, c->bases);
     if (fold->each_row && fold->each_column) {
         void *partial = scratch_at(c, fold->partial_at);
@@ -105,6 +114,8 @@ static void reduce_piece(cursor *c) {
     }
     if (fold->multiply)
         fold->multiply(results, results, &fold->scale, NULL, c->result_count, 2);
+    if (fold->overflow)
+        fold->overflow(results, results, NULL, NULL, c->result_count, 0);
     if (fold->store)
         fold->store(out, results, NULL, NULL, c->result_count, 0);
 }
@@ -121,6 +132,13 @@ ipu_status *ipu_map_run(const ipu_vertex *vertex) {
     c.bases[IPU_BASE_OUTPUT] = vertex->data[map->input_count];
     c.bases[IPU_BASE_REGISTERS] = vertex->scratch;
     c.bases[IPU_BASE_CONSTANTS] = map->formula.constants;
+    c.first_elem = 0;
+    c.counters = NULL;
+    if (map->positions) {
+        c.counters = ipu_map_counters_start(map->positions, vertex, map->formula.reads_key);
+        c.bases[IPU_BASE_KEY] = (char *)c.counters->key;
+        c.bases[IPU_BASE_POSITIONS] = (char *)c.counters->positions;
+    }
     if (map->kept_count)
         run_loops(&c, map->loops, map->loops + map->kept_count, map->reduces ? reduce_piece : store_patch);
     else if (map->reduces)

@@ -2,7 +2,7 @@
 #include "sim/kernels/map.h"
 
 enum {
-    PATCH_ELEMS = 1024,
+    PATCH_ELEMS = IPU_MAP_PATCH_ELEMS,
     MAX_FOLDED_ROWS = 128, /* of an input folded in place; longer float sums go on in doubles */
     OUTPUT_BIT = 1U << IPU_BASE_OUTPUT
 };
@@ -64,7 +64,10 @@ static void set_strides(const ipu_map_spec *spec, box *b) {
         if (term->opcode == IPU_INPUT)
             bytes[term->operands[0]] = (int64_t)ipu_dtype_bytes(term->dtype);
     }
+    int64_t elems = 1;
     for (axis *a = b->axes; a < b->axes + b->rank; a++) {
+        a->loop.stride_elems = elems;
+        elems *= a->loop.count;
         for (int base = 0; base <= IPU_BASE_OUTPUT; base++) {
             if (a->absent_from >> base & 1)
                 continue;
@@ -111,7 +114,8 @@ static ipu_status *compile_formula(ipu_arena *arena, const ipu_map_spec *spec, c
                                 .patch_elems = map->rows * map->width,
                                 .stores = !map->reduces,
                                 .scale = spec->scale,
-                                .output_dtype = spec->output_dtype};
+                                .output_dtype = spec->output_dtype,
+                                .narrowing = spec->narrowing};
     for (int input = 0; input < spec->input_count; input++) {
         unsigned fixed = (b->axes[0].absent_from >> input & 1) * IPU_ALONG_WIDTH |
                          (b->axes[1].absent_from >> input & 1) * IPU_ALONG_ROWS;
@@ -142,6 +146,8 @@ static size_t plan_fold(const ipu_map_spec *spec, const box *b, ipu_map *map) {
         fold->merge = loops->elementwise->by_opcode[merges[reduction]][kind];
     if (kind == IPU_WORD_FLOAT && spec->scale != 1)
         fold->multiply = loops->elementwise->by_opcode[IPU_MUL][kind];
+    if (spec->output_dtype == IPU_FLOAT16 && spec->narrowing.half_overflows_to_nan)
+        fold->overflow = loops->number->overflow_to_nan;
     if (ipu_dtype_bytes(spec->output_dtype) < IPU_WORD_BYTES)
         fold->store = loops->convert->store[spec->output_dtype];
     size_t results = (size_t)ipu_round_up(ipu_min64(map->rows * map->width, PATCH_ELEMS), IPU_MAX_LANES);
@@ -187,6 +193,11 @@ ipu_status *ipu_map_prepare(ipu_arena *arena, const ipu_map_spec *spec, ipu_kern
         return ipu_no_memory();
     IPU_TRY(compile_formula(arena, spec, &b, map));
     size_t scratch_bytes = map->reduces ? plan_fold(spec, &b, map) : map->formula.register_bytes;
+    if (map->formula.reads_positions) {
+        map->positions = ipu_map_positions_prepare(arena, spec, &scratch_bytes);
+        if (!map->positions)
+            return ipu_no_memory();
+    }
     *out_kernel = (ipu_kernel){.kind = map->reduces ? "reduce" : "map",
                                .run = ipu_map_run,
                                .params = map,

@@ -32,8 +32,11 @@ typedef struct depth_plan {
 
 typedef struct product {
     const ipu_linear_loops *linear;
-    ipu_pack_loop *pack;
-    ipu_element_loop *store; /* NULL if results go straight to the output */
+    ipu_pack_loop *pack_left, *pack_right;
+    ipu_element_loop *multiply;      /* by the factor of float8 operands; else NULL */
+    ipu_element_loop *overflow;      /* NULL if sums saturate */
+    ipu_element_loop *round_partial; /* after each panel; NULL if partials are float32 */
+    ipu_element_loop *store;         /* NULL if results go straight to the output */
     int64_t rows, groups, columns, panel_rows, panel_columns;
     int64_t input_bytes, output_bytes; /* of an element */
     int64_t left_group_bytes, right_group_bytes;
@@ -49,6 +52,7 @@ typedef struct task {
     const product *p;
     const depth_plan *plan;
     const char *left, *right;
+    const char *factor;
     char *out, *scratch;
     int64_t row, column, depth;
     ipu_gemm gemm;
@@ -70,8 +74,8 @@ static const float *left_panel(task *t) {
     ipu_walk_offsets(&plan->left_runs, first_run, ipu_ceil_div(skipped + depth, plan->run_elems), runs);
     for (int64_t done = 0; done < depth; skipped = 0) {
         int64_t width = ipu_min64(plan->run_elems - skipped, depth - done);
-        p->pack(panel + done, depth, t->left + (*runs++ + skipped) * p->input_bytes, windows, t->gemm.rows,
-                width);
+        p->pack_left(panel + done, depth, t->left + (*runs++ + skipped) * p->input_bytes, windows,
+                     t->gemm.rows, width);
         done += width;
     }
     t->gemm.left_stride = (int)depth;
@@ -90,11 +94,13 @@ static const float *right_panel(task *t) {
     int64_t depth = t->gemm.depth, width = t->gemm.columns;
     if (width == p->columns && t->plan->right_rows.rank <= 1 && t->plan->right_rows.strides[0] == width) {
         rows[0] = t->depth * width;
-        p->pack(panel, 0, source, rows, 1, depth * width);
+        p->pack_right(panel, 0, source, rows, 1, depth * width);
     } else {
         ipu_walk_offsets(&t->plan->right_rows, t->depth, depth, rows);
-        p->pack(panel, width, source, rows, depth, width);
+        p->pack_right(panel, width, source, rows, depth, width);
     }
+    if (p->multiply)
+        p->multiply(panel, panel, t->factor, NULL, depth * width, 2);
     t->gemm.right_stride = (int)width;
     return panel;
 }
@@ -127,6 +133,12 @@ static void compute_output_panel(task *t) {
         const float *right = right_panel(t);
         ipu_gemm_run(p->linear, gemm, &code[gemm->depth < plan->panel_depth][gemm->accumulates], left, right,
                      sums);
+        bool is_last = t->depth + gemm->depth == plan->depth;
+        int64_t count = (int64_t)gemm->rows * gemm->columns;
+        if (p->overflow && (is_last || p->round_partial))
+            p->overflow(sums, sums, NULL, NULL, count, 0);
+        if (p->round_partial && !is_last)
+            p->round_partial(sums, sums, NULL, NULL, count, 0);
     }
     if (p->store)
         store_sums(t, sums, out);
@@ -136,11 +148,12 @@ static ipu_status *run_product(const ipu_vertex *vertex) {
     const product *p = vertex->params;
     task t = {.p = p,
               .plan = &p->plans[ipu_has_short_block(&p->short_block, vertex->index)],
+              .factor = p->multiply ? vertex->data[2] : NULL,
               .scratch = vertex->scratch};
     for (int64_t group = 0; group < p->groups; group++) {
         t.left = vertex->data[0] + group * p->left_group_bytes;
         t.right = vertex->data[1] + group * p->right_group_bytes;
-        t.out = vertex->data[2] + group * p->columns * p->output_bytes;
+        t.out = vertex->data[p->multiply ? 3 : 2] + group * p->columns * p->output_bytes;
         for (t.row = 0; t.row < p->rows; t.row += p->panel_rows)
             for (t.column = 0; t.column < p->columns; t.column += p->panel_columns)
                 compute_output_panel(&t);
@@ -164,13 +177,15 @@ static bool plan_depth(ipu_arena *arena, const ipu_product_spec *spec, const pro
     plan->depth = taps * depth;
     plan->panel_depth =
         even_part(plan->depth, ipu_min64(PANEL_DEPTH, RIGHT_PANEL_ELEMS / p->panel_columns), 1);
+    if (p->round_partial)
+        plan->panel_depth = ipu_min64(plan->depth, ipu_min64(spec->half_partial_depth, PANEL_DEPTH));
 
-    bool is_half = spec->input_dtype == IPU_FLOAT16;
-    plan->packs_left = is_half || p->windows.rank > 1 || plan->left_runs.rank > 0 ||
+    bool is_narrow = spec->input_dtype != IPU_FLOAT32;
+    plan->packs_left = is_narrow || p->windows.rank > 1 || plan->left_runs.rank > 0 ||
                        p->left_stride < plan->depth || p->left_stride > MAX_STRIDE;
     bool right_has_gaps = taps > 1 && depth < spec->depth.block;
     bool right_is_wide = p->columns > (p->rows > 1 ? PANEL_COLUMNS : MAX_STRIDE);
-    plan->packs_right = is_half || right_has_gaps || right_is_wide;
+    plan->packs_right = is_narrow || right_has_gaps || right_is_wide;
     plan->code = ipu_arena_alloc(arena, 2, sizeof *plan->code);
     return plan->code != NULL;
 }
@@ -195,12 +210,29 @@ static size_t lay_out_scratch(product *p) {
     return used_bytes;
 }
 
+static void choose_loops(const ipu_product_spec *spec, product *p) {
+    const ipu_loops *loops = ipu_best_loops();
+    p->linear = loops->linear;
+    p->pack_left = p->pack_right =
+        spec->input_dtype == IPU_FLOAT16 ? loops->convert->pack_halves : loops->convert->pack_floats;
+    if (ipu_dtype_is_float8(spec->input_dtype)) {
+        p->pack_left = loops->number->float8[spec->input_dtype].pack;
+        p->pack_right = loops->number->float8[spec->right_float8_dtype].pack;
+        p->multiply = loops->elementwise->by_opcode[IPU_MUL][IPU_WORD_FLOAT];
+    }
+    if (spec->output_dtype == IPU_FLOAT16 || p->groups * p->columns > MAX_STRIDE)
+        p->store = loops->convert->store[spec->output_dtype];
+    if (spec->output_dtype == IPU_FLOAT16 && spec->overflows_to_nan)
+        p->overflow = loops->number->overflow_to_nan;
+    if (spec->output_dtype == IPU_FLOAT16 && spec->half_partial_depth > 0)
+        p->round_partial = loops->elementwise->confine[IPU_FLOAT16];
+}
+
 static ipu_status *prepare_panels(ipu_arena *arena, const ipu_product_spec *spec,
                                   const ipu_product_counts *counts, ipu_kernel *out_kernel) {
     product *p = IPU_NEW(arena, product, 1);
     if (!p)
         return ipu_no_memory();
-    const ipu_loops *loops = ipu_best_loops();
     const int64_t depth = spec->depth.block, short_depth = spec->depth.extent % depth;
     p->rows = counts->rows;
     p->groups = counts->groups;
@@ -211,10 +243,7 @@ static ipu_status *prepare_panels(ipu_arena *arena, const ipu_product_spec *spec
     p->output_bytes = (int64_t)ipu_dtype_bytes(spec->output_dtype);
     p->left_group_bytes = depth * p->input_bytes;
     p->right_group_bytes = counts->taps * depth * p->columns * p->input_bytes;
-    p->linear = loops->linear;
-    p->pack = spec->input_dtype == IPU_FLOAT16 ? loops->convert->pack_halves : loops->convert->pack_floats;
-    if (spec->output_dtype == IPU_FLOAT16 || p->groups * p->columns > MAX_STRIDE)
-        p->store = loops->convert->store[spec->output_dtype];
+    choose_loops(spec, p);
     ipu_walk unused = {0};
     ipu_walk_add_sweeps(&p->windows, &unused, spec->row_rank, spec->rows, p->groups * depth);
     p->left_stride = p->windows.rank ? p->windows.strides[0] : counts->taps * depth;
@@ -236,8 +265,9 @@ static ipu_status *check_and_count(const ipu_product_spec *spec, ipu_product_cou
         spec->group_rank > IPU_MAX_RANK)
         return ipu_error(IPU_INVALID, "a product cannot have %d row axes and %d group axes", spec->row_rank,
                          spec->group_rank);
-    if (!is_native_float(spec->input_dtype) || !is_native_float(spec->output_dtype))
-        return ipu_error(IPU_INVALID, "a product needs float32 or float16");
+    bool is_float8 = ipu_dtype_is_float8(spec->input_dtype) && ipu_dtype_is_float8(spec->right_float8_dtype);
+    if (!(is_native_float(spec->input_dtype) || is_float8) || !is_native_float(spec->output_dtype))
+        return ipu_error(IPU_INVALID, "a product needs float32 or float16, or two float8 operands");
     for (int axis = 0; axis < spec->group_rank; axis++)
         IPU_TRY(ipu_cut_check(&spec->groups[axis], &counts->groups));
     int64_t elems = counts->groups; /* no operand has more */

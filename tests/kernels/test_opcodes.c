@@ -97,6 +97,9 @@ static uint64_t integer_result(ipu_opcode opcode, int64_t a, int64_t b) {
 }
 
 static double expected_result(ipu_opcode opcode, ipu_dtype dtype, double a, double b) {
+    bool has_finite_operands = isfinite(a) && (isfinite(b) || ipu_opcode_arity(opcode) == 1);
+    if (dtype == IPU_FLOAT16 && has_finite_operands && fabs(float_result(opcode, a, b)) > 65504)
+        return copysign(65504, float_result(opcode, a, b));
     if (ipu_dtype_is_float(dtype))
         return float_result(opcode, a, b);
     if (dtype == IPU_BOOL && opcode == IPU_NOT)
