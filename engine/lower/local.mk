@@ -29,6 +29,7 @@ libcore_la_SOURCES += %reldir%/product_plan.h
 libcore_la_SOURCES += %reldir%/rounding.c
 libcore_la_SOURCES += %reldir%/scatter.c
 libcore_la_SOURCES += %reldir%/sparse_product.c
+libcore_la_SOURCES += %reldir%/sort.c
 libcore_la_SOURCES += %reldir%/split.c
 libcore_la_SOURCES += %reldir%/split.h
 libcore_la_SOURCES += %reldir%/spread.c

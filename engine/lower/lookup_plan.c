@@ -211,7 +211,7 @@ bool ipu_plan_lookup(ipu_lowering *l, const ipu_node *node, const ipu_layout *pr
         }
         if (slices == 1 || s.best.temporary_bytes < out_plan->temporary_bytes)
             *out_plan = s.best;
-        if (s.best.temporary_bytes <= ipu_temporary_limit_bytes(l) || lookup_rank(&p) == 0 ||
+        if (s.best.temporary_bytes <= ipu_temporary_limit_bytes(l, node) || lookup_rank(&p) == 0 ||
             p.indices.dims[p.sliced_axis] == 1)
             break;
         p.indices.dims[p.sliced_axis] = ipu_ceil_div(p.indices.dims[p.sliced_axis], 2);
@@ -221,7 +221,7 @@ bool ipu_plan_lookup(ipu_lowering *l, const ipu_node *node, const ipu_layout *pr
 
 bool ipu_lookup_prefers(ipu_lowering *l, const ipu_node *node, ipu_layout *out_table_layout) {
     ipu_lookup plan;
-    if (!ipu_plan_lookup(l, node, NULL, &plan))
+    if (ipu_node_int(node, "tied", 0) || !ipu_plan_lookup(l, node, NULL, &plan))
         return false;
     int order[IPU_MAX_AXES];
     ipu_layout_order(&plan.held, order);

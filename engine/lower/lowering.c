@@ -16,8 +16,9 @@ void ipu_lowering_keep(ipu_lowering *l, ipu_status *status) {
         l->error = ipu_annotate(status, "%s", l->name ? l->name : "lowering");
 }
 
-int64_t ipu_temporary_limit_bytes(const ipu_lowering *l) {
-    return (int64_t)(l->options->memory_proportion * (double)l->target->tile_bytes);
+int64_t ipu_temporary_limit_bytes(const ipu_lowering *l, const ipu_node *node) {
+    return (int64_t)(ipu_node_real(node, "memory_proportion", l->options->memory_proportion) *
+                     (double)l->target->tile_bytes);
 }
 
 int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype) {

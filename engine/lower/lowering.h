@@ -59,7 +59,7 @@ typedef struct ipu_lowering {
 bool ipu_lowering_failed(const ipu_lowering *l);
 void ipu_lowering_keep(ipu_lowering *l, ipu_status *status); /* accepts NULL */
 /* What one op's temporaries may take of a tile. */
-int64_t ipu_temporary_limit_bytes(const ipu_lowering *l);
+int64_t ipu_temporary_limit_bytes(const ipu_lowering *l, const ipu_node *node);
 /* The fewest elements worth giving a tile. */
 int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype);
 /* An even layout in this local order (NULL: row-major). */
@@ -145,6 +145,7 @@ void ipu_lower_sparse_product(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_spread(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_pool(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_gather(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_sort(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_scatter(ipu_lowering *l, const ipu_node *node);
 bool ipu_lookup_prefers(ipu_lowering *l, const ipu_node *node, ipu_layout *out_table_layout);
 ipu_tensor ipu_sent_to(ipu_lowering *l, const ipu_tensor *source, ipu_tensor dest);

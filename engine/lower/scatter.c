@@ -31,7 +31,8 @@ static int64_t lookups_in_a_slice(const ipu_lowering *l, const ipu_lookup *plan)
     ipu_lookup_spec spec = ipu_lookup_spec_of(plan);
     int64_t row_bytes = ipu_strides_elems(&spec.columns) * (int64_t)ipu_dtype_bytes(spec.dtype);
     int64_t lookup_bytes = ipu_strides_elems(&spec.batches) * (row_bytes + 4);
-    int64_t slices = ipu_ceil_div(spec.lookups, ipu_max64(ipu_temporary_limit_bytes(l) / lookup_bytes, 1));
+    int64_t slices =
+        ipu_ceil_div(spec.lookups, ipu_max64(ipu_temporary_limit_bytes(l, plan->node) / lookup_bytes, 1));
     return ipu_ceil_div(spec.lookups, ipu_min64(slices, IPU_MAX_LOOKUP_SLICES));
 }
 

@@ -4,18 +4,9 @@
 #include <math.h>
 
 enum {
-    FULL_RESIZE_OPSET = 11
+    FULL_RESIZE_OPSET = 11,
+    CROP = IPU_TF_HALF_PIXEL + 1 /* the mode after the ipu_coordinates */
 };
-
-typedef enum coordinates {
-    HALF_PIXEL,
-    HALF_PIXEL_SYMMETRIC,
-    PYTORCH_HALF_PIXEL,
-    ALIGN_CORNERS,
-    ASYMMETRIC,
-    TF_HALF_PIXEL,
-    CROP
-} coordinates;
 
 typedef struct resampling {
     int64_t axis, extent, size;
@@ -28,13 +19,12 @@ static bool is_legacy(const ipu_onnx_node *n) {
     return n->opset < FULL_RESIZE_OPSET || n->converter->max_inputs == 2;
 }
 
-static coordinates coordinates_of(const ipu_onnx_node *n) {
+static int coordinates_of(const ipu_onnx_node *n) {
     if (is_legacy(n))
-        return ASYMMETRIC;
-    return (coordinates)ipu_onnx_choice(
-        n, "coordinate_transformation_mode",
-        "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
-        "tf_half_pixel_for_nn tf_crop_and_resize");
+        return IPU_ASYMMETRIC;
+    return ipu_onnx_choice(n, "coordinate_transformation_mode",
+                           "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
+                           "tf_half_pixel_for_nn tf_crop_and_resize");
 }
 
 static void set_size(const ipu_onnx_node *n, resampling *r, double size) {
@@ -95,19 +85,6 @@ static void place_crop(resampling *r, double from, double to) {
         r->outside_after++;
 }
 
-static void place(resampling *r, coordinates mode) {
-    r->step = r->size ? 1 / r->scale : 1;
-    r->start = (r->step - 1) / 2;
-    if (mode == HALF_PIXEL_SYMMETRIC)
-        r->start += ((double)r->extent - (double)r->size * r->step) / 2;
-    else if (mode == ASYMMETRIC || (mode == PYTORCH_HALF_PIXEL && r->size == 1))
-        r->start = 0;
-    else if (mode == TF_HALF_PIXEL)
-        r->start = r->step / 2;
-    else if (mode == ALIGN_CORNERS)
-        place_between(r, 0, 1);
-}
-
 static ipu_attr rounding_of(const ipu_onnx_node *n, const resampling *r) {
     static const int64_t roundings[] = {IPU_ROUND_HALF_DOWN, IPU_ROUND_HALF_UP, IPU_ROUND_DOWN, IPU_ROUND_UP};
     int choice = ipu_onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
@@ -148,7 +125,7 @@ static ipu_value *convert_resize(ipu_onnx_node *n) {
     for (int i = 0; i < listed.count; i++)
         axes[i] = (resampling){.axis = listed.items[i], .extent = type->dims[listed.items[i]]};
     read_sizes(n, axes, listed.count);
-    coordinates mode = coordinates_of(n);
+    int mode = coordinates_of(n);
     ipu_onnx_reals roi = mode == CROP ? ipu_onnx_read_reals(n, "roi", 1) : (ipu_onnx_reals){0};
     if (ipu_onnx_failed(n) || (mode == CROP && roi.count != 2 * (size_t)listed.count))
         return ipu_onnx_invalid(n, "'roi' needs a start and an end for each axis");
@@ -157,7 +134,8 @@ static ipu_value *convert_resize(ipu_onnx_node *n) {
         if (mode == CROP)
             place_crop(&axes[i], roi.items[i], roi.items[listed.count + i]);
         else
-            place(&axes[i], mode);
+            ipu_place_samples((ipu_coordinates)mode, axes[i].extent, axes[i].size, axes[i].scale,
+                              &axes[i].start, &axes[i].step);
         y = resample(n, y, &axes[i]);
     }
     for (int i = 0; i < listed.count; i++)

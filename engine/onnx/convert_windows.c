@@ -41,7 +41,7 @@ static void read_taps(const ipu_onnx_node *n, const ipu_value *weights, ipu_filt
     memcpy(filter->taps, taps, (size_t)filter->rank * sizeof *taps);
 }
 
-/* With explicit padding only. `weights` is NULL for a pool. */
+/* `weights` is NULL for a pool. */
 static bool read_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *out_filter) {
     int rank = n->in[0]->type.rank - FIRST_SPACE_AXIS;
     *out_filter = (ipu_filter){.rank = rank};
@@ -63,23 +63,13 @@ static bool read_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_fi
     return !ipu_onnx_failed(n);
 }
 
-/* The odd one goes at the end for SAME_UPPER, and otherwise at the start. A negative total is all at the end.
- */
-static void share_padding(const ipu_onnx_node *n, ipu_filter *filter, int i, int64_t total) {
-    filter->before[i] = ipu_max64(padding_of(n) == SAME_UPPER ? total / 2 : total - total / 2, 0);
-    filter->after[i] = total - filter->before[i];
+static ipu_same_padding same_padding_of(const ipu_onnx_node *n) {
+    if (padding_of(n) < SAME_UPPER)
+        return IPU_GIVEN_PADDING;
+    return padding_of(n) == SAME_UPPER ? IPU_SAME_UPPER : IPU_SAME_LOWER;
 }
 
-static bool read_sliding_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *out_filter) {
-    if (!read_filter(n, weights, out_filter))
-        return false;
-    for (int i = 0; padding_of(n) >= SAME_UPPER && i < out_filter->rank; i++) {
-        int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
-        int64_t last_start = ipu_round_up(extent, out_filter->strides[i]) - out_filter->strides[i];
-        share_padding(n, out_filter, i, ipu_max64(last_start + ipu_filter_span(out_filter, i) - extent, 0));
-    }
-    return true;
-}
+#define WINDOW_ATTRS(n, filter) IPU_FILTER_ATTRS(filter), IPU_INT("same_padding", same_padding_of(n))
 
 static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *y) {
     ipu_value *bias = n->in[2];
@@ -93,9 +83,11 @@ static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *y) {
 
 static ipu_value *convert_conv(ipu_onnx_node *n) {
     ipu_filter filter;
-    if (!read_sliding_filter(n, n->in[1], &filter))
+    if (!read_filter(n, n->in[1], &filter))
         return NULL;
-    return add_bias(n, ipu_conv(n->g, n->in[0], n->in[1], &filter, ipu_onnx_int(n, "group", 1)));
+    return add_bias(
+        n, ipu_emit(n->g, &ipu_op_conv, 2, n->in,
+                    IPU_ATTRS(IPU_INT("groups", ipu_onnx_int(n, "group", 1)), WINDOW_ATTRS(n, &filter))));
 }
 
 static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
@@ -108,28 +100,22 @@ static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
     ipu_onnx_ints wanted = ipu_onnx_read_ints(n, "output_shape", IPU_ONNX_NO_INPUT);
     if (wanted.count && wanted.count != rank && wanted.count != rank + FIRST_SPACE_AXIS)
         return ipu_onnx_invalid(n, "'output_shape' has %zu values, but needs %zu", wanted.count, rank);
-    for (int i = 0; i < filter.rank; i++) {
-        int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
-        int64_t whole = (extent - 1) * filter.strides[i] + ipu_filter_span(&filter, i) + extra[i];
-        if (wanted.count)
-            share_padding(n, &filter, i, whole - wanted.items[wanted.count - rank + (size_t)i]);
-        else if (padding_of(n) >= SAME_UPPER)
-            share_padding(n, &filter, i, whole - extent * filter.strides[i]);
-        filter.after[i] -= extra[i];
-    }
+    const ipu_attr attrs[] = {
+        WINDOW_ATTRS(n, &filter), IPU_INT("groups", ipu_onnx_int(n, "group", 1)),
+        IPU_INTS("output_padding", rank, extra),
+        IPU_INTS("output_shape", rank, wanted.count ? wanted.items + wanted.count - rank : NULL)};
     return add_bias(
-        n, ipu_emit(n->g, &ipu_op_conv_transpose, 2, n->in,
-                    IPU_ATTRS(IPU_FILTER_ATTRS(&filter), IPU_INT("groups", ipu_onnx_int(n, "group", 1)))));
+        n, ipu_emit(n->g, &ipu_op_conv_transpose, 2, n->in, IPU_COUNT(attrs) - !wanted.count, attrs));
 }
 
 /* `storage_order` concerns only MaxPool's indices, which are refused if they are used. */
 static ipu_value *convert_pool(ipu_onnx_node *n) {
     ipu_filter filter;
-    if (!read_sliding_filter(n, NULL, &filter))
+    if (!read_filter(n, NULL, &filter))
         return NULL;
     int64_t ceil_mode = ipu_onnx_int(n, "ceil_mode", 0);
     int64_t count_include_pad = ipu_onnx_int(n, "count_include_pad", 0);
-    const ipu_attr attrs[] = {IPU_INTS("taps", filter.rank, filter.taps), IPU_FILTER_ATTRS(&filter),
+    const ipu_attr attrs[] = {IPU_INTS("taps", filter.rank, filter.taps), WINDOW_ATTRS(n, &filter),
                               IPU_INTS("ceil_mode", 1, &ceil_mode),
                               IPU_INTS("count_include_pad", 1, &count_include_pad)};
     size_t attr_count = IPU_COUNT(attrs) - (n->converter->op == &ipu_op_max_pool);

@@ -24,6 +24,14 @@ extern const ipu_op ipu_op_unpack_4bit, ipu_op_sparse_matmul;
 extern const ipu_op ipu_op_resize_nearest, ipu_op_resize_linear, ipu_op_resize_cubic;
 extern const ipu_op ipu_op_tile, ipu_op_pad_edge, ipu_op_pad_reflect, ipu_op_pad_wrap;
 extern const ipu_op ipu_op_gather_elements, ipu_op_gather_nd, ipu_op_one_hot;
+extern const ipu_op ipu_op_top_k, ipu_op_reduce_median;
+extern const ipu_op ipu_op_scatter_elements, ipu_op_scatter_reduce;
+extern const ipu_op ipu_op_interpolate, ipu_op_roi_align;
+extern const ipu_op ipu_op_scale, ipu_op_scaled_add, ipu_op_accumulate, ipu_op_moving_average,
+    ipu_op_running_mean, ipu_op_moving_max, ipu_op_sparse_accumulate, ipu_op_adam_direction, ipu_op_lamb_step;
+extern const ipu_op ipu_op_zeros, ipu_op_increment_mod, ipu_op_histogram;
+extern const ipu_op ipu_op_dynamic_slice, ipu_op_dynamic_update;
+extern const ipu_op ipu_op_nll_loss, ipu_op_nll_loss_and_gradient;
 
 /* The `rounding` attribute of resize_nearest. */
 typedef enum ipu_rounding {
@@ -32,6 +40,20 @@ typedef enum ipu_rounding {
     IPU_ROUND_HALF_DOWN,
     IPU_ROUND_HALF_UP
 } ipu_rounding;
+
+/* The `coordinates` attribute of interpolate: ONNX's ways to line a resized axis up with the old one. */
+typedef enum ipu_coordinates {
+    IPU_HALF_PIXEL,
+    IPU_HALF_PIXEL_SYMMETRIC,
+    IPU_PYTORCH_HALF_PIXEL,
+    IPU_ALIGN_CORNERS,
+    IPU_ASYMMETRIC,
+    IPU_TF_HALF_PIXEL
+} ipu_coordinates;
+
+/* The `start` and `step` of a resize from `extent` to `size`. */
+void ipu_place_samples(ipu_coordinates mode, int64_t extent, int64_t size, double scale, double *out_start,
+                       double *out_step);
 
 /* A primitive or composite that ipu_apply can make, or NULL. */
 const ipu_op *ipu_op_find(const char *name);

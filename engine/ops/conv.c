@@ -69,7 +69,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
 const ipu_op ipu_op_conv = {.name = "conv",
                             .min_inputs = 2,
                             .max_inputs = 3,
-                            .attrs = "groups strides dilations before after " IPU_TUNING_ATTRS,
+                            .attrs = "groups strides dilations before after same_padding " IPU_TUNING_ATTRS,
                             .shape = shape,
                             .expand = expand,
                             .grad = ipu_conv_gradient};

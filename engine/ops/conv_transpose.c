@@ -20,6 +20,28 @@ static ipu_status *read_figures(const ipu_node *n, const char *name, int64_t oth
     return NULL;
 }
 
+static ipu_status *crop_to_size(const ipu_node *n, ipu_filter *filter) {
+    int64_t extra[IPU_MAX_RANK];
+    int64_t wanted[IPU_MAX_RANK];
+    ipu_same_padding same = IPU_GIVEN_PADDING;
+    IPU_TRY(ipu_node_same_padding(n, &same));
+    IPU_TRY(read_figures(n, "output_padding", 0, INT32_MIN, extra));
+    IPU_TRY(ipu_node_ints(n, "output_shape", (size_t)filter->rank, 0, wanted));
+    for (int i = 0; i < filter->rank; i++) {
+        int64_t extent = n->in[0]->type.dims[FIRST_SPACE_AXIS + i];
+        int64_t whole = (extent - 1) * filter->strides[i] + ipu_filter_span(filter, i) + extra[i];
+        if (wanted[i] < 0 || wanted[i] > INT32_MAX)
+            return ipu_error(IPU_INVALID, "'output_shape' cannot be %s",
+                             ipu_dims_label(filter->rank, wanted).chars);
+        if (ipu_node_attr(n, "output_shape"))
+            ipu_filter_share_padding(filter, i, whole - wanted[i], same);
+        else if (same)
+            ipu_filter_share_padding(filter, i, whole - extent * filter->strides[i], same);
+        filter->after[i] -= extra[i];
+    }
+    return NULL;
+}
+
 /* `before` and `after` are cropped from the result, which a negative amount extends. */
 static ipu_status *read_filter(const ipu_node *n, ipu_filter *out_filter) {
     *out_filter = (ipu_filter){.rank = n->in[0]->type.rank - FIRST_SPACE_AXIS};
@@ -28,7 +50,8 @@ static ipu_status *read_filter(const ipu_node *n, ipu_filter *out_filter) {
     IPU_TRY(read_figures(n, "strides", 1, 1, out_filter->strides));
     IPU_TRY(read_figures(n, "dilations", 1, 1, out_filter->dilations));
     IPU_TRY(read_figures(n, "before", 0, INT32_MIN, out_filter->before));
-    return read_figures(n, "after", 0, INT32_MIN, out_filter->after);
+    IPU_TRY(read_figures(n, "after", 0, INT32_MIN, out_filter->after));
+    return crop_to_size(n, out_filter);
 }
 
 static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
@@ -111,6 +134,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     return y;
 }
 
-const ipu_op ipu_op_conv_transpose =
-    IPU_DIFFERENTIABLE("conv_transpose", 2, 3, "strides dilations before after groups " IPU_TUNING_ATTRS,
-                       shape, expand, ipu_conv_transpose_gradient);
+const ipu_op ipu_op_conv_transpose = IPU_DIFFERENTIABLE(
+    "conv_transpose", 2, 3,
+    "strides dilations before after same_padding output_padding output_shape groups " IPU_TUNING_ATTRS, shape,
+    expand, ipu_conv_transpose_gradient);

@@ -1,4 +1,5 @@
 /* Sliding windows, as convolutions and pools share them. */
+#include "base/arithmetic.h"
 #include "engine/ops/primitives.h"
 
 #include <inttypes.h>
@@ -35,6 +36,33 @@ static ipu_status *read_list(const ipu_node *node, const char *name, int count, 
     return check_range(name, out, count, lowest);
 }
 
+ipu_status *ipu_node_same_padding(const ipu_node *node, ipu_same_padding *out_same) {
+    int64_t same = ipu_node_int(node, "same_padding", IPU_GIVEN_PADDING);
+    if (same < IPU_GIVEN_PADDING || same > IPU_SAME_LOWER)
+        return ipu_error(IPU_INVALID, "'same_padding' must be from 0 to 2");
+    *out_same = (ipu_same_padding)same;
+    return NULL;
+}
+
+void ipu_filter_share_padding(ipu_filter *filter, int axis, int64_t total, ipu_same_padding same) {
+    filter->before[axis] = ipu_max64(same == IPU_SAME_UPPER ? total / 2 : total - total / 2, 0);
+    filter->after[axis] = total - filter->before[axis];
+}
+
+/* Pads so that there is a window for each stride of the input. */
+static ipu_status *pad_the_same(const ipu_node *node, ipu_filter *filter) {
+    const ipu_type *x = &node->in[0]->type;
+    ipu_same_padding same = IPU_GIVEN_PADDING;
+    IPU_TRY(ipu_node_same_padding(node, &same));
+    for (int a = 0; same && a < filter->rank; a++) {
+        int64_t extent = x->dims[x->rank - filter->rank + a];
+        int64_t last_start = ipu_round_up(extent, filter->strides[a]) - filter->strides[a];
+        ipu_filter_share_padding(filter, a, ipu_max64(last_start + ipu_filter_span(filter, a) - extent, 0),
+                                 same);
+    }
+    return check_range("before", filter->before, filter->rank, 0);
+}
+
 ipu_status *ipu_node_filter(const ipu_node *node, ipu_filter *out_filter) {
     *out_filter = (ipu_filter){0};
     IPU_TRY(read_taps(node, out_filter));
@@ -43,7 +71,8 @@ ipu_status *ipu_node_filter(const ipu_node *node, ipu_filter *out_filter) {
     IPU_TRY(read_list(node, "strides", rank, 1, out_filter->strides));
     IPU_TRY(read_list(node, "dilations", rank, 1, out_filter->dilations));
     IPU_TRY(read_list(node, "before", rank, 0, out_filter->before));
-    return read_list(node, "after", rank, 0, out_filter->after);
+    IPU_TRY(read_list(node, "after", rank, 0, out_filter->after));
+    return pad_the_same(node, out_filter);
 }
 
 int64_t ipu_filter_span(const ipu_filter *filter, int axis) {

@@ -2,6 +2,11 @@
 
 #include "base/arithmetic.h"
 
+size_t ipu_two_outputs(const ipu_node *node) {
+    (void)node;
+    return 2;
+}
+
 ipu_status *ipu_expect_float(const ipu_value *x) {
     if (ipu_dtype_is_float(x->type.dtype))
         return NULL;

@@ -14,6 +14,8 @@
 ipu_status *ipu_shape_of_floats(const ipu_node *node, ipu_type *out_type);
 ipu_status *ipu_shape_of_numbers(const ipu_node *node, ipu_type *out_type);
 
+size_t ipu_two_outputs(const ipu_node *node); /* for count_outputs */
+
 ipu_status *ipu_expect_float(const ipu_value *x);
 ipu_status *ipu_expect_number(const ipu_value *x);
 ipu_status *ipu_expect_same_dtype(const ipu_value *x, const ipu_value *like);

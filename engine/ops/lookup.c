@@ -22,6 +22,7 @@ static ipu_status *gather_shape(const ipu_node *node, ipu_type *out) {
     int64_t batch_rank = ipu_node_int(node, "batch_dims", 0);
     int axis;
     IPU_TRY(ipu_axis_resolve(ipu_node_int(node, "axis", 0), table->rank, &axis));
+    IPU_TRY(ipu_check_tuning(node));
     IPU_TRY(check_batches(node, axis, batch_rank));
     if (indices->dtype != IPU_INT32 && indices->dtype != IPU_UINT32)
         return ipu_error(IPU_INVALID, "indices must be int32 or uint32, not %s",
@@ -74,13 +75,15 @@ static ipu_value *expand_gather(ipu_graph *g, const ipu_node *node) {
         IPU_INT("ignore_outside", ipu_node_int(node, "ignore_outside", 0))
 
 static ipu_value *gather_like(ipu_graph *g, const ipu_node *node, ipu_value *table, ipu_value *indices) {
-    return ipu_emit(g, &ipu_op_gather, IPU_INPUTS(table, indices), IPU_ATTRS(ATTRS_LIKE(node)));
+    return ipu_tuned_like(
+        ipu_emit(g, &ipu_op_gather, IPU_INPUTS(table, indices), IPU_ATTRS(ATTRS_LIKE(node))), node);
 }
 
 static ipu_value *scatter_like(ipu_graph *g, const ipu_node *node, ipu_value *table, ipu_value *indices,
                                ipu_value *updates, int64_t mode) {
-    return ipu_emit(g, &ipu_op_scatter, IPU_INPUTS(table, indices, updates),
-                    IPU_ATTRS(ATTRS_LIKE(node), IPU_INT("mode", mode)));
+    return ipu_tuned_like(ipu_emit(g, &ipu_op_scatter, IPU_INPUTS(table, indices, updates),
+                                   IPU_ATTRS(ATTRS_LIKE(node), IPU_INT("mode", mode))),
+                          node);
 }
 
 /* Lowering takes the indices as one list, which it can cut anywhere and keep in order. */
@@ -167,7 +170,7 @@ static void scatter_grad(const ipu_backward *b, const ipu_node *node, ipu_value 
 const ipu_op ipu_op_gather = {.name = "gather",
                               .min_inputs = 2,
                               .max_inputs = 2,
-                              .attrs = "axis batch_dims ignore_outside",
+                              .attrs = "axis batch_dims ignore_outside memory_proportion tied",
                               .shape = gather_shape,
                               .expand = expand_gather,
                               .grad = gather_grad};
@@ -175,7 +178,7 @@ const ipu_op ipu_op_gather = {.name = "gather",
 const ipu_op ipu_op_scatter = {.name = "scatter",
                                .min_inputs = 3,
                                .max_inputs = 3,
-                               .attrs = "axis batch_dims ignore_outside mode",
+                               .attrs = "axis batch_dims ignore_outside memory_proportion mode",
                                .flags = IPU_OP_OVERWRITES,
                                .shape = scatter_shape,
                                .expand = expand_scatter,

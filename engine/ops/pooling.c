@@ -68,8 +68,8 @@ static ipu_value *average_pool(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, ipu_mul(g, ipu_widen(g, y), ipu_inverse(g, share)));
 }
 
-const ipu_op ipu_op_max_pool =
-    IPU_COMPOSITE("max_pool", 1, 1, "taps strides dilations before after ceil_mode", shape, max_pool);
-const ipu_op ipu_op_average_pool =
-    IPU_COMPOSITE("average_pool", 1, 1, "taps strides dilations before after ceil_mode count_include_pad",
-                  shape, average_pool);
+const ipu_op ipu_op_max_pool = IPU_COMPOSITE(
+    "max_pool", 1, 1, "taps strides dilations before after same_padding ceil_mode", shape, max_pool);
+const ipu_op ipu_op_average_pool = IPU_COMPOSITE(
+    "average_pool", 1, 1, "taps strides dilations before after same_padding ceil_mode count_include_pad",
+    shape, average_pool);

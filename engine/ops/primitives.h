@@ -10,7 +10,7 @@ extern const ipu_op ipu_op_constant, ipu_op_variable, ipu_op_assign;
 extern const ipu_op ipu_op_host_load, ipu_op_host_store, ipu_op_remote_load, ipu_op_remote_store, ipu_op_copy;
 extern const ipu_op ipu_op_call, ipu_op_repeat, ipu_op_pipeline, ipu_op_branch;
 extern const ipu_op ipu_op_reshape, ipu_op_transpose, ipu_op_slice, ipu_op_broadcast;
-extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather, ipu_op_scatter;
+extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather, ipu_op_scatter, ipu_op_argsort;
 extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_product, ipu_op_pool;
 extern const ipu_op ipu_op_float8_factor, ipu_op_spread;
 /* x [rows, depth], then for each column its rows (int32, ended early by -1) and values: [columns, width]. */
@@ -113,6 +113,16 @@ ipu_status *ipu_node_filter(const ipu_node *node, ipu_filter *out_filter);
 #define IPU_FILTER_ATTRS(f)                                                                                  \
     IPU_INTS("strides", (f)->rank, (f)->strides), IPU_INTS("dilations", (f)->rank, (f)->dilations),          \
         IPU_INTS("before", (f)->rank, (f)->before), IPU_INTS("after", (f)->rank, (f)->after)
+/* The attribute `same_padding`, which replaces `before` and `after`. It says which end gets an odd one. */
+typedef enum ipu_same_padding {
+    IPU_GIVEN_PADDING,
+    IPU_SAME_UPPER,
+    IPU_SAME_LOWER
+} ipu_same_padding;
+
+ipu_status *ipu_node_same_padding(const ipu_node *node, ipu_same_padding *out_same);
+/* Shares `total` between the ends of an axis. A negative total is all at the end. */
+void ipu_filter_share_padding(ipu_filter *filter, int axis, int64_t total, ipu_same_padding same);
 /* How many input positions one window covers, gaps included. */
 int64_t ipu_filter_span(const ipu_filter *filter, int axis);
 /* Replaces the last extents of `type` by the number of windows along each. */

@@ -51,6 +51,7 @@ TABLE: dict[str, str] = {
     **_rows("enableLoadAndOffloadRNGState _enableRngStateManagement", "random ops keep no state"),
     "compileEngine": "the program is compiled all the same",
     "enableFloatingPointChecks": "float16 overflow gives NaN, but nothing raises an exception",
+    "enable_conv_dithering": "every buffer starts on the next tiles in rotation",
     "groupNormStridedChannelGrouping": "a group's channels are adjacent",
     "remote_code_load": "code stays in tile memory, and loading it takes no cycles",
     "syncPattern": "every transfer synchronises all of the IPUs",

@@ -21,6 +21,8 @@ libcore_la_SOURCES += %reldir%/pool.c
 libcore_la_SOURCES += %reldir%/product.c
 libcore_la_SOURCES += %reldir%/product.h
 libcore_la_SOURCES += %reldir%/sparse.c
+libcore_la_SOURCES += %reldir%/sort.c
+libcore_la_SOURCES += %reldir%/sort.h
 libcore_la_SOURCES += %reldir%/walk.c
 libcore_la_SOURCES += %reldir%/walk.h
 

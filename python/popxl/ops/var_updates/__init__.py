@@ -1,0 +1,30 @@
+"""The parts that optimizers are made of."""
+
+from ._accumulators import (
+    accumulate_,
+    accumulate_mean_,
+    accumulate_moving_average_,
+    accumulate_moving_average_square_,
+    accumulate_square_,
+    accumulator_scale_,
+    accumulator_zero_,
+    copy_var_update_,
+    sparse_accumulate_,
+)
+from ._adam import adam_updater, adam_var_update, adamax_updater, lamb_updater
+
+__all__ = [
+    "accumulate_",
+    "accumulate_mean_",
+    "accumulate_moving_average_",
+    "accumulate_moving_average_square_",
+    "accumulate_square_",
+    "accumulator_scale_",
+    "accumulator_zero_",
+    "adam_updater",
+    "adam_var_update",
+    "adamax_updater",
+    "copy_var_update_",
+    "lamb_updater",
+    "sparse_accumulate_",
+]
