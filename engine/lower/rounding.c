@@ -1,5 +1,6 @@
 /* How each map narrows, and the scale of float8. */
 #include "engine/lower/lowering.h"
+#include "engine/ops/collectives.h"
 
 typedef struct search {
     bool *is_state; /* by value id */
@@ -23,9 +24,9 @@ static void follow_inner(search *s, const ipu_node *node, const ipu_graph *inner
             mark(s, arguments[i]);
 }
 
-/* An update starts where its gradient was made: at a product, or at an exchange between replicas. */
+/* An update starts where its gradient was made: at a product, or at a sum over replicas. */
 static bool starts_update(const ipu_node *node) {
-    return node->op == &ipu_op_product;
+    return node->op == &ipu_op_product || node->op == &ipu_op_all_reduce || node->op == &ipu_op_reduce_split;
 }
 
 static void follow(search *s, const ipu_node *node) {

@@ -119,6 +119,7 @@ static void log_sum_exp_gradient(const ipu_backward *b, const ipu_node *n, ipu_v
 
 static ipu_status *position_shape(const ipu_node *n, ipu_type *out_type) {
     int axis;
+    IPU_TRY(ipu_refuse_float8(n->in[0]));
     IPU_TRY(ipu_formula_axis(n, n->in[0]->type.rank, -1, &axis));
     if (n->in[0]->type.dims[axis] == 0)
         return ipu_error(IPU_INVALID, "axis %d of %s is empty", axis, ipu_value_label(n->in[0]).chars);
