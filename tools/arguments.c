@@ -8,14 +8,11 @@
 #include <strings.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define ONNX_ONLY "this version runs ONNX models only"
 
 typedef struct parser {
     arguments *args;
     char **next; /* the words end with NULL */
     action plea; /* for help or the version, which overrides the command */
-    /* The library's options. They are set last, so that --help works whatever the environment holds. */
-    word_list option_names, option_values;
 } parser;
 
 /* "--name" or "--name=value". */
@@ -75,18 +72,35 @@ static exit_code take_option(parser *p, const char *word, flag f) {
         bool is_negated = !option->argument && is_named(f, "no-", option->name);
         if (!is_negated && !is_named(f, "", option->name))
             continue;
-        append(&p->option_names, option->name);
+        append(&p->args->option_names, option->name);
         if (option->argument)
-            return take_value(p, f, option->argument, &p->option_values);
-        append(&p->option_values, is_negated ? "false" : f.value ? f.value : "true");
+            return take_value(p, f, option->argument, &p->args->option_values);
+        append(&p->args->option_values, is_negated ? "false" : f.value ? f.value : "true");
         return is_negated ? take_no_value(f) : EXIT_OK;
     }
     return unknown_flag(word, f);
 }
 
+/* All that follows is the script's. */
+static exit_code take_script(parser *p, const char *name, bool is_module) {
+    arguments *args = p->args;
+    if (!name)
+        return FAIL(EXIT_USAGE, "-m needs the name of a Python module");
+    if (args->action == ACTION_ESTIMATE)
+        return FAIL(EXIT_USAGE, "'estimate' takes ONNX models only; for '%s', use 'ipusim run --profile DIR'",
+                    name);
+    if (args->action != ACTION_RUN || args->model_path)
+        return FAIL(EXIT_USAGE, "a script runs as 'ipusim run [OPTIONS] %s%s [ARGUMENTS]'",
+                    is_module ? "-m " : "", name);
+    args->script = name;
+    args->is_module = is_module;
+    args->script_words = p->next + is_module;
+    return EXIT_OK;
+}
+
 static exit_code take_flag(parser *p, const char *word) {
     if (strcmp(word, "-m") == 0)
-        return FAIL(EXIT_USAGE, "cannot run a Python module: " ONNX_ONLY);
+        return take_script(p, *p->next, true);
     if (strcmp(word, "-h") == 0)
         word = "--help";
     flag f = {.name = word + strspn(word, "-")};
@@ -122,7 +136,7 @@ static exit_code take_command(arguments *args, const char *word) {
     }
     for (size_t i = 0; i < COUNT(later_commands); i++)
         if (strcmp(word, later_commands[i]) == 0)
-            return FAIL(EXIT_USAGE, "'%s' is not available: " ONNX_ONLY ", with 'run' and 'estimate'", word);
+            return FAIL(EXIT_USAGE, "'%s' is not available: this version has 'run' and 'estimate'", word);
     if (strchr(word, '.'))
         return FAIL(EXIT_USAGE, "a command comes first: 'ipusim run %s' or 'ipusim estimate %s'", word, word);
     if (g.nearest)
@@ -130,10 +144,11 @@ static exit_code take_command(arguments *args, const char *word) {
     return FAIL(EXIT_USAGE, "unknown command '%s'; the commands are run, estimate and devices", word);
 }
 
-static exit_code take_operand(arguments *args, const char *word) {
+static exit_code take_operand(parser *p, const char *word) {
+    arguments *args = p->args;
     const char *ending = strrchr(word, '.');
     if (ending && strcasecmp(ending, ".py") == 0)
-        return FAIL(EXIT_USAGE, "cannot run the script '%s': " ONNX_ONLY, word);
+        return take_script(p, word, false);
     if (args->action == ACTION_NONE)
         return take_command(args, word);
     if (args->action == ACTION_DEVICES)
@@ -149,10 +164,10 @@ static exit_code take_operand(arguments *args, const char *word) {
 
 static exit_code take_words(parser *p) {
     bool flags_ended = false;
-    while (*p->next) {
+    while (*p->next && !p->args->script) {
         const char *word = *p->next++;
         if (flags_ended || word[0] != '-' || !word[1])
-            TRY(take_operand(p->args, word));
+            TRY(take_operand(p, word));
         else if (strcmp(word, "--") == 0)
             flags_ended = true;
         else
@@ -168,9 +183,30 @@ static exit_code report_option(ipu_status *status) {
     return is_usage ? EXIT_USAGE : code;
 }
 
-static exit_code check_job(parser *p) {
-    arguments *args = p->args;
-    if (!args->model_path)
+/* Options reach a script through the environment, so only those with a variable can. */
+static exit_code check_script_flags(const arguments *args) {
+    const char *own = args->inputs.count    ? "input"
+                      : args->outputs.count ? "output"
+                      : args->shapes.count  ? "shape"
+                                            : NULL;
+    for (size_t i = 0; !own && ipu_option_at(i); i++)
+        if (!ipu_option_at(i)->variable && arguments_have_option(args, ipu_option_at(i)->name))
+            own = ipu_option_at(i)->name;
+    if (own)
+        return FAIL(
+            EXIT_USAGE,
+            "--%s is for ONNX models: a script decides that itself, and its own arguments go after '%s'", own,
+            args->script);
+    if (args->json)
+        return FAIL(EXIT_USAGE,
+                    "standard output is the script's, so --json is not available: use --profile DIR");
+    return EXIT_OK;
+}
+
+static exit_code check_job(arguments *args) {
+    if (args->script)
+        TRY(check_script_flags(args));
+    else if (!args->model_path)
         return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
                     args->action == ACTION_RUN ? "run" : "estimate");
     if (args->action == ACTION_ESTIMATE && args->outputs.count > 0)
@@ -181,15 +217,16 @@ static exit_code check_job(parser *p) {
         TRY(shape_parse(equals ? equals + 1 : args->shapes.items[i], &unused));
     }
     TRY(report_option(ipu_options_create(&args->options)));
-    for (size_t i = 0; i < p->option_names.count; i++)
+    for (size_t i = 0; i < args->option_names.count; i++)
         TRY(report_option(
-            ipu_options_set(args->options, p->option_names.items[i], p->option_values.items[i])));
+            ipu_options_set(args->options, args->option_names.items[i], args->option_values.items[i])));
     return EXIT_OK;
 }
 
 static exit_code parse(parser *p, size_t word_count) {
     arguments *args = p->args;
-    word_list *lists[] = {&args->inputs, &args->outputs, &args->shapes, &p->option_names, &p->option_values};
+    word_list *lists[] = {&args->inputs, &args->outputs, &args->shapes, &args->option_names,
+                          &args->option_values};
     for (size_t i = 0; i < COUNT(lists); i++) {
         lists[i]->items = calloc(word_count + 1, sizeof *lists[i]->items);
         if (!lists[i]->items)
@@ -198,23 +235,29 @@ static exit_code parse(parser *p, size_t word_count) {
     TRY(take_words(p));
     if (p->plea != ACTION_NONE)
         args->action = p->plea;
-    return args->action == ACTION_RUN || args->action == ACTION_ESTIMATE ? check_job(p) : EXIT_OK;
+    return args->action == ACTION_RUN || args->action == ACTION_ESTIMATE ? check_job(args) : EXIT_OK;
 }
 
 exit_code arguments_parse(int argc, char **argv, arguments *out_arguments) {
-    *out_arguments = (arguments){0};
+    *out_arguments = (arguments){.command = argc > 0 ? argv[0] : "ipusim"};
     parser p = {.args = out_arguments, .next = argc > 0 ? argv + 1 : argv};
-    exit_code code = parse(&p, (size_t)argc);
-    free(p.option_names.items);
-    free(p.option_values.items);
-    return code;
+    return parse(&p, (size_t)argc);
 }
 
 void arguments_release(arguments *args) {
     free(args->inputs.items);
     free(args->outputs.items);
     free(args->shapes.items);
+    free(args->option_names.items);
+    free(args->option_values.items);
     ipu_options_destroy(args->options);
+}
+
+bool arguments_have_option(const arguments *args, const char *option) {
+    for (size_t i = 0; i < args->option_names.count; i++)
+        if (strcmp(args->option_names.items[i], option) == 0)
+            return true;
+    return false;
 }
 
 bool arguments_switch_is_on(const arguments *args, const char *option) {

@@ -22,9 +22,15 @@ typedef struct word_list {
 
 typedef struct arguments {
     action action;
+    const char *command; /* how this program was started */
     const char *model_path;
+    const char *script; /* in place of a model: a Python file, or a module */
+    bool is_module;
+    char **script_words;               /* they end with NULL */
     word_list inputs, outputs, shapes; /* as typed: [NAME=]VALUE */
     bool json;
+    /* The library's options. They are set last, so that --help works whatever the environment holds. */
+    word_list option_names, option_values;
     ipu_options *options; /* for run and estimate */
 } arguments;
 
@@ -32,6 +38,7 @@ typedef struct arguments {
 exit_code arguments_parse(int argc, char **argv, arguments *out_arguments);
 void arguments_release(arguments *args);
 
+bool arguments_have_option(const arguments *args, const char *option); /* on the command line */
 bool arguments_switch_is_on(const arguments *args, const char *option);
 
 #endif

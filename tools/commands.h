@@ -8,6 +8,7 @@ void print_usage(FILE *file);
 void print_help(void);
 exit_code list_devices(bool as_json);
 exit_code run_model(const arguments *args);
+exit_code run_script(const arguments *args); /* returns only if it fails */
 exit_code estimate_model(const arguments *args);
 
 /* Prints the summary, or the JSON that `args` asks for. */

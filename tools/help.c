@@ -10,6 +10,8 @@ enum {
 
 void print_usage(FILE *file) {
     fputs("Usage: ipusim run MODEL.onnx --input NAME=FILE.npy [--output NAME=FILE.npy]\n"
+          "       ipusim run [OPTIONS] SCRIPT.py [ARGUMENTS]\n"
+          "       ipusim run [OPTIONS] -m MODULE [ARGUMENTS]\n"
           "       ipusim estimate MODEL.onnx [--shape NAME=1x128]\n"
           "       ipusim devices\n"
           "       ipusim --help | --version\n",
@@ -54,7 +56,7 @@ static void print_option(const ipu_option_info *option) {
 }
 
 void print_help(void) {
-    puts("Runs ONNX models on simulated Graphcore IPUs, with cycles and tile memory.\n");
+    puts("Runs ONNX models and PopXL programs on simulated Graphcore IPUs, with cycles\nand tile memory.\n");
     print_usage(stdout);
     puts("\n"
          "  run       Compute the outputs, and report what that would cost on IPUs\n"
@@ -64,7 +66,7 @@ void print_help(void) {
     print_own_flag("input", "NAME=FILE.npy", "One batch to reuse, or all of them");
     print_own_flag("output", "NAME=FILE.npy", "Where to save an output");
     print_own_flag("shape", "NAME=1x128", "The shape of one batch of an input");
-    puts("\nOptions:");
+    puts("\nOptions (a script takes only those with a variable):");
     for (size_t i = 0; ipu_option_at(i); i++)
         print_option(ipu_option_at(i));
     print_own_flag("json", NULL, "Print one JSON object in place of the summary");
@@ -73,5 +75,7 @@ void print_help(void) {
          "  ipusim run resnet.onnx --input images.npy --ipus 4 --iterations 32\n"
          "  ipusim estimate resnet.onnx --ipus 4 --iterations 32 --no-pipeline\n"
          "  ipusim estimate bert.onnx --shape input_ids=1x128 --half --json\n"
-         "\nExit status: 0 success, 1 error, 2 usage, 3 the model does not fit.");
+         "  ipusim run --target bow --profile out train.py --epochs 2\n"
+         "\nExit status: 0 success, 1 error, 2 usage, 3 the program does not fit.\n"
+         "A script's own status is passed on.");
 }

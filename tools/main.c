@@ -23,7 +23,7 @@ static void tidy_up_on(int number) {
 static exit_code act(const arguments *args) {
     switch (args->action) {
     case ACTION_RUN:
-        return run_model(args);
+        return args->script ? run_script(args) : run_model(args);
     case ACTION_ESTIMATE:
         return estimate_model(args);
     case ACTION_DEVICES:

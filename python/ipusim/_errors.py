@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from . import _exit_status
 from ._library import Pointer, ffi, lib
 
 
@@ -78,6 +79,8 @@ def check(status: Pointer, failure: type[Error] = Error) -> None:
     kind = DoesNotFitError if lib.ipu_status_code(status) == lib.IPU_DOES_NOT_FIT else failure
     message = ffi.string(lib.ipu_status_message(status)).decode("utf-8", "backslashreplace")
     lib.ipu_status_free(status)
+    if kind is DoesNotFitError:
+        _exit_status.watch_for(kind)
     raise kind(message)
 
 

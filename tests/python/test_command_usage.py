@@ -28,7 +28,7 @@ def test_help_and_version(folder):
 
 def test_the_manual_has_every_flag_and_key(folder):
     manual = (Path(__file__).parents[2] / "docs/command.md").read_text()
-    flags = re.findall(r"^  --(?:\[no-\])?([a-z-]+)", ipusim(folder, "--help").stdout, re.MULTILINE)
+    flags = re.findall(r"^  --(?:\[no-\])?([a-z0-9-]+)", ipusim(folder, "--help").stdout, re.MULTILINE)
     assert "ipus" in flags and [flag for flag in flags if not re.search(f"`--(no-)?{flag}\\b", manual)] == []
     report = profile(folder, "estimate", "net.onnx", "--shape", "left=1x3")
     keys = [*report, *report["memory"][0], *report["ipu_cycles"][0]]
@@ -73,11 +73,16 @@ def test_flags_stand_anywhere_in_either_form(folder):
         ("estimate net.onnx --shape left=2xx3", "such as 1x128"),
         ("estimate net.onnx --shape left=99999999999999999999x3", "such as 1x128"),
         ("estimate net.onnx --output sum=s.npy", "ipusim run"),
-        ("run train.py --epochs 3", "ONNX models only"),
-        ("run -m pytest", "ONNX models only"),
-        ("fit net.onnx", "ONNX models only"),
-        ("report out", "ONNX models only"),
-        ("diff a b", "ONNX models only"),
+        ("train.py", "'ipusim run [OPTIONS] train.py"),
+        ("run --replicas 2 train.py", "--replicas is for ONNX models"),
+        ("run --input x.npy -m pytest", "--input is for ONNX models"),
+        ("run --json train.py", "use --profile DIR"),
+        ("run --device gpu train.py", "sim|cpu|ipu"),
+        ("run -m", "name of a Python module"),
+        ("estimate train.py", "ONNX models only"),
+        ("fit net.onnx", "not available"),
+        ("report out", "not available"),
+        ("diff a b", "not available"),
     ],
 )
 def test_usage_errors(folder, line, cause):
@@ -87,6 +92,7 @@ def test_usage_errors(folder, line, cause):
 @pytest.mark.parametrize(
     ("line", "causes"),
     [
+        ("run absent.py", ["cannot read the script 'absent.py'"]),
         ("run absent.onnx", ["absent.onnx"]),
         ("run net.onnx --json", ["--input left=", "--input right=", "float32 [n,3]"]),
         ("run net.onnx --input rihgt=a.npy", ["did you mean 'right'?"]),

@@ -1,0 +1,66 @@
+/* ipusim run SCRIPT.py. The command becomes Python, so streams, signals and the exit status are the script's.
+ */
+#include "tools/commands.h"
+#include "tools/python.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static exit_code set_variable(const char *name, const char *value) {
+    return setenv(name, value, 1) == 0 ? EXIT_OK : FAIL_NO_MEMORY();
+}
+
+static bool is_relative_path(const ipu_option_info *option, const char *value) {
+    bool names_file = strcmp(option->name, "target") == 0 && strpbrk(value, "./");
+    return *value && *value != '/' && (names_file || strcmp(option->name, "profile") == 0);
+}
+
+/* Paths are made absolute, because the script may change its folder. */
+static exit_code export_option(const ipu_option_info *option, const char *value) {
+    if (!is_relative_path(option, value))
+        return set_variable(option->variable, value);
+    path whole;
+    if (!getcwd(whole.chars, PATH_BYTES))
+        return FAIL(EXIT_ERROR, "cannot find the current folder: %s", strerror(errno));
+    size_t length = strlen(whole.chars);
+    if ((size_t)snprintf(whole.chars + length, PATH_BYTES - length, "/%s", value) >= PATH_BYTES - length)
+        return FAIL(EXIT_ERROR, "the path for --%s is too long", option->name);
+    return set_variable(option->variable, whole.chars);
+}
+
+static exit_code export_options(const arguments *args) {
+    for (size_t i = 0; ipu_option_at(i); i++) {
+        const ipu_option_info *option = ipu_option_at(i);
+        if (option->variable && arguments_have_option(args, option->name))
+            TRY(export_option(option, ipu_options_get(args->options, option->name)));
+    }
+    /* This tells the package that an uncaught out-of-memory error is to end this very process with status 3.
+     */
+    label pid;
+    snprintf(pid.chars, sizeof pid.chars, "%ld", (long)getpid());
+    return set_variable("IPUSIM_COMMAND_PID", pid.chars);
+}
+
+exit_code run_script(const arguments *args) {
+    if (!args->is_module && access(args->script, R_OK) != 0)
+        return FAIL(EXIT_ERROR, "cannot read the script '%s': %s", args->script, strerror(errno));
+    path python;
+    TRY(python_find(args->command, &python));
+    TRY(export_options(args));
+    size_t count = 0;
+    while (args->script_words[count])
+        count++;
+    const char *first_words[] = {python.chars, args->is_module ? "-m" : "--", args->script};
+    size_t first_count = sizeof first_words / sizeof *first_words;
+    char **words = calloc(first_count + count + 1, sizeof *words);
+    if (!words)
+        return FAIL_NO_MEMORY();
+    memcpy(words, first_words, sizeof first_words);
+    memcpy(words + first_count, args->script_words, count * sizeof *words);
+    execv(python.chars, words);
+    int error = errno;
+    free(words);
+    return FAIL(EXIT_ERROR, "cannot start '%s': %s", python.chars, strerror(error));
+}
