@@ -14,7 +14,7 @@ from .ir import Ir
 from .tensor import Variable
 
 
-def _check_file_is_whole(variable: Variable) -> None:
+def check_file_is_whole(variable: Variable) -> None:
     """Touching a mapping past the end of its file would kill the process."""
     mapping = getattr(variable._memmap_arr, "_mmap", None)
     if isinstance(mapping, mmap.mmap):
@@ -44,7 +44,7 @@ class Weights:
             other = places.setdefault((storage.name, storage.entry), variable)
             if other is not variable:
                 raise Error(f"variables '{other.id}' and '{variable.id}' are one entry of a remote buffer")
-            _check_file_is_whole(variable)
+            check_file_is_whole(variable)
             if spares_host and self._changes_in_place(variable):
                 self._stand_ins[variable] = np.empty_like(storage.attached)
             try:
@@ -71,7 +71,7 @@ class Weights:
     def upload(self, variables: Iterable[Variable]) -> None:
         for variable in variables:
             storage = variable._storage
-            _check_file_is_whole(variable)
+            check_file_is_whole(variable)
             storage.before_upload()
             if variable in self._stand_ins:
                 self._stand_ins[variable][...] = storage.attached
@@ -92,7 +92,7 @@ class Weights:
             for variable in self._variables:
                 storage = variable._storage
                 if storage.array.flags.writeable:
-                    _check_file_is_whole(variable)
+                    check_file_is_whole(variable)
                     self._session.download(storage.name, storage.entry)
                     if variable in self._stand_ins:
                         storage.attached[...] = self._stand_ins[variable]

@@ -17,7 +17,7 @@ from ipusim._session_options import explicit_options
 from ipusim._streaming import run_on_arrays
 
 from . import _stream_checks, dtypes
-from ._weights import Weights
+from ._weights import Weights, check_file_is_whole
 from .ir import Ir
 from .streams import DeviceToHostStream, HostToDeviceStream
 from .tensor import Constant, HostScalarTensor, Variable
@@ -78,6 +78,7 @@ class Session:
         ir._is_prepared = True
         self._inputs, self._outputs = ir.get_all_h2d_streams(), ir.get_all_d2h_streams()
         self._connect_printers()
+        ir._draw_if_chosen("Final")
         if self.is_attached:
             self.weights_from_host()
 
@@ -191,6 +192,8 @@ class Session:
         arrays = {variable: _checked_data(variable, data) for variable, data in tensors.items()}
         variables = [self._own(variable) for variable in arrays]
         with self._program.turn():
+            for variable in variables:
+                check_file_is_whole(variable)
             for variable in variables:
                 variable._storage.write(arrays[variable])
             if self.is_attached:

@@ -10,6 +10,7 @@ typedef struct group {
     size_t count;
 } group;
 
-extern const group op_cases, stream_cases, state_cases, control_cases, placement_cases, error_cases;
+extern const group op_cases, stream_cases, state_cases, borrowing_cases, control_cases, placement_cases,
+    error_cases;
 
 #endif

@@ -1,6 +1,7 @@
 check_PROGRAMS += %reldir%/test_conformance
 %canon_reldir%_test_conformance_SOURCES =
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance.h
+%canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_borrowing.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_control.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_errors.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_ops.c

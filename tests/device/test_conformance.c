@@ -12,7 +12,7 @@ static int run_group(const group *g, const char *device) {
 }
 
 int main(void) {
-    const group *groups[] = {&op_cases,      &stream_cases,    &state_cases,
+    const group *groups[] = {&op_cases,      &stream_cases,    &state_cases, &borrowing_cases,
                              &control_cases, &placement_cases, &error_cases};
     int failures = 0;
     for (size_t device = 0; ipu_device_name(device); device++) {

@@ -186,6 +186,48 @@ CASE(the_profile_option_saves_a_summary) {
     assert_int_equal(rmdir(root), 0);
 }
 
+CASE(the_last_of_many_runs_is_saved) {
+    char folder[] = "profile-XXXXXX", path[64];
+    assert_non_null(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/summary.json", folder);
+    ipu_graph *idle = ipu_module_add_graph(f->module, "idle");
+    ipu_graph *busy = ipu_module_add_graph(f->module, "busy");
+    ipu_host_store(busy, "y", number(busy, 1));
+    ipu_branch(f->main, ipu_host_load(f->main, "is_busy", IPU_BOOL, SCALAR), busy, idle, NULL, NULL);
+    set(f, "profile", folder);
+    start(f);
+    for (int runs = 1; runs <= 4; runs++) {
+        assert_ok(ipu_session_set_input(f->session, "is_busy", IPU_BOOL, SCALAR, &(bool){runs % 2}));
+        run(f);
+        if (runs == 2) {
+            assert_ok(ipu_session_flush_profile(f->session));
+            expect_saved(path, last_run(f));
+            assert_int_equal(unlink(path), 0);
+        }
+    }
+    ipu_profile *last = last_run(f);
+    ipu_session_destroy(f->session);
+    f->session = NULL;
+    expect_saved(path, last);
+    assert_int_equal(unlink(path), 0);
+    assert_int_equal(rmdir(folder), 0);
+}
+
+CASE(settings_that_are_not_modelled_are_listed_once) {
+    build_two_stages(f, false);
+    assert_ok(ipu_options_note_unmodelled(f->options, "first"));
+    assert_ok(ipu_options_note_unmodelled(f->options, "second"));
+    assert_ok(ipu_options_note_unmodelled(f->options, "first"));
+    expect_summary(estimate(f), "settings: first, second.\n");
+    start(f);
+    ipu_options_destroy(f->options);
+    f->options = NULL;
+    json_t *object = to_json(last_run(f));
+    assert_string_equal(json_string_value(json_array_get(json_object_get(object, "not_modelled"), 1)),
+                        "second");
+    json_decref(object);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         ENTRY(an_estimate_equals_a_run),
@@ -195,6 +237,8 @@ int main(void) {
         ENTRY(a_program_too_big_is_estimated_but_not_run),
         ENTRY(cpu_has_the_same_keys_and_no_cycles),
         ENTRY(the_profile_option_saves_a_summary),
+        ENTRY(the_last_of_many_runs_is_saved),
+        ENTRY(settings_that_are_not_modelled_are_listed_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

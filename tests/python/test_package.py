@@ -21,6 +21,7 @@ def test_the_public_names_are_few():
     assert {name for name in dir(ipusim) if not name.startswith("_")} == {
         "DoesNotFitError",
         "Error",
+        "NotModelledWarning",
         "onnx_backend",
     }
     with pytest.raises(AttributeError, match="no attribute 'backend'"):
