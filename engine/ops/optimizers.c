@@ -1,5 +1,5 @@
 /* The parts that optimizers are made of. Each gives a new value with its first input's shape. The operands
- * may have any numeric dtypes: the formula is worked out in float32, and rounded once. */
+ * may have any numeric dtypes: the formula is worked out in float32, and mostly rounded once. */
 #include "engine/ops/formula.h"
 
 #include <math.h>
@@ -103,9 +103,21 @@ static ipu_value *blend(ipu_graph *g, const ipu_node *n, ipu_value *old_share, i
     return ipu_as_result(g, n, ipu_add(g, old, ipu_mul(g, sample(g, n, IPU_FLOAT32), new_share)));
 }
 
+/* PopART updates a float16 moment, and corrects its bias, in float16. The roundings of the two largely cancel
+ * in Adam's step, but only if both are made. */
+static ipu_value *to_half(ipu_graph *g, ipu_value *x) {
+    return ipu_cast(g, ipu_cast(g, x, IPU_FLOAT16), IPU_FLOAT32);
+}
+
 static ipu_value *moving_average(ipu_graph *g, const ipu_node *n) {
     ipu_value *decay = real(g, n, 2);
-    return blend(g, n, decay, one_less(g, decay));
+    if (n->in[0]->type.dtype != IPU_FLOAT16)
+        return blend(g, n, decay, one_less(g, decay));
+    ipu_value *x = to_half(g, real(g, n, 1));
+    ipu_value *added = ipu_mul(g, x, to_half(g, one_less(g, decay)));
+    if (ipu_node_int(n, "square", 0))
+        added = ipu_mul(g, added, x);
+    return ipu_as_result(g, n, ipu_add(g, ipu_mul(g, real(g, n, 0), to_half(g, decay)), added));
 }
 
 static ipu_value *running_mean(ipu_graph *g, const ipu_node *n) {
@@ -165,6 +177,8 @@ static ipu_value *unbiased_moment(ipu_graph *g, const ipu_node *n, size_t i) {
     if (is_known_to_be(n->in[BETAS + i], 0))
         return real(g, n, i);
     ipu_value *bias = ipu_binary(g, IPU_POW, real(g, n, BETAS + i), real(g, n, STEP));
+    if (n->in[i]->type.dtype == IPU_FLOAT16)
+        return to_half(g, ipu_div(g, real(g, n, i), to_half(g, one_less(g, bias))));
     return ipu_mul(g, real(g, n, i), ipu_inverse(g, one_less(g, bias)));
 }
 
