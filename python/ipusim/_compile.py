@@ -14,7 +14,8 @@ from ._options import Options
 from ._session import Session
 from ._session_options import NotModelled, SessionOptions
 
-# For each of the vendor's dictionaries, the keys that are options of ours. None marks one that is harmless.
+# For each of the vendor's dictionaries, the keys that are options of ours. None marks a key that is
+# harmless, or that ops read as they are built.
 _PRODUCT_KEYS = {"availableMemoryProportion": "memory-proportion", "partialsType": "partials"}
 _KEYS: dict[str, Mapping[str, str | None]] = {
     "engineOptions": {
@@ -27,7 +28,7 @@ _KEYS: dict[str, Mapping[str, str | None]] = {
         "target.hostSyncTimeout": None,
     },
     "matmulOptions": _PRODUCT_KEYS,
-    "convolutionOptions": _PRODUCT_KEYS,
+    "convolutionOptions": dict.fromkeys(_PRODUCT_KEYS),
 }
 
 
@@ -64,11 +65,9 @@ def _note(options: Options, row: str, name: str | None = None) -> None:
 
 
 def _apply_keys(options: Options, given: SessionOptions) -> None:
-    """Matmuls and convolutions share our options, so the first to set one decides it."""
-    decided: dict[str, str] = {}
     for group, key, value in _keyed_settings(given):
         label, ours = f'{group}["{key}"]', _KEYS[group].get(key, "")
-        if ours and decided.setdefault(ours, str(value)) == str(value):
+        if ours:
             options.set(ours, value, label)
         elif ours is not None:
             _note(options, "autoReport" if key.startswith("autoReport.") else group, label)

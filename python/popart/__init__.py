@@ -58,6 +58,7 @@ from ipusim._option_types import (
 from ipusim._session_options import SessionOptions
 
 from . import _internal as _internal
+from .session import InferenceSession, TrainingSession
 
 __all__ = [
     "AccumulateOuterFragmentSchedule",
@@ -79,6 +80,7 @@ __all__ = [
     "ExecutionPhaseSettings",
     "ExperimentalSettings",
     "GradientTensorTrackingMethod",
+    "InferenceSession",
     "Instrumentation",
     "Logger",
     "MeanReductionStrategy",
@@ -97,6 +99,7 @@ __all__ = [
     "TensorLocationSettings",
     "TensorStorage",
     "TileSet",
+    "TrainingSession",
     "VirtualGraphMode",
     "getLogger",
     "packageHash",

@@ -274,7 +274,8 @@ def _as_array(data: HostScalarTensor) -> Array:
 
 def _checked_data(variable: Variable, data: Array | float) -> Array:
     if not isinstance(variable, Variable):
-        raise TypeError(f"{variable} is not of type Variable, so its data cannot be written.")
+        name = getattr(variable, "id", variable)
+        raise TypeError(f"Tensor {name} is not of type Variable, so its data cannot be written.")
     dtype = variable.dtype.as_numpy()
     if isinstance(data, numbers.Number) and variable.dtype in (dtypes.float8_143, dtypes.float8_152):
         raise TypeError(

@@ -66,7 +66,7 @@ def _tuning(
     partials = partials_types[0] if partials_types else defaults.get("partialsType")
     share = proportions[0] if proportions else defaults.get("availableMemoryProportion")
     return {
-        "half_partials": _is_half(partials),
+        "half_partials": bool(_is_half(partials)),  # never the matmuls' setting
         "memory_proportion": None if share is None else proportion(float(share)),
     }
 

@@ -5,6 +5,7 @@ import enum
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import ipusim
@@ -130,3 +131,21 @@ def test_popdist_is_one_instance(monkeypatch):
     monkeypatch.setenv("POPDIST_NUM_LOCAL_REPLICAS", "2")
     with pytest.raises(ipusim.Error, match="one instance"):
         popxl.Ir(replication="popdist")
+
+
+def test_the_partials_of_matmuls_and_of_convolutions_are_separate():
+    def cycles(**settings):
+        ir = popxl.Ir()
+        for name, value in settings.items():
+            setattr(ir._pb_ir.getSessionOptions(), name, value)
+        with ir.main_graph:
+            x, w = (popxl.variable(np.ones(s, np.float16)) for s in ((1, 64, 16, 16), (64, 64, 3, 3)))
+            y = popxl.ops.conv(x, w)
+            popxl.ops.host_store(popxl.d2h_stream(y.shape, y.dtype), y)
+        with popxl.Session(ir, popart.DeviceManager().acquireAvailableDevice(tilesPerIpu=4)) as session:
+            session.run()
+        return session._pb_session.getCycleCount()
+
+    assert (
+        cycles(convolutionOptions={"partialsType": "half"}) < cycles() == cycles(partialsTypeMatMuls="half")
+    )
