@@ -12,6 +12,7 @@
 #include <strings.h>
 
 enum {
+    MIN_IO_TILES = 32, /* as in PopART */
     MAX_THREADS = 1024,
     MAX_ITERATIONS = 1000000000
 };
@@ -52,6 +53,19 @@ static ipu_status *parse_int64(const option *row, const char *text, void *field)
 static ipu_status *parse_int(const option *row, const char *text, void *field) {
     int64_t count = 0;
     IPU_TRY(parse_int64(row, text, &count));
+    *(int *)field = (int)count;
+    return NULL;
+}
+
+static ipu_status *parse_io_tiles(const option *row, const char *text, void *field) {
+    char *end;
+    long long count = strtoll(text, &end, 10);
+    if (!*text || *end || count < 0 || count > row->most)
+        return refuse("a number of tiles", text);
+    if (count % 2 || (count > 0 && count < MIN_IO_TILES))
+        return ipu_error(IPU_INVALID,
+                         "%lld is an invalid number of IO tiles: it must be 0, or even and at least %d",
+                         count, MIN_IO_TILES);
     *(int *)field = (int)count;
     return NULL;
 }
@@ -140,6 +154,10 @@ static const option table[] = {
      parse_int,
      FIELD(compile.replicas),
      IPU_MAX_IPUS},
+    {{"io-tiles", "N", "0", NULL, "Tiles of each IPU set aside for transfers that overlap computing"},
+     parse_io_tiles,
+     FIELD(compile.io_tiles),
+     INT32_MAX},
     {{"iterations", "N", "1", NULL, "Batches that stream through each replica"},
      parse_int64,
      FIELD(compile.iterations),

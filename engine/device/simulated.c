@@ -26,6 +26,7 @@ static ipu_status *compile(const ipu_module *module, const ipu_options *options,
     ipu_compile_options settings = options->compile;
     settings.estimate_only = estimate_only;
     settings.target.tiles = ipu_options_tiles(options);
+    settings.shares_io_tiles = !is_modelled(options);
     if (!is_modelled(options))
         settings.target = ipu_target_host();
     return ipu_compile(module, &settings, out_executable);

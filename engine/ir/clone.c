@@ -41,7 +41,7 @@ static void copy_node(cloner *c, const ipu_node *original, ipu_graph *graph) {
 static void fill_graph(cloner *c, const ipu_graph *original, ipu_graph *graph) {
     for (size_t i = 0; i < original->parameters.count; i++) {
         const ipu_value *parameter = original->parameters.items[i];
-        c->values[parameter->id] = ipu_parameter(graph, &parameter->type, parameter->ipu);
+        c->values[parameter->id] = ipu_parameter_like(graph, parameter);
     }
     for (size_t i = 0; i < original->nodes.count && !ipu_module_failed(c->clone); i++)
         copy_node(c, original->nodes.items[i], graph);

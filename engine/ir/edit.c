@@ -100,8 +100,9 @@ void ipu_edit_note_node(ipu_node *node) {
             place(node->in[i], parameter->ipu, parameter->on_io_tiles);
         }
     }
+    bool reads_io_tiles = node->site.on_io_tiles != ((node->op->flags & IPU_OP_CROSSES_TILE_SETS) != 0);
     for (size_t i = 0; !inner[0] && i < node->input_count; i++)
-        place(node->in[i], ipu_node_input_ipu(node, i), node->site.on_io_tiles);
+        place(node->in[i], ipu_node_input_ipu(node, i), reads_io_tiles);
     if (node->payload.contents)
         node->out[0]->ipu = IPU_UNPLACED;
     inform_callers(node->graph);

@@ -216,6 +216,7 @@ ipu_status *ipu_node_check_ipus(const ipu_node *node);
 ipu_value *ipu_value_create(ipu_graph *graph, const ipu_type *type);
 /* As ipu_graph_add_parameter, on a given IPU. */
 ipu_value *ipu_parameter(ipu_graph *graph, const ipu_type *type, int ipu);
+ipu_value *ipu_parameter_like(ipu_graph *graph, const ipu_value *like); /* of its type, IPU and tiles */
 /* For the public entry points: false if `graph` cannot be added to; otherwise starts an op of this kind. */
 bool ipu_graph_begin_op(ipu_graph *graph, const char *kind);
 

@@ -133,6 +133,13 @@ ipu_value *ipu_parameter(ipu_graph *graph, const ipu_type *type, int ipu) {
     return value;
 }
 
+ipu_value *ipu_parameter_like(ipu_graph *graph, const ipu_value *like) {
+    ipu_value *parameter = ipu_parameter(graph, &like->type, like->ipu);
+    if (parameter)
+        parameter->on_io_tiles = like->on_io_tiles;
+    return parameter;
+}
+
 ipu_value *ipu_graph_add_parameter(ipu_graph *graph, ipu_dtype dtype, int rank, const int64_t *dims) {
     if (!ipu_graph_begin_op(graph, "parameter"))
         return NULL;
@@ -141,7 +148,11 @@ ipu_value *ipu_graph_add_parameter(ipu_graph *graph, ipu_dtype dtype, int rank, 
                                            : ipu_type_make(dtype, rank, dims, &type);
     if (status)
         return ipu_module_fail(graph->module, status);
-    return ipu_parameter(graph, &type, graph->module->is_editable ? IPU_UNPLACED : graph->module->site.ipu);
+    const ipu_site *site = &graph->module->site;
+    if (graph->module->is_editable)
+        return ipu_parameter(graph, &type, IPU_UNPLACED);
+    return ipu_parameter_like(graph,
+                              &(ipu_value){.type = type, .ipu = site->ipu, .on_io_tiles = site->on_io_tiles});
 }
 
 void ipu_graph_add_result(ipu_graph *graph, ipu_value *value) {

@@ -16,6 +16,7 @@ typedef enum ipu_op_flag {
     /* A primitive that makes its result in the tensor of its first input. By lowering, that tensor is no view
      * and no constant, shares no buffer with another input, and has no later reader. */
     IPU_OP_OVERWRITES = 1 << 4,
+    IPU_OP_CROSSES_TILE_SETS = 1 << 6, /* it expects its input on the tiles that it is not on */
     IPU_OP_UNFOLDED = 1 << 5 /* its results are not static even if its inputs are: replicas may differ */
 } ipu_op_flag;
 

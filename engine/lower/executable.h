@@ -9,6 +9,8 @@ typedef struct ipu_compile_options {
     ipu_target target;
     int ipus; /* in one replica; 0 means as many as the program's own placement uses */
     int replicas;
+    int io_tiles;             /* of each IPU */
+    bool shares_io_tiles;     /* what is meant for them goes on the others, as on the host */
     int64_t iterations;       /* how many times each replica runs the main graph in one run */
     bool pipelined;           /* overlap the iterations of an implicit module that has several stages */
     bool half;                /* turn float32 into float16 */

@@ -4,10 +4,7 @@
 /* A primitive may leave its result as a view of a larger buffer, which no step can write. */
 ipu_tensor ipu_writable_tensor_of(ipu_lowering *l, const ipu_value *value) {
     ipu_tensor tensor = ipu_tensor_of(l, value, value->ipu);
-    if (!tensor.buffer || !tensor.layout.is_view)
-        return tensor;
-    ipu_layout layout = ipu_layout_like(l, &tensor);
-    return ipu_rearranged(l, &tensor, &layout);
+    return ipu_without_view(l, &tensor);
 }
 
 const ipu_tensor *ipu_destination_of(ipu_lowering *l, const ipu_value *value) {

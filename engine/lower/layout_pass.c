@@ -28,7 +28,8 @@ bool ipu_value_is_free_to_place(const ipu_lowering *l, const ipu_value *value) {
     while (value->producer &&
            (value->producer->op == &ipu_op_transpose || value->producer->op == &ipu_op_reshape))
         value = value->producer->in[0];
-    return shared_source(l, value) || (value->producer && value->producer->op == &ipu_op_remote_load);
+    return shared_source(l, value) || (value->producer && (value->producer->op == &ipu_op_remote_load ||
+                                                           value->producer->op == &ipu_op_io_tile_copy));
 }
 
 /* Nodes are visited last to first, so the first consumer has the last word. */
@@ -67,6 +68,7 @@ static void pass_to_arguments(ipu_lowering *l, const ipu_node *node) {
 }
 
 static void visit(ipu_lowering *l, const ipu_node *node) {
+    ipu_use_tile_set(l, node->site.on_io_tiles);
     ipu_layout layout;
     if (node->payload.graphs[0]) {
         pass_to_arguments(l, node);

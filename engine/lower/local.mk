@@ -33,5 +33,6 @@ libcore_la_SOURCES += %reldir%/sort.c
 libcore_la_SOURCES += %reldir%/split.c
 libcore_la_SOURCES += %reldir%/split.h
 libcore_la_SOURCES += %reldir%/spread.c
+libcore_la_SOURCES += %reldir%/tile_sets.c
 libcore_la_SOURCES += %reldir%/transfer.c
 libcore_la_SOURCES += %reldir%/value.c

@@ -26,6 +26,7 @@ static const struct {
     {&ipu_op_gather, ipu_lower_gather},
     {&ipu_op_host_load, ipu_lower_load},
     {&ipu_op_host_store, ipu_lower_store},
+    {&ipu_op_io_tile_copy, ipu_lower_duplicate},
     {&ipu_op_map, ipu_lower_map},
     {&ipu_op_pad, ipu_lower_pad},
     {&ipu_op_pool, ipu_lower_pool},
@@ -55,10 +56,12 @@ static void lower_node(ipu_lowering *l, const ipu_node *node) {
     l->ipu = node->site.ipu;
     for (size_t i = 0; i < IPU_COUNT(primitives); i++) {
         if (primitives[i].op == node->op) {
+            ipu_enter_tiles(l, node);
             if (node->op->flags & IPU_OP_OVERWRITES)
                 ipu_bind(l, node->in[0], ipu_writable_tensor_of(l, node->in[0]));
             primitives[i].lower(l, node);
             ipu_separate_results(l, node);
+            ipu_leave_tiles(l, node);
             return;
         }
     }
@@ -119,6 +122,7 @@ static ipu_status *lower_module(ipu_lowering *l) {
     l->next_tile = ipu_arena_alloc(&l->scratch, (size_t)l->program->ipus, sizeof *l->next_tile);
     if (l->scratch.failed)
         return ipu_no_memory();
+    IPU_TRY(ipu_divide_tiles(l));
     l->sequence = l->frame = &l->program->main;
     declare_channels(l);
     ipu_choose_layouts(l);
@@ -141,11 +145,8 @@ ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *optio
     ipu_status *status =
         ipu_program_make(&options->target, options->ipus, options->replicas, &executable->program);
     if (!status) {
-        ipu_lowering l = {.options = options,
-                          .target = &options->target,
-                          .module = module,
-                          .executable = executable,
-                          .program = executable->program};
+        ipu_lowering l = {
+            .options = options, .module = module, .executable = executable, .program = executable->program};
         status = lower_module(&l);
         ipu_arena_release(&l.scratch);
     }

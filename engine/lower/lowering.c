@@ -28,7 +28,7 @@ int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype) {
         MANY_TILES = 1024,
         MIN_GRAINS_PER_TILE = 64
     };
-    int64_t bytes = GRAIN_BYTES * ipu_max64(MANY_TILES / l->target->tiles, 1);
+    int64_t bytes = GRAIN_BYTES * ipu_max64(MANY_TILES / l->options->target.tiles, 1);
     bytes = ipu_min64(bytes, l->target->tile_bytes / MIN_GRAINS_PER_TILE);
     return ipu_max64(bytes / (int64_t)ipu_dtype_bytes(dtype), 1);
 }
@@ -39,7 +39,8 @@ ipu_layout ipu_even_layout(const ipu_lowering *l, ipu_dtype dtype, int rank, con
 }
 
 ipu_layout ipu_layout_like(const ipu_lowering *l, const ipu_tensor *tensor) {
-    if (!tensor->layout.is_view)
+    bool is_elsewhere = tensor->buffer && ipu_buffer_is_on_io_tiles(tensor->buffer) != l->on_io_tiles;
+    if (!tensor->layout.is_view && !is_elsewhere)
         return tensor->layout;
     int64_t dims[IPU_MAX_AXES];
     int order[IPU_MAX_AXES];
@@ -49,10 +50,10 @@ ipu_layout ipu_layout_like(const ipu_lowering *l, const ipu_tensor *tensor) {
 }
 
 int64_t ipu_take_tiles(ipu_lowering *l, int ipu, int64_t count, bool always_live) {
-    int64_t *next = &l->next_tile[ipu][always_live];
+    int64_t *next = &l->next_tile[ipu][l->on_io_tiles][always_live];
     int64_t first = *next;
     *next = (first + count) % l->target->tiles;
-    return first;
+    return first + (l->on_io_tiles ? l->tile_sets[false].tiles : 0);
 }
 
 ipu_tensor ipu_tensor_at(ipu_lowering *l, int ipu, int64_t first_tile, ipu_dtype dtype,
@@ -121,6 +122,18 @@ ipu_tensor ipu_rearranged(ipu_lowering *l, const ipu_tensor *source, const ipu_l
     return dest;
 }
 
+static ipu_tensor copied_nearby(ipu_lowering *l, const ipu_tensor *source) {
+    bool old_set = ipu_use_tile_set(l, ipu_buffer_is_on_io_tiles(source->buffer));
+    ipu_layout layout = ipu_layout_like(l, source);
+    ipu_tensor copy = ipu_rearranged(l, source, &layout);
+    ipu_use_tile_set(l, old_set);
+    return copy;
+}
+
+ipu_tensor ipu_without_view(ipu_lowering *l, const ipu_tensor *tensor) {
+    return tensor->buffer && tensor->layout.is_view ? copied_nearby(l, tensor) : *tensor;
+}
+
 static bool is_needless(const ipu_move *move) {
     return !move->source.buffer || !move->dest.buffer ||
            (move->source.buffer == move->dest.buffer &&
@@ -133,22 +146,28 @@ static void set_aside_overwritten_sources(ipu_lowering *l, size_t count, ipu_mov
         if (!is_needless(&moves[i]))
             ipu_map_put(&l->scratch, &written, &moves[i].dest.buffer->index, sizeof(size_t), &moves[i]);
     for (size_t i = 0; i < count; i++)
-        if (!is_needless(&moves[i]) &&
-            ipu_map_get(&written, &moves[i].source.buffer->index, sizeof(size_t))) {
-            ipu_layout layout = ipu_layout_like(l, &moves[i].source);
-            moves[i].source = ipu_rearranged(l, &moves[i].source, &layout);
-        }
+        if (!is_needless(&moves[i]) && ipu_map_get(&written, &moves[i].source.buffer->index, sizeof(size_t)))
+            moves[i].source = copied_nearby(l, &moves[i].source);
+}
+
+/* Moves within each set of tiles get a step of their own, so that the other set need not wait. */
+static ipu_lane lane_of(const ipu_move *move) {
+    bool is_from_io_tiles = ipu_buffer_is_on_io_tiles(move->source.buffer);
+    if (is_from_io_tiles != ipu_buffer_is_on_io_tiles(move->dest.buffer))
+        return IPU_LANE_BOTH;
+    return is_from_io_tiles ? IPU_LANE_IO : IPU_LANE_COMPUTE;
 }
 
 void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves) {
-    ipu_step **steps = IPU_NEW(&l->scratch, ipu_step *, l->program->ipus);
+    ipu_step *(*steps)[IPU_LANE_BOTH + 1] =
+        ipu_arena_alloc(&l->scratch, (size_t)l->program->ipus, sizeof *steps);
     if (!steps || !moves)
         return;
     set_aside_overwritten_sources(l, count, moves);
     for (const ipu_move *move = moves; move < moves + count; move++) {
         if (is_needless(move))
             continue;
-        ipu_step **step = &steps[move->dest.buffer->ipu];
+        ipu_step **step = &steps[move->dest.buffer->ipu][lane_of(move)];
         *step = exchange(l, *step, ipu_route_copy(&l->program->arena, &move->source, &move->dest));
     }
 }

@@ -15,6 +15,7 @@ typedef struct ipu_lowered_value {
     const ipu_layout *preferred; /* by its first consumer; NULL if that has no preference */
     /* The variable or constant that every caller passes for this parameter, which then needs no copy. */
     const ipu_value *shared;
+    const ipu_tensor *visitor; /* a copy for the node being lowered, which is on the other set of tiles */
 } ipu_lowered_value;
 
 /* A graph with several callers, compiled once. */
@@ -30,22 +31,24 @@ typedef struct ipu_move {
 
 typedef struct ipu_lowering {
     const ipu_compile_options *options;
-    const ipu_target *target;
+    const ipu_target *target; /* the current one of `tile_sets` */
+    ipu_target tile_sets[2];  /* the compute tiles and the I/O tiles, each as if it were all */
     const ipu_module *module;
     ipu_executable *executable;
     ipu_program *program;
     ipu_arena scratch;
     ipu_status *error;
 
-    ipu_lowered_value *values; /* by id */
-    ipu_routine *routines;     /* by graph index */
-    bool has_chosen_layouts;   /* from here on, only values without a preference get one */
-    ipu_map plans, constants;
-    const bool *is_update; /* by value id, for stochastic rounding */
+    ipu_lowered_value *values;   /* by id */
+    ipu_routine *routines;       /* by graph index */
+    bool has_chosen_layouts;     /* from here on, only values without a preference get one */
+    ipu_map plans[2], constants; /* plans are for one set of tiles */
+    const bool *is_update;       /* by value id, for stochastic rounding */
     uint32_t stochastic_maps;
     IPU_VECTOR(ipu_sequence *) frames; /* each routine after those that it calls, then the main program */
     IPU_VECTOR(const ipu_node *) assignments;
-    int64_t (*next_tile)[2]; /* for each IPU: where the next passing and the next lasting buffer start */
+    /* For each IPU and set of tiles: where the next passing and the next lasting buffer start. */
+    int64_t (*next_tile)[2][2];
 
     /* Where steps are going, and on whose behalf. */
     ipu_sequence *sequence, *frame;
@@ -53,6 +56,7 @@ typedef struct ipu_lowering {
     const char *name;
     size_t owner;
     int ipu;
+    bool on_io_tiles;
 } ipu_lowering;
 
 /* lowering.c: buffers and steps. */
@@ -65,7 +69,7 @@ int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype);
 /* An even layout in this local order (NULL: row-major). */
 ipu_layout ipu_even_layout(const ipu_lowering *l, ipu_dtype dtype, int rank, const int64_t *dims,
                            const int *order);
-/* `tensor`'s own layout, or an even one in the same order if it is a view. */
+/* `tensor`'s own layout, or an even one in the same order if it is a view or is on the other set of tiles. */
 ipu_layout ipu_layout_like(const ipu_lowering *l, const ipu_tensor *tensor);
 /* Takes the next tiles in rotation, so that they fill evenly. */
 int64_t ipu_take_tiles(ipu_lowering *l, int ipu, int64_t count, bool always_live);
@@ -78,7 +82,17 @@ ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind);
 void ipu_add_exchange(ipu_lowering *l, const ipu_route *route);
 /* Copies within IPUs, all at once: a source may be another move's destination. */
 void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves);
+/* `tensor` itself, or if it is a view a copy on the same set of tiles. */
+ipu_tensor ipu_without_view(ipu_lowering *l, const ipu_tensor *tensor);
 ipu_tensor ipu_rearranged(ipu_lowering *l, const ipu_tensor *source, const ipu_layout *layout);
+
+/* tile_sets.c: the compute tiles and the I/O tiles. */
+ipu_status *ipu_divide_tiles(ipu_lowering *l);
+bool ipu_use_tile_set(ipu_lowering *l,
+                      bool on_io_tiles); /* for new layouts and buffers; returns the old set */
+/* Around the lowering of a node: uses its set, and brings over the inputs that it cannot read elsewhere. */
+void ipu_enter_tiles(ipu_lowering *l, const ipu_node *node);
+void ipu_leave_tiles(ipu_lowering *l, const ipu_node *node);
 
 /* operand.c: how vertices get their inputs. */
 typedef struct ipu_input {

@@ -59,9 +59,11 @@ ipu_tensor ipu_view_of(ipu_lowering *l, const ipu_node *node, const ipu_tensor *
     ipu_tensor view = *source;
     if (!source->buffer)
         return view;
-    if (node->op == &ipu_op_reshape)
-        return reshaped(l, source, &node->in[0]->type, type);
-    if (node->op == &ipu_op_broadcast) {
+    if (node->op == &ipu_op_reshape) {
+        bool old_set = ipu_use_tile_set(l, ipu_buffer_is_on_io_tiles(source->buffer));
+        view = reshaped(l, source, &node->in[0]->type, type);
+        ipu_use_tile_set(l, old_set);
+    } else if (node->op == &ipu_op_broadcast) {
         view.layout = ipu_layout_broadcast(&source->layout, type->rank, type->dims);
     } else if (node->op == &ipu_op_slice) {
         int axis = ipu_node_axis(node, type->rank);

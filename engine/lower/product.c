@@ -57,10 +57,10 @@ static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
         p->order[a] = a < p->columns ? (a + p->group_rank) % p->columns : a;
     }
     read_filter(l, node, p);
-    p->plan = ipu_map_get(&l->plans, &p->problem, sizeof p->problem);
+    p->plan = ipu_map_get(&l->plans[l->on_io_tiles], &p->problem, sizeof p->problem);
     if (!p->plan) {
         ipu_product_plan *made = IPU_NEW(&l->scratch, ipu_product_plan, 1);
-        if (made && ipu_map_put(&l->scratch, &l->plans, &p->problem, sizeof p->problem, made))
+        if (made && ipu_map_put(&l->scratch, &l->plans[l->on_io_tiles], &p->problem, sizeof p->problem, made))
             ipu_lowering_keep(l, ipu_plan_product(l->target, &p->problem, made));
         p->plan = made;
     }

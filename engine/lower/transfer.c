@@ -50,9 +50,6 @@ void ipu_lower_load(ipu_lowering *l, const ipu_node *node) {
 
 void ipu_lower_store(ipu_lowering *l, const ipu_node *node) {
     ipu_tensor tensor = ipu_tensor_of(l, node->in[node->input_count - 1], l->ipu);
-    if (tensor.buffer && tensor.layout.is_view) {
-        ipu_layout layout = ipu_layout_like(l, &tensor);
-        tensor = ipu_rearranged(l, &tensor, &layout);
-    }
+    tensor = ipu_without_view(l, &tensor);
     add_host_transfer(l, node, &tensor, true);
 }

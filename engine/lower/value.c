@@ -5,7 +5,7 @@
 
 static ipu_layout layout_for(const ipu_lowering *l, const ipu_value *value, const ipu_tensor *source) {
     const ipu_layout *preferred = l->values[value->id].preferred;
-    if (preferred)
+    if (preferred && ipu_layout_slots(preferred) <= l->target->tiles) /* it may be meant for the other set */
         return *preferred;
     return source ? ipu_layout_like(l, source)
                   : ipu_even_layout(l, value->type.dtype, value->type.rank, value->type.dims, NULL);
@@ -22,8 +22,10 @@ ipu_tensor ipu_tensor_for(ipu_lowering *l, const ipu_value *value, int ipu, cons
     const ipu_tensor *destination = ipu_destination_of(l, value);
     if (destination)
         return *destination;
+    bool old_set = ipu_use_tile_set(l, value->on_io_tiles);
     ipu_layout layout = layout_for(l, value, source);
     ipu_tensor tensor = ipu_tensor_on(l, ipu, value->type.dtype, &layout);
+    ipu_use_tile_set(l, old_set);
     name_after(l, tensor.buffer, value);
     return tensor;
 }
@@ -67,7 +69,7 @@ static ipu_tensor place(ipu_lowering *l, const ipu_value *value, int ipu) {
 }
 
 static ipu_tensor constant_on(ipu_lowering *l, const ipu_value *value, int ipu) {
-    int64_t key[2 + IPU_MAX_RANK] = {(int64_t)(intptr_t)value->contents, ipu};
+    int64_t key[2 + IPU_MAX_RANK] = {(int64_t)(intptr_t)value->contents, 2 * ipu + l->on_io_tiles};
     size_t dims_bytes = (size_t)value->type.rank * sizeof *key;
     memcpy(key + 2, value->type.dims, dims_bytes);
     const ipu_tensor *known = ipu_map_get(&l->constants, key, 2 * sizeof *key + dims_bytes);
@@ -83,6 +85,8 @@ ipu_tensor ipu_tensor_of(ipu_lowering *l, const ipu_value *value, int ipu) {
     const ipu_lowered_value *lowered = &l->values[value->id];
     if (ipu_lowering_failed(l))
         return (ipu_tensor){.dtype = value->type.dtype};
+    if (lowered->visitor)
+        return *lowered->visitor;
     if (lowered->shared)
         return ipu_tensor_of(l, lowered->shared, ipu);
     if (lowered->tensor)

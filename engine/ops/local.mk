@@ -26,6 +26,7 @@ libcore_la_SOURCES += %reldir%/hyperbolic.c
 libcore_la_SOURCES += %reldir%/identity.c
 libcore_la_SOURCES += %reldir%/indexing.c
 libcore_la_SOURCES += %reldir%/interpolate.c
+libcore_la_SOURCES += %reldir%/io_tile_copy.c
 libcore_la_SOURCES += %reldir%/lookup.c
 libcore_la_SOURCES += %reldir%/losses.c
 libcore_la_SOURCES += %reldir%/matmul.c

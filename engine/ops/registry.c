@@ -51,6 +51,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_increment_mod,
     &ipu_op_instance_norm,
     &ipu_op_interpolate,
+    &ipu_op_io_tile_copy,
     &ipu_op_is_inf,
     &ipu_op_is_nan,
     &ipu_op_lamb_step,

@@ -30,7 +30,7 @@ static void find_assignments(wrapper *w, const ipu_graph *main_graph) {
 }
 
 static void pass_in(wrapper *w, ipu_value *variable) {
-    w->copies[variable->id] = ipu_parameter(w->body, &variable->type, variable->ipu);
+    w->copies[variable->id] = ipu_parameter_like(w->body, variable);
     (void)IPU_PUSH(w->scratch, w->arguments, variable);
 }
 

@@ -155,11 +155,10 @@ static void write_steady_state(writer *w, int64_t cycles) {
     for (size_t i = 0; i < list.count; i++) {
         const crossing *c = &list.items[i];
         arguments[i] = *c->entry;
-        *c->entry = ipu_parameter(steady, &c->original->type, c->original->ipu);
+        *c->entry = ipu_parameter_like(steady, c->original);
         if (!*c->entry)
             return;
         (*c->entry)->name = c->original->name;
-        (*c->entry)->on_io_tiles = c->original->on_io_tiles;
     }
     w->graph = steady;
     write_cycle(w, w->stages.count - 1);

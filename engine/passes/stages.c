@@ -175,10 +175,9 @@ static ipu_value *work_input(finder *f, ipu_stage *stage, ipu_value **inside, ip
     if (ipu_value_is_floating(value))
         *copy = ipu_clone_floating(stage->work, value);
     else if (IPU_PUSH(f->scratch, stage->reads, value))
-        *copy = ipu_parameter(stage->work, &value->type, value->ipu);
+        *copy = ipu_parameter_like(stage->work, value);
     if (*copy) {
         (*copy)->name = value->name;
-        (*copy)->on_io_tiles = value->on_io_tiles;
     }
     return *copy;
 }

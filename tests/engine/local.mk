@@ -3,6 +3,7 @@ check_PROGRAMS += %reldir%/test_aliasing
 check_PROGRAMS += %reldir%/test_collectives
 check_PROGRAMS += %reldir%/test_control
 check_PROGRAMS += %reldir%/test_editing
+check_PROGRAMS += %reldir%/test_io_tiles
 check_PROGRAMS += %reldir%/test_lookup
 check_PROGRAMS += %reldir%/test_lowering
 check_PROGRAMS += %reldir%/test_packed
