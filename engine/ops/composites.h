@@ -55,6 +55,9 @@ typedef enum ipu_coordinates {
 void ipu_place_samples(ipu_coordinates mode, int64_t extent, int64_t size, double scale, double *out_start,
                        double *out_step);
 
+/* The filter of a conv_transpose. `before` and `after` crop its result, which a negative amount extends. */
+ipu_status *ipu_transposed_filter(const ipu_node *n, ipu_filter *out_filter);
+
 /* A primitive or composite that ipu_apply can make, or NULL. */
 const ipu_op *ipu_op_find(const char *name);
 /* The same ops by index. NULL past the last one. */

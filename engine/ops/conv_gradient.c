@@ -10,15 +10,11 @@ enum {
 /* The filter whose windows reach exactly from the image to the features. Its padding may be negative. */
 static bool exact_filter(ipu_graph *g, const ipu_node *n, const ipu_type *image, const ipu_type *features,
                          ipu_filter *out_filter) {
-    *out_filter = (ipu_filter){.rank = image->rank - FIRST_SPACE_AXIS};
-    size_t rank = (size_t)out_filter->rank;
-    if (!ipu_succeeds(g, ipu_node_ints(n, "strides", rank, 1, out_filter->strides)) ||
-        !ipu_succeeds(g, ipu_node_ints(n, "dilations", rank, 1, out_filter->dilations)) ||
-        !ipu_succeeds(g, ipu_node_ints(n, "before", rank, 0, out_filter->before)))
+    if (!ipu_succeeds(g, n->op == &ipu_op_conv_transpose ? ipu_transposed_filter(n, out_filter)
+                                                         : ipu_node_filter(n, out_filter)))
         return false;
     for (int i = 0; i < out_filter->rank; i++) {
         int axis = FIRST_SPACE_AXIS + i;
-        out_filter->taps[i] = n->in[1]->type.dims[axis];
         out_filter->after[i] = (features->dims[axis] - 1) * out_filter->strides[i] +
                                ipu_filter_span(out_filter, i) - out_filter->before[i] - image->dims[axis];
     }

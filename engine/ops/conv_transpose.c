@@ -42,8 +42,7 @@ static ipu_status *crop_to_size(const ipu_node *n, ipu_filter *filter) {
     return NULL;
 }
 
-/* `before` and `after` are cropped from the result, which a negative amount extends. */
-static ipu_status *read_filter(const ipu_node *n, ipu_filter *out_filter) {
+ipu_status *ipu_transposed_filter(const ipu_node *n, ipu_filter *out_filter) {
     *out_filter = (ipu_filter){.rank = n->in[0]->type.rank - FIRST_SPACE_AXIS};
     for (int i = 0; i < out_filter->rank; i++)
         out_filter->taps[i] = n->in[1]->type.dims[FIRST_SPACE_AXIS + i];
@@ -70,7 +69,7 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
                          ipu_type_label(weights).chars, groups, ipu_type_label(&type).chars);
     IPU_TRY(ipu_check_tuning(n));
     ipu_filter filter;
-    IPU_TRY(read_filter(n, &filter));
+    IPU_TRY(ipu_transposed_filter(n, &filter));
     type.dims[1] = weights->dims[1] * groups;
     for (int i = 0; i < filter.rank; i++) {
         int64_t *extent = &type.dims[FIRST_SPACE_AXIS + i];
@@ -105,7 +104,7 @@ static ipu_value *merge_phases(ipu_graph *g, ipu_value *y, int64_t stride, int i
 
 static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     ipu_filter filter;
-    if (!ipu_succeeds(g, read_filter(n, &filter)))
+    if (!ipu_succeeds(g, ipu_transposed_filter(n, &filter)))
         return NULL;
     ipu_filter plain = {.rank = filter.rank};
     ipu_value *weights = n->in[1];
