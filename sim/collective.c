@@ -77,6 +77,17 @@ static void load_terms(const ipu_collective *c, const void *piece, int64_t first
         terms[i] *= terms[i];
 }
 
+static void store_totals(const ipu_collective *c, void *piece, int64_t first, size_t count, float *totals) {
+    const float half_overflow = 65520; /* the least that rounds beyond the largest float16 */
+    if (c->dtype != IPU_FLOAT16) {
+        memcpy((float *)piece + first, totals, count * sizeof *totals);
+        return;
+    }
+    for (size_t i = 0; c->half_overflows_to_nan && i < count; i++)
+        totals[i] = fabsf(totals[i]) >= half_overflow && isfinite(totals[i]) ? NAN : totals[i];
+    ipu_halves_from_floats((uint16_t *)piece + first, totals, count);
+}
+
 static void reduce_floats(const ipu_collective *c, char *const *pieces, void *out_piece) {
     float totals[CHUNK_ELEMS];
     float terms[CHUNK_ELEMS];
@@ -89,10 +100,7 @@ static void reduce_floats(const ipu_collective *c, char *const *pieces, void *ou
         }
         for (size_t i = 0; c->reduction == IPU_OPERATOR_MEAN && i < count; i++)
             totals[i] /= (float)c->grouping.size;
-        if (c->dtype == IPU_FLOAT16)
-            ipu_halves_from_floats((uint16_t *)out_piece + first, totals, count);
-        else
-            memcpy((float *)out_piece + first, totals, count * sizeof *totals);
+        store_totals(c, out_piece, first, count, totals);
     }
 }
 

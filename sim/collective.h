@@ -52,6 +52,7 @@ typedef struct ipu_collective {
     ipu_operator reduction;
     ipu_grouping grouping;
     ipu_dtype dtype;
+    bool half_overflows_to_nan;
     int64_t piece_elems; /* in one slot */
     int64_t wire_elems;  /* of one piece in all the slots, without their padding */
 } ipu_collective;

@@ -88,6 +88,7 @@ void ipu_lower_collective(ipu_lowering *l, const ipu_node *node) {
         return;
     *c = (ipu_collective){
         .kind = kind_of(node->op), .reduction = ipu_node_operator(node), .dtype = source.dtype};
+    c->half_overflows_to_nan = l->options->nan_on_overflow;
     ipu_groups groups = ipu_node_groups(node);
     ipu_lowering_keep(l,
                       ipu_grouping_make(&l->program->arena, groups.replicas, groups.numbers, &c->grouping));
