@@ -1,6 +1,6 @@
 """Graphcore's PopXL API, on ipusim."""
 
-from . import ops, transforms
+from . import fp8_utils, ops, transforms
 from ._variables import (
     remote_replica_sharded_variable,
     remote_variable,
@@ -45,6 +45,7 @@ from .dtypes import (
 from .graph import Graph
 from .ir import Ir
 from .module import Module
+from .random_seed import create_seeds
 from .remote_buffer import RemoteBuffer, remote_buffer
 from .replica_grouping import ReplicaGrouping
 from .session import Session
@@ -73,6 +74,7 @@ __all__ = [
     "complex64",
     "complex128",
     "constant",
+    "create_seeds",
     "d2h_stream",
     "double",
     "dtype",
@@ -82,6 +84,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "fp8_utils",
     "gcg",
     "get_current_graph",
     "get_ir",

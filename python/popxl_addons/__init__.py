@@ -63,6 +63,7 @@ from popxl_addons.variable_factory import (
 )
 
 GIT_COMMIT: str | None = None  # programs log it; the vendor gives None outside a checkout
+from popxl_addons.ops import fp8_amax_scale
 
 __all__ = [
     "GIT_COMMIT",
@@ -92,6 +93,7 @@ __all__ = [
     "evaluate_FLOPs",
     "evaluate_ir_FLOPs",
     "format_flops_scientific",
+    "fp8_amax_scale",
     "function",
     "handle_negative_axis",
     "host_load",

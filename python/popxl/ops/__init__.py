@@ -19,6 +19,13 @@ from ._arithmetic import (
     sub,
     where,
 )
+from ._float8 import (
+    conv_pow2scaled,
+    conv_transpose_pow2scaled,
+    matmul_pow2scaled,
+    pow2scale_cast_from_fp8,
+    pow2scale_cast_to_fp8,
+)
 from ._images import average_pool, interpolate, max_pool, roi_align
 from ._indexing import (
     dynamic_slice,
@@ -115,8 +122,11 @@ from .call import CallSiteInfo, call, call_with_info
 from .cast import cast
 from .conditional import conditional, conditional_with_info
 from .conv import PadType, conv, conv_transpose
+from .dropout import dropout, shaped_dropout
 from .negative_log_likelihood import nll_loss, nll_loss_with_softmax_grad
 from .print_tensor import print_tensor
+from .random import random_normal, random_uniform
+from .random_seed import create_random_seed, split_random_seed
 from .repeat import repeat, repeat_with_info
 
 __all__ = [
@@ -141,12 +151,16 @@ __all__ = [
     "conditional",
     "conditional_with_info",
     "conv",
+    "conv_pow2scaled",
     "conv_transpose",
+    "conv_transpose_pow2scaled",
     "cos",
+    "create_random_seed",
     "cumsum",
     "detach",
     "detach_",
     "div",
+    "dropout",
     "dynamic_slice",
     "dynamic_update",
     "dynamic_update_",
@@ -190,6 +204,7 @@ __all__ = [
     "logsum",
     "logsumexp",
     "matmul",
+    "matmul_pow2scaled",
     "max",
     "max_pool",
     "maximum",
@@ -202,8 +217,12 @@ __all__ = [
     "nll_loss_with_softmax_grad",
     "onehot",
     "pow",
+    "pow2scale_cast_from_fp8",
+    "pow2scale_cast_to_fp8",
     "print_tensor",
     "prod",
+    "random_normal",
+    "random_uniform",
     "relu",
     "relu_",
     "remote_code_load",
@@ -220,12 +239,14 @@ __all__ = [
     "scaled_add_",
     "scatter",
     "scatter_reduce",
+    "shaped_dropout",
     "sign",
     "sin",
     "slice",
     "slice_",
     "softmax",
     "split",
+    "split_random_seed",
     "sqrt",
     "squeeze",
     "sub",
