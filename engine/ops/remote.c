@@ -45,9 +45,10 @@ const ipu_op ipu_op_remote_store = {.name = "remote_store",
 
 static ipu_status *set_entries(ipu_remote_buffer *buffer, int64_t entries) {
     int64_t elems = ipu_type_elems(&buffer->type);
-    if (entries < 1 || elems < 1 || entries > IPU_MAX_ELEMS / elems)
+    if (entries < 1 || entries > IPU_MAX_ELEMS / (elems ? elems : 1))
         return ipu_error(IPU_INVALID,
-                         "'%s' must hold from 1 to %" PRId64 " elements, not %" PRId64 " entries of %s",
+                         "'%s' must hold an entry, and at most %" PRId64 " elements, not %" PRId64
+                         " entries of %s",
                          buffer->name, IPU_MAX_ELEMS, entries, ipu_type_label(&buffer->type).chars);
     buffer->entries = entries;
     return NULL;

@@ -56,7 +56,11 @@ def remote_variable(
     """A variable that is entry `offset` of a remote buffer. Ops reach it by loading and storing that."""
     array = _host_array(data, dtype, downcast, log2_scale, nan_on_overflow)
     storage = _describe(array, replica_grouping, retrieval_mode)
-    remote_buffer._check_holds(name or "t", storage.shape, _dtype(storage), remote_buffer.tensor_shape)
+    entry_shape = remote_buffer.tensor_shape
+    fills_entry = math.prod(storage.shape) == math.prod(entry_shape)  # loads take the buffer's shape
+    remote_buffer._check_holds(
+        name or "t", entry_shape if fills_entry else storage.shape, _dtype(storage), entry_shape
+    )
     return _in_buffer(storage, remote_buffer, offset, name)
 
 

@@ -173,7 +173,12 @@ class Graph:
     def _value_of(self, t: object, name: str | None = None) -> Pointer:
         value = self._require(t, name)._value
         if not value:
-            raise Error(f"{t} is not on the IPU: use ops.remote_load, or replica_sharded_variable's shard")
+            advice = (
+                "use ops.remote_load, or the shard that replica_sharded_variable returns"
+                if isinstance(t, Variable)
+                else "the main graph has no caller, so load its inputs from streams"
+            )
+            raise Error(f"{t} is not on the IPU: {advice}")
         return value
 
     def _claim_name(self, name: str, scoped: bool = True) -> str:

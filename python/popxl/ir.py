@@ -139,7 +139,7 @@ class Ir:
     @property
     def replication_factor(self) -> int:
         """How many copies of the program run side by side, each on its own IPUs."""
-        return self.instance_replication_factor
+        return self._options.getGlobalReplicationFactor()
 
     @replication_factor.setter
     def replication_factor(self, value: int) -> None:
@@ -150,7 +150,7 @@ class Ir:
 
     @property
     def instance_replication_factor(self) -> int:
-        """The replicas of this process, which has them all."""
+        """The replicas that this process runs."""
         return int(self._options.replicatedGraphCount)
 
     def replica_grouping(self, stride: int = 1, group_size: int | None = None) -> ReplicaGrouping:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ def _members(assignment: Sequence[int]) -> list[list[int]]:
 class ReplicaGrouping:
     """Groups of equal size. Make one with `Ir.replica_grouping` or `Ir.replica_grouping_from_assignments`.
 
-    `const_rg` has the largest groups of constant stride that each lie within one of these. If it is another
+    `const_rg` splits these groups until their least stride is the only one. If that makes it another
     grouping, `to_device_map` gives our group for each of its own, and `to_host_map` the reverse.
     """
 
@@ -75,11 +76,12 @@ class ReplicaGrouping:
     @classmethod
     def _largest_strided_within(cls, ir: Ir, groups: list[int]) -> ReplicaGrouping:
         replicas = len(groups)
+        gaps = (b - a for members in _members(groups) for a, b in itertools.pairwise(members))
+        stride = min(gaps, default=1)
         for size in range(groups.count(0), 1, -1):
-            for stride in range(1, replicas // size + 1):
-                pairs = set(zip(_strided(replicas, stride, size), groups, strict=True))
-                if replicas % (stride * size) == 0 and len(pairs) == replicas // size:
-                    return cls._from_params(ir, stride, size)
+            pairs = set(zip(_strided(replicas, stride, size), groups, strict=True))
+            if replicas % (stride * size) == 0 and len(pairs) == replicas // size:
+                return cls._from_params(ir, stride, size)
         return cls._from_params(ir, 1, 1)
 
     @property

@@ -294,6 +294,8 @@ def graph_input(
 ) -> Tensor:
     """Adds a last input to the current graph. With `by_ref`, writes to it reach the caller's tensor."""
     graph, shape = gcg(), _as_shape(shape)
+    if graph is graph.main_graph:  # allowed, but nothing can pass it, so using it is an error
+        return Tensor._off_device(graph.ir, name or "t", shape, dtype)
     value = graph._emit(lib.ipu_graph_add_parameter, dtype._code, len(shape), shape)
     made = Tensor._new(graph.ir, value, shape, dtype)._named(name or "t")
     made._meta_shape = _as_shape(meta_shape or ())

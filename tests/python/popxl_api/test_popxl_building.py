@@ -88,6 +88,12 @@ def test_a_variable_has_no_ipu_until_it_is_used(ir):
         ops.ipu_copy(v, 1, source=0)
 
 
+def test_an_input_of_the_main_graph_cannot_be_used(ir):
+    x = popxl.graph_input(**PAIR)
+    with pytest.raises(ipusim.Error, match="load its inputs from streams"):
+        x + 1
+
+
 def test_hooks_see_each_op_of_their_own_graph_once(ir):
     seen = []
     handle = ir.main_graph.register_op_created_hook(lambda op: seen.append(op.kind))

@@ -91,12 +91,22 @@ def test_a_remote_buffer_can_grow_after_it_is_used():
         buffer, x = popxl.remote_buffer((2,), popxl.int32), popxl.variable([0, 0])
         ops.remote_store(buffer, 2, popxl.constant([5, 6]))
         buffer.entries = 3
-        with pytest.raises(ipusim.Error, match="must hold from 1 to"):
+        with pytest.raises(ipusim.Error, match="and at most"):
             buffer.entries = 2**50
         ops.remote_load_(buffer, popxl.variable(2), x)
         return x, ops.remote_load(buffer, 1)
 
     assert_array_equal(evaluate(build), [[5, 6], [0, 0]])
+
+
+def test_a_remote_buffer_can_hold_empty_tensors():
+    def build():
+        buffer = popxl.remote_buffer((0,), popxl.int32, 2)
+        popxl.remote_variable(np.zeros(0, np.int32), buffer)
+        ops.remote_store(buffer, 1, ops.remote_load(buffer, 0))
+        return [ops.remote_load(buffer, 1)]
+
+    assert evaluate(build)[0].shape == (0,)
 
 
 def test_a_graph_that_never_runs_needs_no_inputs():

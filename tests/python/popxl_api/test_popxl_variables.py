@@ -83,7 +83,7 @@ def test_data_that_does_not_suit_its_grouping_or_buffer_is_refused():
         with pytest.raises(ipusim.Error, match="2 replica groups"):
             popxl.variable(data, replica_grouping=ir.replica_grouping(group_size=2))
         with pytest.raises(ValueError, match="does not match buffer"):
-            popxl.remote_variable(data, popxl.remote_buffer((4, 3), popxl.float32))
+            popxl.remote_variable(data, popxl.remote_buffer((4, 4), popxl.float32))
         with pytest.raises(ValueError, match="cannot be the shards"):
             popxl.remote_replica_sharded_variable(data, popxl.remote_buffer((5,), popxl.float32))
         with pytest.raises(ValueError, match="divisible"):
