@@ -178,8 +178,7 @@ def _add_state(storage: Storage, name: str, shape: tuple[int, ...]) -> Pointer:
 
 
 def _in_buffer(storage: Storage, buffer: RemoteBuffer, offset: int, name: str | None) -> Variable:
-    if buffer._ir is not storage.ir:
-        raise ValueError(f"The remote buffer belongs to {buffer._ir}, not to {storage.ir}.")
+    buffer._use()
     if offset < 0:
         raise ValueError(f"An offset into a remote buffer cannot be negative: {offset}.")
     storage.name, storage.entry = buffer._name, int(offset)

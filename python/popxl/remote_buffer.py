@@ -2,7 +2,7 @@
 
 import operator
 
-from ipusim._library import encode, lib
+from ipusim._library import Pointer, encode, lib
 
 from .context import get_current_context
 from .dtypes import dtype
@@ -22,19 +22,41 @@ class RemoteBuffer:
     """
 
     def __init__(self, tensor_shape: tuple[int, ...], tensor_dtype: dtype, entries: int) -> None:
-        self._entries = _checked(entries)
-        self._ir = ir = get_current_context().ir
-        self._shape, self._dtype = _as_shape(tensor_shape), tensor_dtype
-        self._id = len(ir._remote_buffers) + 1
-        self._name = ir.main_graph._claim_name(f"remote_buffer_{self._id}", scoped=False)
+        self._ir = get_current_context().ir
+        self._id = len(self._ir._remote_buffers) + 1
+        self._is_used = False
         self._shard_over: int | None = None
         self.meta_shape: tuple[int, ...] = ()
-        self._handle = ir.main_graph._emit(
-            lambda _: lib.ipu_module_add_remote_buffer(
-                ir._module, encode(self._name), entries, tensor_dtype._code, len(self._shape), self._shape
-            )
-        )
-        ir._remote_buffers.append(self)
+        self._declare(_as_shape(tensor_shape), tensor_dtype, _checked(entries))
+        self._ir._remote_buffers.append(self)
+
+    def _declare(self, shape: tuple[int, ...], dtype: dtype, entries: int) -> None:
+        module, graph = self._ir._module, self._ir.main_graph
+        name = graph._claim_name(f"remote_buffer_{self._id}", scoped=False)
+        arguments = encode(name), entries, dtype._code, len(shape), shape
+        self._handle = graph._emit(lambda _: lib.ipu_module_add_remote_buffer(module, *arguments))
+        self._name, self._shape, self._dtype, self._entries = name, shape, dtype, entries
+
+    def _use(self) -> Pointer:
+        """The engine's buffer, whose type is fixed from now on."""
+        if self._ir is not get_current_context().ir:
+            raise ValueError(f"The remote buffer belongs to another Ir, {self._ir}.")
+        self._is_used = True
+        return self._handle
+
+    def set_remote_buffer_info(
+        self, tensor_dtype: dtype, tensor_shape: tuple[int, ...], entries: int
+    ) -> None:
+        """Changes the buffer. Once an op or a variable has used it, only `entries` can differ."""
+        shape = _as_shape(tensor_shape)
+        if (shape, tensor_dtype) == (self._shape, self._dtype):
+            self.entries = entries
+        elif self._is_used:
+            raise ValueError(f"Remote buffer {self._id} is in use, so its shape and dtype cannot change.")
+        else:
+            replaced = self._handle
+            self._declare(shape, tensor_dtype, _checked(entries))
+            lib.ipu_remote_buffer_resize(replaced, 1)  # the engine cannot remove it
 
     @property
     def remote_buffer_id(self) -> int:

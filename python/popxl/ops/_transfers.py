@@ -61,7 +61,7 @@ def _index(offset: int | Tensor) -> Pointer:
 def remote_load(remote_buffer: RemoteBuffer, offset: int | Tensor, name: str | None = None) -> Tensor:
     """Entry `offset` of the buffer."""
     graph = gcg()
-    loaded = graph.ir._tensor(graph._emit(lib.ipu_remote_load, remote_buffer._handle, _index(offset)))
+    loaded = graph.ir._tensor(graph._emit(lib.ipu_remote_load, remote_buffer._use(), _index(offset)))
     loaded._meta_shape = tuple(remote_buffer.meta_shape)
     return loaded._named(f"{name or remote_buffer._name}_remote_loaded")
 
@@ -79,7 +79,7 @@ def remote_store(remote_buffer: RemoteBuffer, offset: int | Tensor, t: Tensor) -
     """Overwrites entry `offset` of the buffer with `t`."""
     value = gcg()._value_of(t)
     remote_buffer.validate_tensor_matches_buffer(t)
-    gcg()._emit(lib.ipu_remote_store, remote_buffer._handle, _index(offset), value)
+    gcg()._emit(lib.ipu_remote_store, remote_buffer._use(), _index(offset), value)
 
 
 @user_op

@@ -88,8 +88,11 @@ def test_each_branch_takes_its_own_arguments(flag):
 
 def test_a_remote_buffer_can_grow_after_it_is_used():
     def build():
-        buffer, x = popxl.remote_buffer((2,), popxl.int32), popxl.variable([0, 0])
+        buffer, x = popxl.remote_buffer((9,), popxl.float16), popxl.variable([0, 0])
+        buffer.set_remote_buffer_info(popxl.int32, (2,), 1)
         ops.remote_store(buffer, 2, popxl.constant([5, 6]))
+        with pytest.raises(ValueError, match="in use"):
+            buffer.set_remote_buffer_info(popxl.int32, (3,), 1)
         buffer.entries = 3
         with pytest.raises(ipusim.Error, match="and at most"):
             buffer.entries = 2**50
