@@ -5,12 +5,12 @@
 
 #include <math.h>
 
-/* A heap is built from the row, and gives up each key that is kept. */
+/* As for a heap that is built from the row and gives up each key that is kept, with the workers sharing it.
+ */
 static int64_t sort_cycles(const ipu_target *target, const ipu_sort_spec *spec) {
     const double comparison_cycles = 10; /* an estimate: two loads, a comparison, a branch and a swap */
     double comparisons = 2 * ((double)spec->length + (double)spec->kept * log2((double)spec->length));
-    return target->vertex_call_cycles +
-           (int64_t)((double)ipu_round_up(spec->rows, target->workers) * comparisons * comparison_cycles);
+    return target->vertex_call_cycles + (int64_t)((double)spec->rows * comparisons * comparison_cycles);
 }
 
 void ipu_lower_sort(ipu_lowering *l, const ipu_node *node) {

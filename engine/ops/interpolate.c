@@ -53,10 +53,12 @@ static ipu_value *interpolate(ipu_graph *g, const ipu_node *n) {
     ipu_place_samples((ipu_coordinates)ipu_node_int(n, "coordinates", IPU_HALF_PIXEL),
                       n->in[0]->type.dims[axis], size, ipu_node_real(n, "scale", 1), &start, &step);
     const ipu_op *op = filters[ipu_node_int(n, "filter", 0)];
-    const ipu_attr attrs[] = {IPU_INT("axis", axis), IPU_INT("size", size), IPU_REAL("start", start),
+    bool is_nearest = op == &ipu_op_resize_nearest;
+    int64_t rounding = is_nearest ? ipu_node_int(n, "rounding", IPU_ROUND_HALF_DOWN) : 1;
+    return ipu_emit(g, op, 1, n->in,
+                    IPU_ATTRS(IPU_INT("axis", axis), IPU_INT("size", size), IPU_REAL("start", start),
                               IPU_REAL("step", step),
-                              IPU_INT("rounding", ipu_node_int(n, "rounding", IPU_ROUND_HALF_DOWN))};
-    return ipu_emit(g, op, 1, n->in, op == &ipu_op_resize_nearest ? 5 : 4, attrs);
+                              IPU_INT(is_nearest ? "rounding" : "float32_positions", rounding)));
 }
 
 static ipu_status *roi_shape(const ipu_node *n, ipu_type *out_type) {

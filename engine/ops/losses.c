@@ -119,18 +119,18 @@ static ipu_value *for_each_class(ipu_graph *g, ipu_value *x) {
     return x ? ipu_regroup(g, x, x->type.rank, 0, IPU_DIMS(1)) : NULL;
 }
 
+/* The gradient is the probabilities, less 1 at each label. */
 static void loss_and_gradient(ipu_graph *g, const ipu_node *n, ipu_value **out_results) {
-    const ipu_type *type = &n->in[0]->type;
+    ipu_dtype dtype = n->in[0]->type.dtype;
     samples s = read_samples(g, n, n->in[1]);
-    out_results[0] =
-        loss_from(g, n, &s, ipu_unary(g, IPU_LOG, ipu_plus(g, of_labels(g, &s, n->in[0]), 1e-7)));
+    ipu_value *picked = of_labels(g, &s, n->in[0]);
+    out_results[0] = loss_from(g, n, &s, ipu_unary(g, IPU_LOG, ipu_plus(g, picked, 1e-7)));
     ipu_value *dy = ipu_type_elems(&n->in[2]->type) == 1 ? ipu_reshape(g, n->in[2], 0, NULL) : n->in[2];
-    ipu_value *weights = for_each_class(g, weighted(g, &s, ipu_cast(g, dy, IPU_FLOAT32)));
-    ipu_value *is_label =
-        ipu_binary(g, IPU_EQUAL, for_each_class(g, s.labels), ipu_positions(g, type, s.rank));
-    ipu_value *probabilities = ipu_widen(g, n->in[0]);
-    ipu_value *error = ipu_where(g, is_label, ipu_plus(g, probabilities, -1), probabilities);
-    out_results[1] = ipu_cast(g, ipu_mul(g, error, weights), type->dtype);
+    ipu_value *weights = weighted(g, &s, ipu_cast(g, dy, IPU_FLOAT32));
+    ipu_value *others = ipu_cast(g, ipu_mul(g, ipu_widen(g, n->in[0]), for_each_class(g, weights)), dtype);
+    ipu_value *at_labels = ipu_cast(g, ipu_mul(g, ipu_plus(g, picked, -1), weights), dtype);
+    out_results[1] =
+        ipu_emit(g, &ipu_op_scatter, IPU_INPUTS(others, s.labels, at_labels), IPU_ATTRS(ALONG_CLASSES(&s)));
 }
 
 const ipu_op ipu_op_nll_loss = {.name = "nll_loss",

@@ -8,7 +8,8 @@ typedef struct sampling {
     int axis;
     int64_t extent, size; /* before and after */
     double start, step;
-    double width; /* how far the filter is stretched, against aliasing */
+    double width;    /* how far the filter is stretched, against aliasing */
+    bool is_float32; /* positions are rounded to that, as PyTorch and PopART round them */
 } sampling;
 
 static ipu_status *read_sampling(const ipu_node *n, sampling *out) {
@@ -21,6 +22,7 @@ static ipu_status *read_sampling(const ipu_node *n, sampling *out) {
         return ipu_error(IPU_INVALID, "axis %d of %s is empty", out->axis, ipu_value_label(n->in[0]).chars);
     out->step = ipu_node_real(n, "step", out->size ? (double)out->extent / (double)out->size : 1);
     out->start = ipu_node_real(n, "start", (out->step - 1) / 2);
+    out->is_float32 = ipu_node_int(n, "float32_positions", 0);
     out->width = ipu_node_real(n, "width", 1);
     if (!(fabs(out->start) + fabs(out->step) * (double)out->size < 0x1p40))
         return ipu_error(IPU_INVALID, "positions cannot start at %g with a step of %g", out->start,
@@ -51,7 +53,9 @@ static double position_of(const sampling *s, int64_t i) {
     double edge = s->start == 0 ? 0 : -0.5;
     double slack = tie == floor(tie) ? 1e-9 : 1e-6; /* ONNX Runtime is this lenient about halves */
     double rounded = (float)(position - edge) + edge;
-    return fmin(fabs(rounded - tie), fabs(position - tie)) <= slack ? tie : position;
+    if (fmin(fabs(rounded - tie), fabs(position - tie)) <= slack)
+        return tie;
+    return s->is_float32 ? rounded : position;
 }
 
 static int32_t clamp_index(const sampling *s, double index) {
@@ -147,6 +151,8 @@ static ipu_value *interpolate(ipu_graph *g, const ipu_node *n) {
 const ipu_op ipu_op_resize_nearest =
     IPU_COMPOSITE("resize_nearest", 1, 1, "axis size start step rounding", shape, nearest);
 const ipu_op ipu_op_resize_linear =
-    IPU_COMPOSITE("resize_linear", 1, 1, "axis size start step width exclude_outside", shape, interpolate);
+    IPU_COMPOSITE("resize_linear", 1, 1, "axis size start step width exclude_outside float32_positions",
+                  shape, interpolate);
 const ipu_op ipu_op_resize_cubic = IPU_COMPOSITE(
-    "resize_cubic", 1, 1, "axis size start step width exclude_outside coefficient", shape, interpolate);
+    "resize_cubic", 1, 1, "axis size start step width exclude_outside float32_positions coefficient", shape,
+    interpolate);

@@ -84,6 +84,15 @@ def test_interpolate(ours, theirs):
     )
 
 
+def test_positions_are_rounded_as_in_pytorch():
+    check(
+        lambda t: ops.interpolate(t, (1, 1, 0.3), "linear"),
+        lambda t: functional.interpolate(t, scale_factor=0.3, mode="linear"),
+        floats(4, 9, 10, low=0, high=1),
+        tolerance=1e-7,
+    )
+
+
 def aligned_region(image, box, bins, samples):
     """Samples on a grid, with PyTorch's own bilinear lookup."""
     axes = []
