@@ -31,11 +31,12 @@ static char *piece_of(const ipu_home *home, int replica) {
     return home->data + home->pieces[replica] * home->state->entry_bytes;
 }
 
-static ipu_status *find_place(const ipu_session *session, const char *name, int64_t entry,
-                              ipu_place *out_place) {
-    const ipu_state *state;
-    IPU_TRY(ipu_session_find_state(session, name, &state));
-    *out_place = (ipu_place){.state = state, .entry = state->is_remote ? entry : 0};
+static ipu_place place_of(const ipu_state *state, int64_t entry) {
+    return (ipu_place){.state = state, .entry = state->is_remote ? entry : 0};
+}
+
+static ipu_status *check_entry(const ipu_state *state, int64_t entry) {
+    const char *name = state->name;
     if (!state->is_remote && entry != -1)
         return ipu_error(IPU_INVALID, "variable '%s' has no entries: give -1, not %" PRId64, name, entry);
     if (state->is_remote && (entry < 0 || entry >= state->entries))
@@ -96,8 +97,11 @@ static void share_out(ipu_home *home, int replicas, const int32_t *pieces) {
 
 ipu_status *ipu_session_attach(ipu_session *session, const char *name, int64_t entry, void *data,
                                size_t size_bytes, const int32_t *pieces, bool writable) {
-    ipu_place place;
-    IPU_TRY(find_place(session, name, entry, &place));
+    const ipu_state *state = ipu_session_find_state(session, name);
+    if (!state)
+        return ipu_unknown_state(name);
+    IPU_TRY(check_entry(state, entry));
+    ipu_place place = place_of(state, entry);
     IPU_TRY(check_memory(session, place, data, size_bytes, pieces));
     ipu_home *home = home_at(session, place);
     if (!home)
@@ -126,14 +130,6 @@ ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_sta
     return NULL;
 }
 
-static ipu_status *find_home(const ipu_session *session, const char *name, int64_t entry,
-                             const ipu_home **out_home) {
-    ipu_place place;
-    IPU_TRY(find_place(session, name, entry, &place));
-    *out_home = home_at(session, place);
-    return *out_home ? NULL : ipu_error(IPU_INVALID, "%s is not attached", place_label(place).chars);
-}
-
 static ipu_status *upload(ipu_session *session, const ipu_home *home) {
     for (int replica = 0; home->data && replica < session->replicas; replica++)
         IPU_TRY(session->device->write(session->loaded, place_in(home, replica), piece_of(home, replica)));
@@ -141,29 +137,37 @@ static ipu_status *upload(ipu_session *session, const ipu_home *home) {
 }
 
 static ipu_status *download(ipu_session *session, const ipu_home *home) {
+    if (!home->is_writable)
+        return read_only(home);
     for (int replica = 0; home->data && replica < session->replicas; replica++)
         if (home->owns_piece[replica])
             IPU_TRY(session->device->read(session->loaded, place_in(home, replica), piece_of(home, replica)));
     return NULL;
 }
 
+static ipu_status *move_one(ipu_session *session, const char *name, int64_t entry,
+                            ipu_status *(*move)(ipu_session *, const ipu_home *)) {
+    const ipu_state *state = ipu_session_find_state(session, name);
+    if (!state)
+        return ipu_unknown_state(name);
+    IPU_TRY(check_entry(state, entry));
+    ipu_place place = place_of(state, entry);
+    const ipu_home *home = home_at(session, place);
+    return home ? move(session, home)
+                : ipu_error(IPU_INVALID, "%s is not attached", place_label(place).chars);
+}
+
 ipu_status *ipu_session_upload(ipu_session *session, const char *name, int64_t entry) {
-    if (name) {
-        const ipu_home *home;
-        IPU_TRY(find_home(session, name, entry, &home));
-        return upload(session, home);
-    }
+    if (name)
+        return move_one(session, name, entry, upload);
     for (size_t i = 0; i < session->homes.count; i++)
         IPU_TRY(upload(session, session->homes.items[i]));
     return NULL;
 }
 
 ipu_status *ipu_session_download(ipu_session *session, const char *name, int64_t entry) {
-    if (name) {
-        const ipu_home *home;
-        IPU_TRY(find_home(session, name, entry, &home));
-        return home->is_writable ? download(session, home) : read_only(home);
-    }
+    if (name)
+        return move_one(session, name, entry, download);
     for (size_t i = 0; i < session->homes.count; i++)
         if (session->homes.items[i]->is_writable)
             IPU_TRY(download(session, session->homes.items[i]));

@@ -42,7 +42,8 @@ struct ipu_session {
 ipu_status *ipu_session_list_ports(ipu_session *session, const ipu_module *module, int64_t batches);
 ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *module);
 
-ipu_status *ipu_session_find_state(const ipu_session *session, const char *name, const ipu_state **out_state);
+const ipu_state *ipu_session_find_state(const ipu_session *session, const char *name); /* NULL if absent */
+ipu_status *ipu_unknown_state(const char *name);
 /* An error if some of the state is attached to memory that is not writable. */
 ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_state *state);
 

@@ -30,12 +30,12 @@ ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *modu
     return NULL;
 }
 
-ipu_status *ipu_session_find_state(const ipu_session *session, const char *name,
-                                   const ipu_state **out_state) {
-    *out_state = name ? ipu_map_get(&session->states, name, strlen(name)) : NULL;
-    return *out_state
-               ? NULL
-               : ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
+const ipu_state *ipu_session_find_state(const ipu_session *session, const char *name) {
+    return name ? ipu_map_get(&session->states, name, strlen(name)) : NULL;
+}
+
+ipu_status *ipu_unknown_state(const char *name) {
+    return ipu_error(IPU_INVALID, "there is no variable or remote buffer '%s'", name ? name : "");
 }
 
 static ipu_status *check_array(const ipu_state *state, const void *data, size_t size_bytes) {
@@ -47,8 +47,9 @@ static ipu_status *check_array(const ipu_state *state, const void *data, size_t 
 }
 
 ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data, size_t size_bytes) {
-    const ipu_state *state;
-    IPU_TRY(ipu_session_find_state(session, name, &state));
+    const ipu_state *state = ipu_session_find_state(session, name);
+    if (!state)
+        return ipu_unknown_state(name);
     IPU_TRY(check_array(state, data, size_bytes));
     if (state->is_remote)
         IPU_TRY(ipu_session_check_writable(session, state));
@@ -61,8 +62,9 @@ ipu_status *ipu_session_write(ipu_session *session, const char *name, const void
 
 ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
                              size_t size_bytes) {
-    const ipu_state *state;
-    IPU_TRY(ipu_session_find_state(session, name, &state));
+    const ipu_state *state = ipu_session_find_state(session, name);
+    if (!state)
+        return ipu_unknown_state(name);
     IPU_TRY(check_array(state, out_data, size_bytes));
     if (replica < 0 || replica >= session->replicas)
         return ipu_error(IPU_INVALID, "cannot read '%s' from replica %d: the replicas are 0 to %d", name,

@@ -21,10 +21,8 @@ static ipu_status *unknown_port(const ipu_session *session, const char *name, bo
     return status;
 }
 
-static ipu_status *find_port(const ipu_session *session, const char *name, bool to_host,
-                             ipu_port **out_port) {
-    *out_port = name ? ipu_map_get(&session->port_names[to_host], name, strlen(name)) : NULL;
-    return *out_port ? NULL : unknown_port(session, name, to_host);
+static ipu_port *find_port(const ipu_session *session, const char *name, bool to_host) {
+    return name ? ipu_map_get(&session->port_names[to_host], name, strlen(name)) : NULL;
 }
 
 static bool is_bound(const ipu_port *port) {
@@ -118,8 +116,9 @@ static ipu_status *fill_input(ipu_port *port, ipu_dtype dtype, int rank, const i
 
 ipu_status *ipu_session_set_input(ipu_session *session, const char *stream, ipu_dtype dtype, int rank,
                                   const int64_t *dims, const void *data) {
-    ipu_port *port;
-    IPU_TRY(find_port(session, stream, false, &port));
+    ipu_port *port = find_port(session, stream, false);
+    if (!port)
+        return unknown_port(session, stream, false);
     return ipu_annotate(fill_input(port, dtype, rank, dims, data), "input '%s'", stream);
 }
 
@@ -137,8 +136,9 @@ static ipu_status *check_ring(const ipu_session *session, const ipu_port *port, 
 
 ipu_status *ipu_session_bind_stream(ipu_session *session, const char *stream, bool is_output, void *data,
                                     int64_t items) {
-    ipu_port *port;
-    IPU_TRY(find_port(session, stream, is_output, &port));
+    ipu_port *port = find_port(session, stream, is_output);
+    if (!port)
+        return unknown_port(session, stream, is_output);
     if (data || items)
         IPU_TRY(ipu_annotate(check_ring(session, port, data, items), "%s '%s'",
                              is_output ? "output" : "input", stream));
@@ -151,8 +151,9 @@ ipu_status *ipu_session_bind_stream(ipu_session *session, const char *stream, bo
 
 ipu_status *ipu_session_bind_callback(ipu_session *session, const char *stream, bool is_output,
                                       ipu_stream_fn callback, void *context) {
-    ipu_port *port;
-    IPU_TRY(find_port(session, stream, is_output, &port));
+    ipu_port *port = find_port(session, stream, is_output);
+    if (!port)
+        return unknown_port(session, stream, is_output);
     unbind(port);
     port->callback = callback;
     port->context = context;
@@ -198,8 +199,9 @@ static ipu_status *convert_output(const ipu_port *port, ipu_result *result) {
 
 ipu_status *ipu_session_output(ipu_session *session, const char *stream, ipu_dtype *out_dtype, int *out_rank,
                                const int64_t **out_dims, const void **out_data) {
-    ipu_port *port;
-    IPU_TRY(find_port(session, stream, true, &port));
+    ipu_port *port = find_port(session, stream, true);
+    if (!port)
+        return unknown_port(session, stream, true);
     if (is_bound(port))
         return ipu_error(IPU_INVALID, "output '%s' goes to the array or callback that it is bound to",
                          stream);

@@ -45,7 +45,7 @@ def test_arguments_streams_and_status_are_the_scripts(script, how):
 def test_options_become_variables(script):
     folder = script("import json, os; print(json.dumps(dict(os.environ)))")
     (folder / "small.json").write_text('{"tiles": 4}')
-    flags = "--device cpu --target small.json --profile out --allow-oom".split()
+    flags = ["--device", "cpu", "--target", "small.json", "--profile", "out", "--allow-oom"]
     seen = json.loads(
         ipusim(folder, "run", *flags, "job.py", env={**os.environ, "IPUSIM_THREADS": "3"}).stdout
     )

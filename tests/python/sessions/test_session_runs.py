@@ -259,3 +259,13 @@ def test_threads_take_turns_at_a_session():
         for thread in threads:
             thread.join()
     assert results == {0: {1}, 1: {2}, 2: {3}}
+
+
+def test_a_session_can_be_detached_by_hand_as_the_vendors_models_do():
+    session = popxl.Session(on_ipus(1), "ipu_hw").__enter__()
+    session._was_attached_stack.pop()
+    session._device.detach()
+    session._pb_session.setEngineIsLoaded(False)
+    assert not session.is_attached
+    with session:
+        assert list(session.run().values()) == [3]
