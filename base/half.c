@@ -121,3 +121,10 @@ void ipu_floats_from_halves(float *dest, const uint16_t *source, size_t count) {
     for (size_t i = has_vectors() ? widen_vectors(dest, source, count) : 0; i < count; i++)
         dest[i] = ipu_half_to_float(source[i]);
 }
+
+void ipu_half_overflows_to_nan(float *values, size_t count) {
+    const uint32_t nan_bits = IPU_NAN_BITS;
+    for (size_t i = 0; i < count; i++)
+        if (fabsf(values[i]) >= (float)IPU_HALF_OVERFLOW && isfinite(values[i]))
+            memcpy(&values[i], &nan_bits, sizeof nan_bits);
+}

@@ -78,13 +78,12 @@ static void load_terms(const ipu_collective *c, const void *piece, int64_t first
 }
 
 static void store_totals(const ipu_collective *c, void *piece, int64_t first, size_t count, float *totals) {
-    const float half_overflow = 65520; /* the least that rounds beyond the largest float16 */
     if (c->dtype != IPU_FLOAT16) {
         memcpy((float *)piece + first, totals, count * sizeof *totals);
         return;
     }
-    for (size_t i = 0; c->half_overflows_to_nan && i < count; i++)
-        totals[i] = fabsf(totals[i]) >= half_overflow && isfinite(totals[i]) ? NAN : totals[i];
+    if (c->half_overflows_to_nan)
+        ipu_half_overflows_to_nan(totals, count);
     ipu_halves_from_floats((uint16_t *)piece + first, totals, count);
 }
 

@@ -21,6 +21,7 @@ static void add_slice(ipu_lowering *l, ipu_lookup plan, const ipu_tensor *table,
     inputs[0].tensor.layout = ipu_layout_slice(&inputs[0].tensor.layout, plan.axis, start, count, 1);
     inputs[1].tensor.layout = ipu_layout_slice(&inputs[1].tensor.layout, plan.batch_rank, start, count, 1);
     ipu_lookup_spec spec = ipu_lookup_spec_of(&plan);
+    spec.half_overflows_to_nan = l->options->nan_on_overflow;
     ipu_scatter_mode mode = (ipu_scatter_mode)ipu_node_int(node, "mode", IPU_SCATTER_REPLACE);
     ipu_kernel kernel = {0};
     ipu_lowering_keep(l, ipu_scatter_prepare(&l->program->arena, &spec, mode, &kernel));

@@ -42,6 +42,28 @@ class CommGroupType(_Choice):
     Ungrouped = 3
 
 
+class DataType(_Choice):
+    UINT8 = 0
+    INT8 = 1
+    FLOAT8_143 = 2
+    FLOAT8_152 = 3
+    UINT16 = 4
+    INT16 = 5
+    INT32 = 6
+    INT64 = 7
+    UINT32 = 8
+    UINT64 = 9
+    BOOL = 10
+    FLOAT = 11
+    FLOAT16 = 12
+    BFLOAT16 = 13
+    DOUBLE = 14
+    COMPLEX64 = 15
+    COMPLEX128 = 16
+    STRING = 17
+    UNDEFINED = 18
+
+
 class DeviceConnectionType(_Choice):
     Always = 0
     OnDemand = 1

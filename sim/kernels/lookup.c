@@ -58,7 +58,7 @@ static void combine_floats(ipu_scatter_mode mode, float *restrict held, const fl
     }
 }
 
-static void combine_halves(ipu_scatter_mode mode, uint16_t *held, const uint16_t *updates, int64_t count) {
+static void combine_halves(const lookup *p, uint16_t *held, const uint16_t *updates, int64_t count) {
     enum {
         CHUNK_ELEMS = 256
     };
@@ -67,7 +67,9 @@ static void combine_halves(ipu_scatter_mode mode, uint16_t *held, const uint16_t
         size_t chunk = (size_t)ipu_min64(CHUNK_ELEMS, count - done);
         ipu_floats_from_halves(wide[0], held + done, chunk);
         ipu_floats_from_halves(wide[1], updates + done, chunk);
-        combine_floats(mode, wide[0], wide[1], (int64_t)chunk);
+        combine_floats(p->mode, wide[0], wide[1], (int64_t)chunk);
+        if (p->spec.half_overflows_to_nan)
+            ipu_half_overflows_to_nan(wide[0], chunk);
         ipu_halves_from_floats(held + done, wide[0], chunk);
     }
 }
@@ -94,7 +96,7 @@ static void move_run(const lookup *p, void *held, void *values) {
     else if (p->spec.dtype == IPU_FLOAT32)
         combine_floats(p->mode, held, values, p->run_elems);
     else if (p->spec.dtype == IPU_FLOAT16)
-        combine_halves(p->mode, held, values, p->run_elems);
+        combine_halves(p, held, values, p->run_elems);
     else
         combine_integers(p->mode, p->spec.dtype, held, values, p->run_elems);
 }

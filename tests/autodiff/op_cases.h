@@ -1,8 +1,8 @@
 /* The ops whose gradients are checked, and those that have none.
  *
  * An input is its extents ("2x3", or "s" for a scalar) and then its kind: nothing for floats from -2 to 2,
- * "+" for positive ones, "u" for those within 1, ">" for those above 1, "b" for constant bools, and "i5" for
- * constant int32s below 5. An attribute with a decimal point is a real number. */
+ * "+" for positive ones, "u" for those within 1, ">" for those above 1, "b" for constant bools, "k" for a
+ * seed, and "i5" for constant int32s below 5. An attribute with a decimal point is a real number. */
 #ifndef IPU_TESTS_AUTODIFF_OP_CASES_H
 #define IPU_TESTS_AUTODIFF_OP_CASES_H
 
@@ -50,6 +50,8 @@ static const op_case cases[] = {
     {"cumsum", "2x5", ""},
     {"cumsum", "4x2", "axis=0 exclusive=1 reverse=1"},
     {"div", "2x3 3+", ""},
+    {"dropout", "4x5 2k", "ratio=0.3"},
+    {"dropout", "4x2x5 2k", "dims=2,1"},
     {"dynamic_slice", "4x2x5 2i4", "axes=0,2 sizes=2,3"},
     {"dynamic_update", "4x2x5 2i4 2x2x3", "axes=0,2 sizes=2,3"},
     {"elu", "3x4", "alpha=0.7"},
@@ -154,6 +156,7 @@ static const op_case cases[] = {
     {"softplus", "3x4", ""},
     {"softsign", "3x4", ""},
     {"sparse_accumulate", "3x2 5i3 5x2 s", ""},
+    {"spread", "4x3", "grain=2"},
     {"sqrt", "2x3+", ""},
     {"sub", "3 2x3", ""},
     {"swish", "3x4", "alpha=1.7"},
@@ -166,10 +169,12 @@ static const op_case cases[] = {
     {"where", "2x3b 3 2x1", ""},
 };
 
-/* They give bools or indices, work on bits, or stop gradients on purpose. */
+/* They give bools or indices, work on bits, are for inference, or stop gradients on purpose. */
 static const char *const without_gradient[] = {
     "and", "argmax", "argmin", "detach", "equal", "is_inf", "is_nan", "less", "less_equal", "not", "one_hot",
     "or", "shift_left", "shift_right", "xor",
+    "float8_amax_scale", "float8_mse_scale", "random_normal", "random_seed", "random_uniform", "scaled_cast",
+    "sparse_matmul", "unpack_4bit",
     "argsort", "histogram", "zeros",
 };
 /* clang-format on */

@@ -39,6 +39,8 @@ static ipu_value *read_input(ipu_graph *g, const char **text, range *ranges, uin
     *text += **text == ' ';
     if (*kind == 'i')
         return random_constant(g, type, strtol(kind + 1, NULL, 10), seed);
+    if (*kind == 'k')
+        return ipu_cast(g, random_constant(g, type, 1000, seed), IPU_UINT32);
     if (*kind == 'b')
         return ipu_cast(g, random_constant(g, type, 2, seed), IPU_BOOL);
     range *r = &ranges[g->parameters.count];

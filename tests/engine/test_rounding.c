@@ -31,6 +31,8 @@ TEST(every_kind_of_float16_result_follows_the_overflow_mode) {
     ipu_value *image = ipu_reshape(g, x, DIMS(1, 1, 2));
     ipu_value *results[] = {
         ipu_add(g, x, x),
+        ipu_apply(g, "scatter", IPU_INPUTS(x, ipu_iota(g, 1), x),
+                  IPU_ATTRS(IPU_INT("mode", IPU_SCATTER_ADD))),
         ipu_unary(g, IPU_EXP, x),
         ipu_div(g, x, ipu_scalar(g, x, 0)),
         ipu_reduce(g, IPU_REDUCE_SUM, x, 3U, 1),

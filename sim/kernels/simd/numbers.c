@@ -6,8 +6,7 @@ enum {
     EXPONENT_BIAS = 127,
     EXPONENT_MASK = 0x7F800000,
     FLOAT8_LARGEST = 0x7F,
-    FLOAT8_NAN = 0x80,
-    IPU_NAN = 0x7FD9C000 /* as a float16 it is 0x7ECE, the only NaN that an IPU makes */
+    FLOAT8_NAN = 0x80
 };
 
 static inline floats power_of_two(int exponent) {
@@ -49,7 +48,8 @@ static inline floats decode(words byte, ipu_dtype dtype) {
     floats normal = (floats)((code + code_offset(f)) << (FRACTION_BITS - f.fraction_bits));
     floats size =
         choose(code >> f.fraction_bits == 0, to_floats(code) * power_of_two(f.lowest_exponent), normal);
-    return choose(byte == FLOAT8_NAN, (floats)splat_word(IPU_NAN), with_sign_of(size, (floats)(byte << 24)));
+    return choose(byte == FLOAT8_NAN, (floats)splat_word(IPU_NAN_BITS),
+                  with_sign_of(size, (floats)(byte << 24)));
 }
 
 /* The chance of going away from zero is the part of a last place that would be lost. As on the IPU, what is
@@ -84,9 +84,8 @@ static inline floats round_at_random(floats x, words random, int fraction_bits, 
 FLOAT8_LOOPS(143, IPU_FLOAT8_143)
 FLOAT8_LOOPS(152, IPU_FLOAT8_152)
 LOOP(round_half, 2, floats, round_at_random(a, (words)b, 10, -24))
-/* 65520 is the least that rounds beyond the largest float16. */
 LOOP(overflow_to_nan, 1, floats,
-     choose((magnitude(a) >= 65520) & is_finite(a), (floats)splat_word(IPU_NAN), a))
+     choose((magnitude(a) >= (float)IPU_HALF_OVERFLOW) & is_finite(a), (floats)splat_word(IPU_NAN_BITS), a))
 LOOP(keep_finite, 3, floats,
      choose((magnitude(a) == INFINITY) & is_finite(b) & is_finite(c), with_sign_of(splat(0x1p40F), a), a))
 
