@@ -99,6 +99,12 @@ class dtype:
         return _ENGINE_NAMES.index(name)
 
 
+def _checked(given: object) -> dtype:
+    if not isinstance(given, dtype):
+        raise TypeError(f"Expected a popxl.dtype, such as popxl.float32, not {given!r}.")
+    return given
+
+
 def _from_code(code: int) -> dtype:
     return _STR_TO_POPXL[_ENGINE_NAMES[code]]
 

@@ -4,6 +4,7 @@ import operator
 
 from ipusim._library import Pointer, encode, lib
 
+from . import dtypes
 from .context import get_current_context
 from .dtypes import dtype
 from .tensor import Tensor, _as_shape
@@ -33,7 +34,7 @@ class RemoteBuffer:
     def _declare(self, shape: tuple[int, ...], dtype: dtype, entries: int) -> None:
         module, graph = self._ir._module, self._ir.main_graph
         name = graph._claim_name(f"remote_buffer_{self._id}", scoped=False)
-        arguments = encode(name), entries, dtype._code, len(shape), shape
+        arguments = encode(name), entries, dtypes._checked(dtype)._code, len(shape), shape
         self._handle = graph._emit(lambda _: lib.ipu_module_add_remote_buffer(module, *arguments))
         self._name, self._shape, self._dtype, self._entries = name, shape, dtype, entries
 

@@ -22,10 +22,8 @@ class Stream:
 
     @classmethod
     def _new(cls: type[_Kind], shape: Iterable[int], dtype: dtypes.dtype, name: str) -> _Kind:
-        if not isinstance(dtype, dtypes.dtype):
-            raise TypeError(f"A stream's dtype must be a popxl.dtype, not {dtype!r}.")
         new = object.__new__(cls)
-        new._stream_tensor = Tensor._off_device(gir(), name, _as_shape(shape), dtype)
+        new._stream_tensor = Tensor._off_device(gir(), name, _as_shape(shape), dtypes._checked(dtype))
         return new
 
     @property

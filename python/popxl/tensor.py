@@ -293,7 +293,7 @@ def graph_input(
     meta_shape: Iterable[int] | None = None,
 ) -> Tensor:
     """Adds a last input to the current graph. With `by_ref`, writes to it reach the caller's tensor."""
-    graph, shape = gcg(), _as_shape(shape)
+    graph, shape, dtype = gcg(), _as_shape(shape), dtypes._checked(dtype)
     if graph is graph.main_graph:  # allowed, but nothing can pass it, so using it is an error
         return Tensor._off_device(graph.ir, name or "t", shape, dtype)
     value = graph._emit(lib.ipu_graph_add_parameter, dtype._code, len(shape), shape)

@@ -34,6 +34,7 @@ def to_numpy(
     Without a `dtype`, `downcast` narrows 64-bit data to 32 bits. The last two arguments are for float8.
     An np.memmap must need no conversion, and is returned itself unless `copy` is set.
     """
+    dtype = None if dtype is None else dtypes._checked(dtype)
     if isinstance(x, np.memmap):
         _check_usable_in_place(x, dtype)
     torch = sys.modules.get("torch")

@@ -152,6 +152,8 @@ def test_host_data_is_narrowed_unless_a_dtype_is_given():
     assert copy.deepcopy(popxl.float16) is popxl.dtype.as_dtype(np.ones(1, "f2")) is popxl.half
     with pytest.raises(ValueError, match="Expected numbers"):
         to_numpy(None, popxl.float32)
+    with pytest.raises(TypeError, match=r"Expected a popxl\.dtype"):
+        to_numpy(1, np.float32)
 
 
 def test_io_tile_exchange_wants_one_step(ir):
