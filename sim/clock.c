@@ -3,7 +3,8 @@
 #include "base/arithmetic.h"
 
 int64_t ipu_clock_total(const ipu_clock *clock) {
-    return clock->compute + clock->exchange + clock->sync + clock->link + clock->host + clock->remote;
+    return clock->compute + clock->exchange + clock->sync + clock->link + clock->host + clock->remote +
+           clock->io_tiles;
 }
 
 bool ipu_clock_add(ipu_clock *clock, const ipu_clock *cost, int64_t times) {
@@ -18,6 +19,7 @@ bool ipu_clock_add(ipu_clock *clock, const ipu_clock *cost, int64_t times) {
     clock->link += cost->link * times;
     clock->host += cost->host * times;
     clock->remote += cost->remote * times;
+    clock->io_tiles += cost->io_tiles * times;
     return true;
 }
 
@@ -41,7 +43,7 @@ bool ipu_span_apply(const ipu_span *span, ipu_clock *clock, int64_t *backlog) {
         return false;
     if (!span->joins)
         return true;
-    const ipu_clock wait = {.sync = *backlog};
+    const ipu_clock wait = {.io_tiles = *backlog};
     *backlog = span->left;
     return ipu_clock_add(clock, &wait, 1);
 }

@@ -9,7 +9,7 @@ bool ipu_clock_add(ipu_clock *clock, const ipu_clock *cost, int64_t times);
 
 /* What a stretch of steps with no barrier does to one IPU. The clock is that of its compute tiles, and its
  * I/O tiles have a backlog of cycles. That becomes max(backlog + shift, floor), up to the first step that
- * needs both sets. There the clock waits for it, as sync, and at the end the backlog is `left`.
+ * needs both sets. There the clock waits for it, and at the end the backlog is `left`.
  * All zeros is no steps. */
 typedef struct ipu_span {
     ipu_clock clock;

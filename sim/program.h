@@ -48,9 +48,10 @@ typedef enum ipu_step_kind {
     IPU_STEP_CALL
 } ipu_step_kind;
 
-/* Cycles by what they were spent on. `sync` includes waiting for other IPUs. */
+/* Cycles by what they were spent on. `sync` includes waiting for other IPUs, and `io_tiles` is waiting for
+ * the I/O tiles. */
 typedef struct ipu_clock {
-    int64_t compute, exchange, sync, link, host, remote;
+    int64_t compute, exchange, sync, link, host, remote, io_tiles;
 } ipu_clock;
 
 enum {

@@ -59,7 +59,8 @@ static json_t *clock_json(ipu_clock clock) {
     object = with(object, "sync", json_integer(clock.sync));
     object = with(object, "link", json_integer(clock.link));
     object = with(object, "host", json_integer(clock.host));
-    return with(object, "remote", json_integer(clock.remote));
+    object = with(object, "remote", json_integer(clock.remote));
+    return clock.io_tiles ? with(object, "io_tiles", json_integer(clock.io_tiles)) : object;
 }
 
 static json_t *with_each_ipu(json_t *object, const ipu_report *report) {

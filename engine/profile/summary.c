@@ -66,7 +66,7 @@ static void append_table(const ipu_report *report, ipu_text *text) {
         ipu_text_append(text, "%4d  %*s  %*s  %*s  %*s  %10s %4.0f%%%s\n",
                         report->slowest_replica * program->ipus + ipu, width, grouped(clock.compute).chars,
                         width, grouped(clock.exchange).chars, width, grouped(clock.sync).chars, width,
-                        grouped(clock.link + clock.host + clock.remote).chars,
+                        grouped(clock.link + clock.host + clock.remote + clock.io_tiles).chars,
                         ipu_bytes_label(used_bytes).chars, percent,
                         used_bytes > program->target.tile_bytes ? " too full" : "");
     }

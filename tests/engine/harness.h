@@ -69,6 +69,7 @@ static inline int64_t run_executable(ipu_executable *executable, ipu_machine_con
     for (int ipu = 0; ipu < executable->program->ipus; ipu++) {
         if (!is_bound)
             assert_memory_equal(&estimated[ipu], &ipu_machine_clocks(machine)[ipu], sizeof(ipu_clock));
+        assert_true(ipu_clock_total(&estimated[ipu]) >= ipu_clock_total(&ipu_machine_clocks(machine)[ipu]));
         cycles = ipu_max64(cycles, ipu_clock_total(&ipu_machine_clocks(machine)[ipu]));
     }
     ipu_machine_destroy(machine);

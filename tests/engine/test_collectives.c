@@ -207,6 +207,56 @@ TEST(cycles_follow_the_links) {
     assert_true(cost_of(GROUPS(0, 0, 0, 0, 0, 0, 0, 0), 1, 1, 1).sync < 2 * 600);
 }
 
+/* The harness compares the run's clocks with the estimate. */
+TEST(stages_of_a_pipeline_reduce_side_by_side) {
+    enum {
+        PASSES = 9
+    };
+    ipu_module *module = new_module();
+    ipu_graph *body = ipu_module_add_graph(module, "body");
+    ipu_module_set_placement(module, 0, 0);
+    ipu_value *x = ipu_host_load(body, "x", IPU_FLOAT32, DIMS(1));
+    for (int stage = 0; stage < 3; stage++) {
+        x = stage ? ipu_copy_to_ipu(body, x, stage) : x;
+        ipu_module_set_placement(module, stage, stage);
+        for (int i = 0; i <= stage; i++)
+            x = ipu_all_reduce(body, x, pair, IPU_OPERATOR_ADD);
+    }
+    ipu_host_store(body, "y", x);
+    ipu_module_set_placement(module, 0, -1);
+    ipu_pipeline(ipu_module_main(module), body, PASSES, NULL, NULL);
+    float input[2 * PASSES], output[2 * PASSES];
+    for (int i = 0; i < 2 * PASSES; i++)
+        input[i] = (float)i;
+    run_strictly(module, with_replicas(2),
+                 BINDINGS({"x", input, IPU_COUNT(input)}, {"y", output, IPU_COUNT(output)}));
+    for (int i = 0; i < 2 * PASSES; i++)
+        assert_true(output[i] == 32 * (input[i] + input[i ^ 1]));
+    ipu_module_destroy(module);
+}
+
+static bool cancel(void *context, double fraction_done) {
+    (void)context;
+    (void)fraction_done;
+    return false;
+}
+
+TEST(cancelling_stops_replicas_that_wait_for_each_other) {
+    ipu_module *module = new_module();
+    ipu_graph *g = ipu_module_main(module);
+    ipu_value *w = ipu_variable(g, "w", IPU_FLOAT32, DIMS(4), NULL);
+    ipu_assign(g, w, ipu_all_reduce(g, w, GROUPS(0, 1, 1, 0), IPU_OPERATOR_ADD));
+    ipu_compile_options options = with_replicas(4);
+    options.iterations = 1000000000;
+    ipu_executable *executable = compiled(module, &options);
+    ipu_machine *machine;
+    assert_ok(ipu_executable_load(executable, (ipu_machine_config){.threads = 2}, &machine));
+    assert_fails(ipu_machine_execute(machine, cancel, NULL), IPU_CANCELLED, "cancelled");
+    ipu_machine_destroy(machine);
+    ipu_executable_destroy(executable);
+    ipu_module_destroy(module);
+}
+
 static ipu_graph *side(ipu_module *module, const char *name, bool has_collective) {
     ipu_graph *g = ipu_module_add_graph(module, name);
     ipu_value *x = ipu_graph_add_parameter(g, IPU_FLOAT32, DIMS(4));
@@ -236,7 +286,7 @@ TEST(replicas_that_part_ways_are_named) {
         assert_fails(ipu_machine_execute(machine, NULL, NULL), IPU_DEADLOCK,
                      has_other ? "replica 1 waits at 'reduce 'second' (model.py:3)' for replica 0"
                                : "replica 0 waits at 'reduce 'first' (model.py:3)' for replica 1");
-        ipu_machine_bind_stream(machine, 0, flags, 0); /* an error, with nobody left waiting */
+        ipu_machine_bind_stream(machine, 0, flags, 0); /* an error in each */
         assert_fails(ipu_machine_execute(machine, NULL, NULL), IPU_INVALID, "past the end");
         ipu_machine_bind_stream(machine, 0, flags, 1);
         assert_ok(ipu_machine_execute(machine, NULL, NULL));
@@ -253,6 +303,8 @@ int main(void) {
         cmocka_unit_test(constants_are_not_folded_and_integers_wrap),
         cmocka_unit_test(wrong_groups_and_operators_are_refused),
         cmocka_unit_test(cycles_follow_the_links),
+        cmocka_unit_test(stages_of_a_pipeline_reduce_side_by_side),
+        cmocka_unit_test(cancelling_stops_replicas_that_wait_for_each_other),
         cmocka_unit_test(replicas_that_part_ways_are_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -74,6 +74,7 @@ TEST(what_cannot_be_hidden_is_waited_for) {
     ipu_clock clock = estimated(double_buffered(true, LAYERS), options);
     int64_t load_cycles = (int64_t)(LAYERS + 1) * WIDTH * WIDTH * 4 * 8;
     assert_in_range(ipu_clock_total(&clock), load_cycles, load_cycles * 21 / 20);
+    assert_true(clock.io_tiles > load_cycles * 3 / 4);
 }
 
 static ipu_value *random_op(uint64_t *seed, ipu_graph *g, ipu_value *x, ipu_value *y,
@@ -114,7 +115,14 @@ static ipu_graph *random_graph(uint64_t *seed, ipu_module *module, ipu_remote_bu
         }
         ipu_graph *inner = random_graph(seed, module, buffer, uses_io_tiles, depth - 1);
         ipu_call(g, inner, values, values);
-        if (i)
+        if (random_int(seed, 0, 3) == 0) {
+            ipu_module_use_io_tiles(module, false);
+            ipu_value *corner = ipu_slice(g, ipu_slice(g, values[i], 0, 0, 1, 1), 1, 0, 1, 1);
+            ipu_value *predicate = ipu_cast(g, corner, IPU_BOOL);
+            ipu_graph *if_true = random_graph(seed, module, buffer, uses_io_tiles, 0);
+            ipu_graph *if_false = random_graph(seed, module, buffer, uses_io_tiles, 0);
+            ipu_branch(g, predicate, if_true, if_false, values, values);
+        } else if (i)
             ipu_repeat(g, inner, random_int(seed, 1, 7), values, values);
         else
             ipu_call(g, inner, values, values);
