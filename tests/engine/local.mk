@@ -6,6 +6,7 @@ check_PROGRAMS += %reldir%/test_editing
 check_PROGRAMS += %reldir%/test_io_tiles
 check_PROGRAMS += %reldir%/test_lookup
 check_PROGRAMS += %reldir%/test_lowering
+check_PROGRAMS += %reldir%/test_optimizers
 check_PROGRAMS += %reldir%/test_packed
 check_PROGRAMS += %reldir%/test_passes
 check_PROGRAMS += %reldir%/test_pipeline

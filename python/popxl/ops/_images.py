@@ -74,7 +74,7 @@ def interpolate(
     nearest_mode: str = "round_prefer_floor",
     coordinate_transformation_mode: str = "half_pixel",
 ) -> Tensor:
-    """Resamples each axis to its extent times its factor, rounded down. The modes are those of ONNX's Resize."""
+    """Resamples each axis to its extent times its factor, rounded down. The modes are ONNX's."""
     attrs = {
         "filter": choose(_FILTERS, mode, "interpolate type"),
         "rounding": choose(_ROUNDINGS, nearest_mode, "interpolate type"),
@@ -98,7 +98,7 @@ def roi_align(
     spatial_scale: float,
     sampling_ratio: int,
 ) -> Tensor:
-    """Averages bilinear samples of each region (x1, y1, x2, y2) of its image, over a grid of `output_size`."""
+    """Averages bilinear samples of each region (x1, y1, x2, y2) of its image, in `output_size` bins."""
     return apply(
         "roi_align", t, rois, batch_index, size=output_size, scale=spatial_scale, samples=sampling_ratio
     )

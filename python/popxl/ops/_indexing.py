@@ -24,7 +24,7 @@ def groupedgather(
     available_memory_proportion: float | None = None,
     zero_OOR: bool = False,  # noqa: ARG001 - where any data will do, so will zeros
 ) -> Tensor:
-    """`gather` for each of the groups that the first axis of `t` and of `indices` counts, if there are several."""
+    """`gather` for each group. If there are several, the first axis of `t` and of `indices` counts them."""
     if group_size != 1 and checked(t).shape[:1] != (group_size,):
         raise Error(f"'{t.name}' has the shape {t.shape}, so it does not hold {group_size} groups")
     return apply(
@@ -96,8 +96,8 @@ def scatter_reduce(
 ) -> Tensor:
     """Combines the elements of `data` that have the same index along `axis`, and the initial value there.
 
-    The indices are a vector along the axis, or have the rank of `data`. Without `enable_index_broadcast`, data
-    beyond their shape is left out.
+    The indices are a vector along the axis, or have the rank of `data`. Without `enable_index_broadcast`,
+    data beyond their shape is left out.
     """
     if initial_values is None and axis_size is None:
         raise ValueError("One of initial_values and axis_size must be specified")

@@ -45,7 +45,7 @@ def softmax(t: Tensor, axis: int) -> Tensor:
 
 @user_op
 def group_norm(t: Tensor, weight: Tensor, bias: Tensor, num_groups: int, eps: float = 1e-5) -> Tensor:
-    """Standardises each group of the channels of `t` [batch, channels, ...], then scales and shifts each channel."""
+    """Standardises each group of channels of `t` [batch, channels, ...], then scales and shifts."""
     return apply("group_norm", t, weight, bias, groups=num_groups, epsilon=eps)
 
 
@@ -65,5 +65,5 @@ def batch_norm_inference(
     epsilon: float = 1e-5,
     momentum: float = 0.9,  # noqa: ARG001 - inference does not update the statistics
 ) -> Tensor:
-    """Standardises each channel of `t` [batch, channels, ...] by these statistics, then scales and shifts it."""
+    """Standardises each channel of `t` [batch, channels, ...] as given, then scales and shifts it."""
     return apply("batch_norm", t, scale, bias, mean, var, epsilon=epsilon)

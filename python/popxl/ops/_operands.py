@@ -13,7 +13,7 @@ _Choice = TypeVar("_Choice")
 
 
 def checked(t: Tensor) -> Tensor:
-    """For a wrapper that looks at a tensor before it applies an op: the error is the one that op would give."""
+    """For a wrapper that looks at a tensor before it applies an op: raises what that op would."""
     gcg()._value_of(t)
     return t
 
@@ -25,7 +25,7 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) else [value]
 
 
-def choose(choices: Mapping[str, _Choice], key: str | None, what: str) -> _Choice:
+def choose(choices: Mapping[str, _Choice], key: str, what: str) -> _Choice:
     if key not in choices:
         raise ValueError(f"{what} {key} is not valid, must be one of: {', '.join(choices)}.")
     return choices[key]

@@ -131,7 +131,7 @@ def topk(
 
 @user_op
 def histogram(t: Tensor, levels: list[float], absolute_of_input: bool) -> Tensor:
-    """uint32 counts of the elements below the first level, from each level to the next, and from the last on."""
+    """uint32 counts: below the first level, from each level to the next, and from the last on."""
     if not all(low < high for low, high in pairwise(levels)):
         raise ValueError(f"The input levels `{levels}` is not a monotonically increasing list.")
     edges = constant(list(levels), checked(t).dtype)

@@ -145,7 +145,7 @@ def isinf(t: Tensor) -> Tensor:
 @user_op
 def isfinite(t: Tensor) -> Tensor:
     """True where an element is neither infinite nor NaN."""
-    return apply("less", abs(t), as_tensor(math.inf, t))
+    return apply("not", apply("or", isnan(t), isinf(t)))
 
 
 @user_op

@@ -38,7 +38,7 @@ def nll_loss_with_softmax_grad(
     ignore_index: int | None = None,
     reduction: REDUCTION_TYPE = "mean",
 ) -> tuple[Tensor, Tensor]:
-    """`nll_loss`, and `loss_grad` times its gradient with respect to the input of the softmax that gave `probs`."""
+    """`nll_loss`, and `loss_grad` times its gradient at the input of the softmax that gave `probs`."""
     code = _reduction_code(reduction)
     loss, gradient = apply_all(
         "nll_loss_and_gradient", probs, labels, factor(loss_grad), ignore_index=ignore_index, reduction=code

@@ -235,6 +235,7 @@ def test_norms():
         (lambda t: ops.increment_mod(t, 1, 0), popart.popart_exception, "modulus"),
         (lambda t: ops.scaled_add(t, t.T), popart.popart_exception, "broadcast"),
         (lambda t: ops.nll_loss(t, t), popart.popart_exception, "labels"),
+        (lambda t: ops.isfinite(ops.cast(t, popxl.int32)), popart.popart_exception, "floating point"),
         (lambda t: ops.histogram(t, [1, 1], False), ValueError, "increasing"),
         (lambda t: ops.cast(t, popxl.float8_143), TypeError, "pow2scale_cast_to_fp8"),
         (lambda t: ops.squeeze(t, [0]), ValueError, "axis '0'"),

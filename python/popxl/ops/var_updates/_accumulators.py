@@ -56,7 +56,7 @@ def sparse_accumulate_(
     f: float | Tensor | None = None,
     W: Tensor | None = None,
 ) -> Tensor:
-    """Adds `f * X` to the rows of `t` that `gather` would take. `W`, a model for the layout of `t`, is not needed."""
+    """Adds `f * X` to the rows of `t` that `gather` would take. `W`, a hint for layout, is not needed."""
     if W is not None:
         checked(W)
     return write(t, apply("sparse_accumulate", t, indices, X, *([] if f is None else [factor(f)]), axis=axis))

@@ -93,8 +93,8 @@ def adam_var_update(
 ) -> Tensor:
     """t -= learning_rate * ratio * x, in place. `r1` and `r2` are the sums of the squares of `t` and `x`.
 
-    The ratio is min(sqrt(r1), max_weight_norm) / sqrt(r2), or 1 if any of the three is 0. By default the rate is
-    1, and the norm has no limit.
+    The ratio is min(sqrt(r1), max_weight_norm) / sqrt(r2), or 1 if any of the three is 0. By default the
+    rate is 1, and the norm has no limit.
     """
     rate = factor(1 if learning_rate is None else learning_rate)
     limit = factor(math.inf if max_weight_norm is None else max_weight_norm)
