@@ -45,7 +45,7 @@ ipu_value *ipu_unslice(ipu_graph *g, ipu_value *dy, int axis, int64_t start, int
 /* Rules that have files of their own. */
 void ipu_matmul_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx);
 void ipu_pool_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx);
-/* Of layer_norm, rms_norm, instance_norm and group_norm. */
+/* Of the norms that take statistics of their input, with ipu_norm_mean. */
 void ipu_norm_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx);
 void ipu_conv_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx);
 void ipu_conv_transpose_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx);

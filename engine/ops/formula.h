@@ -42,6 +42,8 @@ ipu_value *ipu_is_negative(ipu_graph *g, ipu_value *x);
 ipu_value *ipu_differs(ipu_graph *g, ipu_value *x, ipu_value *y);
 /* Of floats. Each axis is left with extent 1. */
 ipu_value *ipu_mean(ipu_graph *g, ipu_value *x, unsigned axes);
+/* The same, and over the replicas of a group too if the norm is sharded. */
+ipu_value *ipu_norm_mean(ipu_graph *g, const ipu_node *norm, ipu_value *x, unsigned axes);
 
 /* A vector, shaped to broadcast along `axis` of a tensor of that rank. */
 ipu_value *ipu_along_axis(ipu_graph *g, ipu_value *vector, int axis, int rank);

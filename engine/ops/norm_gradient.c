@@ -10,7 +10,7 @@ typedef struct norm_shapes {
 
 static ipu_status *read_shapes(const ipu_node *n, norm_shapes *out) {
     const ipu_type *x = &n->in[0]->type;
-    if (n->op == &ipu_op_layer_norm || n->op == &ipu_op_rms_norm) {
+    if (n->op != &ipu_op_group_norm && n->op != &ipu_op_instance_norm) {
         out->x = *x;
         for (size_t i = 1; i < n->input_count; i++)
             out->weights[i - 1] = n->in[i]->type;
@@ -59,11 +59,11 @@ static ipu_value *normalised_gradient(ipu_graph *g, const statistics *s) {
     return s->scale ? ipu_mul(g, s->dy, s->scale) : s->dy;
 }
 
-static ipu_value *of_input(ipu_graph *g, const statistics *s, unsigned axes) {
-    ipu_value *overlap = ipu_mean(g, ipu_mul(g, normalised_gradient(g, s), normalised(g, s)), axes);
+static ipu_value *of_input(ipu_graph *g, const ipu_node *n, const statistics *s, unsigned axes) {
+    ipu_value *overlap = ipu_norm_mean(g, n, ipu_mul(g, normalised_gradient(g, s), normalised(g, s)), axes);
     ipu_value *dx = ipu_sub(g, normalised_gradient(g, s), ipu_mul(g, normalised(g, s), overlap));
     if (s->mean)
-        dx = ipu_sub(g, dx, ipu_mean(g, normalised_gradient(g, s), axes));
+        dx = ipu_sub(g, dx, ipu_norm_mean(g, n, normalised_gradient(g, s), axes));
     return ipu_mul(g, dx, s->gain);
 }
 
@@ -77,12 +77,12 @@ void ipu_norm_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **
     if (node->input_count > 1)
         s.scale = shaped(g, ipu_recall(b, node->in[1]), &shapes.weights[0]);
     if (node->op != &ipu_op_rms_norm)
-        s.mean = ipu_mean(g, s.x, shapes.axes);
+        s.mean = ipu_norm_mean(g, node, s.x, shapes.axes);
     ipu_value *offset = centred(g, &s);
-    ipu_value *variance = ipu_mean(g, ipu_mul(g, offset, offset), shapes.axes);
+    ipu_value *variance = ipu_norm_mean(g, node, ipu_mul(g, offset, offset), shapes.axes);
     s.gain =
         ipu_inverse(g, ipu_unary(g, IPU_SQRT, ipu_plus(g, variance, ipu_node_real(node, "epsilon", 1e-5))));
-    out_dx[0] = ipu_as_result(g, node, of_input(g, &s, shapes.axes));
+    out_dx[0] = ipu_as_result(g, node, of_input(g, node, &s, shapes.axes));
     if (node->input_count > 1)
         out_dx[1] = of_weights(g, ipu_mul(g, s.dy, normalised(g, &s)), &shapes.weights[0], node->in[1]);
     if (node->input_count > 2)

@@ -1,6 +1,7 @@
 /* Normalisations. Scales, biases and statistics may be of either float type. */
 #include "base/arithmetic.h"
 #include "engine/ops/backward.h"
+#include "engine/ops/collectives.h"
 
 #include <inttypes.h>
 
@@ -8,14 +9,19 @@ static ipu_value *deviation(ipu_graph *g, const ipu_node *n, ipu_value *variance
     return ipu_unary(g, IPU_SQRT, ipu_plus(g, variance, ipu_node_real(n, "epsilon", 1e-5)));
 }
 
+ipu_value *ipu_norm_mean(ipu_graph *g, const ipu_node *norm, ipu_value *x, unsigned axes) {
+    ipu_value *mean = ipu_mean(g, x, axes);
+    return norm->op == &ipu_op_sharded_layer_norm ? ipu_all_reduce(g, mean, ipu_node_groups(norm), IPU_OPERATOR_MEAN) : mean;
+}
+
 static ipu_value *unit_rms(ipu_graph *g, const ipu_node *n, ipu_value *x, unsigned axes) {
-    return ipu_div(g, x, deviation(g, n, ipu_mean(g, ipu_mul(g, x, x), axes)));
+    return ipu_div(g, x, deviation(g, n, ipu_norm_mean(g, n, ipu_mul(g, x, x), axes)));
 }
 
 /* Two passes: the mean of squares less the squared mean would cancel badly. */
 static ipu_value *standardise(ipu_graph *g, const ipu_node *n, ipu_value *x, unsigned axes) {
     x = ipu_widen(g, x);
-    return unit_rms(g, n, ipu_sub(g, x, ipu_mean(g, x, axes)), axes);
+    return unit_rms(g, n, ipu_sub(g, x, ipu_norm_mean(g, n, x, axes)), axes);
 }
 
 static ipu_status *layer_shape(const ipu_node *n, ipu_type *out_type) {
@@ -31,6 +37,12 @@ static ipu_status *layer_shape(const ipu_node *n, ipu_type *out_type) {
                              ipu_type_label(&n->in[0]->type).chars);
     }
     return NULL;
+}
+
+static ipu_status *sharded_shape(const ipu_node *n, ipu_type *out_type) {
+    int size;
+    IPU_TRY(ipu_node_check_groups(n, &size));
+    return layer_shape(n, out_type);
 }
 
 static ipu_value *layer_norm(ipu_graph *g, const ipu_node *n) {
@@ -135,6 +147,7 @@ static ipu_value *lrn(ipu_graph *g, const ipu_node *n) {
 
 const ipu_op ipu_op_layer_norm =
     IPU_DIFFERENTIABLE("layer_norm", 1, 3, "axes epsilon", layer_shape, layer_norm, ipu_norm_gradient);
+const ipu_op ipu_op_sharded_layer_norm = {.name = "sharded_layer_norm", .min_inputs = 1, .max_inputs = 3, .attrs = "axes epsilon groups", .flags = IPU_OP_UNFOLDED, .shape = sharded_shape, .expand = layer_norm, .grad = ipu_norm_gradient};
 const ipu_op ipu_op_rms_norm =
     IPU_DIFFERENTIABLE("rms_norm", 1, 2, "axes epsilon", layer_shape, layer_norm, ipu_norm_gradient);
 const ipu_op ipu_op_instance_norm =

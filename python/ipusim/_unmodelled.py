@@ -50,6 +50,7 @@ TABLE: dict[str, str] = {
     **_rows("enableNonStableSoftmax enableStableNorm", "the stable formula is always used"),
     **_rows("enableLoadAndOffloadRNGState _enableRngStateManagement", "random ops keep no state"),
     "compileEngine": "the program is compiled all the same",
+    "cross_entropy_sharded_loss's available_memory_proportion": "the logits are never copied",
     "enableFloatingPointChecks": "float16 overflow gives NaN, but nothing raises an exception",
     "enable_conv_dithering": "every buffer starts on the next tiles in rotation",
     "groupNormStridedChannelGrouping": "a group's channels are adjacent",

@@ -21,7 +21,7 @@ from popxl_addons.graph import BoundGraph, GraphWithNamedArgs
 from popxl_addons.graph_cache import GraphCache, function
 from popxl_addons.module import Module
 from popxl_addons.named_tensors import NamedTensors
-from popxl_addons.ops import host_load, host_store
+from popxl_addons.ops import cross_entropy, cross_entropy_with_grad, host_load, host_store
 from popxl_addons.performance_utils import (
     evaluate_FLOPs,
     evaluate_ir_FLOPs,
@@ -88,6 +88,8 @@ __all__ = [
     "batch_serialise",
     "batch_serialise_fwd_and_grad",
     "create_remote_buffer",
+    "cross_entropy",
+    "cross_entropy_with_grad",
     "disable_fc_pass",
     "enable_fc_pass",
     "evaluate_FLOPs",

@@ -6,10 +6,9 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from popxl.transforms import GradGraphInfo
-
 import popxl
 from popxl import Tensor
+from popxl.transforms import GradGraphInfo
 from popxl_addons.graph import GraphWithNamedArgs
 
 if TYPE_CHECKING:

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from popxl.ops.call import CallSiteInfo
-from popxl.transforms import GradGraphInfo
-
 import popxl
 from popxl import Tensor, ops
+from popxl.ops.call import CallSiteInfo
+from popxl.transforms import GradGraphInfo
 from popxl_addons._nodes import describe_graph
 from popxl_addons.named_tensors import NamedTensors, TensorMap
 

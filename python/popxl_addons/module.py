@@ -8,11 +8,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from popxl.transforms import GradGraphInfo
-
 import popxl
 from ipusim._library import lib
 from popxl import ReplicaGrouping, Tensor
+from popxl.transforms import GradGraphInfo
 from popxl_addons._build_grad import Aux, VariableGradients, build_backward
 from popxl_addons.dot_tree import DotTree
 from popxl_addons.graph import GraphWithNamedArgs

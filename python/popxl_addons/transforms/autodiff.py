@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from popxl.transforms import ExpectedConnectionType, GradGraphInfo
 
 import popxl
 from ipusim._library import lib
 from popxl import Tensor
+from popxl.transforms import ExpectedConnectionType, GradGraphInfo
 from popxl_addons.dot_tree import sanitise
 from popxl_addons.graph import GraphWithNamedArgs
 from popxl_addons.named_replica_grouping import NamedReplicaGrouping

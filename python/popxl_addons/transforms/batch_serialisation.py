@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from popxl.transforms import ExpectedConnectionType
-
 import popxl
 from popxl import ReplicaGrouping, Tensor
+from popxl.transforms import ExpectedConnectionType
 from popxl_addons.graph import GraphWithNamedArgs
 from popxl_addons.named_tensors import NamedTensors
 from popxl_addons.remote import _grow, create_remote_buffer

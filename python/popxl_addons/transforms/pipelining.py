@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from popxl.ops.call import CallSiteInfo
-from popxl.transforms import GradGraphInfo
 
 import popxl
 from ipusim._library import lib
 from popxl import Tensor, ops
 from popxl._build import apply, user_op
 from popxl.context import _pipeline_stage
+from popxl.ops.call import CallSiteInfo
+from popxl.transforms import GradGraphInfo
 from popxl_addons._nodes import nodes
 from popxl_addons.module import Module
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from popxl.transforms import ExpectedConnectionType, GradGraphInfo
-
 import popxl
 from popxl import Tensor
+from popxl.transforms import ExpectedConnectionType, GradGraphInfo
 from popxl_addons.graph import BoundGraph, GraphWithNamedArgs, _input_like
 from popxl_addons.utils import suffix_graph_name
 
