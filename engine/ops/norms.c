@@ -11,7 +11,9 @@ static ipu_value *deviation(ipu_graph *g, const ipu_node *n, ipu_value *variance
 
 ipu_value *ipu_norm_mean(ipu_graph *g, const ipu_node *norm, ipu_value *x, unsigned axes) {
     ipu_value *mean = ipu_mean(g, x, axes);
-    return norm->op == &ipu_op_sharded_layer_norm ? ipu_all_reduce(g, mean, ipu_node_groups(norm), IPU_OPERATOR_MEAN) : mean;
+    return norm->op == &ipu_op_sharded_layer_norm
+               ? ipu_all_reduce(g, mean, ipu_node_groups(norm), IPU_OPERATOR_MEAN)
+               : mean;
 }
 
 static ipu_value *unit_rms(ipu_graph *g, const ipu_node *n, ipu_value *x, unsigned axes) {
@@ -147,7 +149,14 @@ static ipu_value *lrn(ipu_graph *g, const ipu_node *n) {
 
 const ipu_op ipu_op_layer_norm =
     IPU_DIFFERENTIABLE("layer_norm", 1, 3, "axes epsilon", layer_shape, layer_norm, ipu_norm_gradient);
-const ipu_op ipu_op_sharded_layer_norm = {.name = "sharded_layer_norm", .min_inputs = 1, .max_inputs = 3, .attrs = "axes epsilon groups", .flags = IPU_OP_UNFOLDED, .shape = sharded_shape, .expand = layer_norm, .grad = ipu_norm_gradient};
+const ipu_op ipu_op_sharded_layer_norm = {.name = "sharded_layer_norm",
+                                          .min_inputs = 1,
+                                          .max_inputs = 3,
+                                          .attrs = "axes epsilon groups",
+                                          .flags = IPU_OP_UNFOLDED,
+                                          .shape = sharded_shape,
+                                          .expand = layer_norm,
+                                          .grad = ipu_norm_gradient};
 const ipu_op ipu_op_rms_norm =
     IPU_DIFFERENTIABLE("rms_norm", 1, 2, "axes epsilon", layer_shape, layer_norm, ipu_norm_gradient);
 const ipu_op ipu_op_instance_norm =

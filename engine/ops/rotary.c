@@ -11,7 +11,8 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
         return ipu_error(IPU_INVALID, "the sines are %s, but the cosines are %s", ipu_type_label(table).chars,
                          ipu_type_label(&n->in[2]->type).chars);
     int added = out_type->rank - table->rank;
-    bool fits = table->rank > 0 && added >= 0 && 2 * table->dims[table->rank - 1] <= out_type->dims[out_type->rank - 1];
+    bool fits = table->rank > 0 && added >= 0 &&
+                2 * table->dims[table->rank - 1] <= out_type->dims[out_type->rank - 1];
     for (int a = 0; fits && a < table->rank - 1; a++)
         fits = table->dims[a] == 1 || table->dims[a] == out_type->dims[added + a];
     return fits ? NULL
@@ -25,7 +26,8 @@ static int64_t pair_count(const ipu_node *n) {
 
 static ipu_value *pairs_of(ipu_graph *g, const ipu_node *n, ipu_value *x) {
     int axis = n->in[0]->type.rank - 1;
-    return ipu_regroup(g, ipu_slice(g, x, axis, 0, 2 * pair_count(n), 1), axis, 1, IPU_DIMS(pair_count(n), 2));
+    return ipu_regroup(g, ipu_slice(g, x, axis, 0, 2 * pair_count(n), 1), axis, 1,
+                       IPU_DIMS(pair_count(n), 2));
 }
 
 /* (a, b) becomes (-b, a). */
@@ -45,7 +47,8 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     int64_t turned = 2 * pair_count(n);
     ipu_value *along = ipu_mul(g, ipu_widen(g, pairs_of(g, n, x)), ipu_widen(g, for_both(g, n->in[2])));
     ipu_value *across = ipu_mul(g, quarter_turned(g, n, x), ipu_widen(g, for_both(g, n->in[1])));
-    ipu_value *y = ipu_regroup(g, ipu_cast(g, ipu_add(g, along, across), x->type.dtype), axis, 2, IPU_DIMS(turned));
+    ipu_value *y =
+        ipu_regroup(g, ipu_cast(g, ipu_add(g, along, across), x->type.dtype), axis, 2, IPU_DIMS(turned));
     return ipu_concat(g, IPU_INPUTS(y, ipu_slice(g, x, axis, turned, x->type.dims[axis] - turned, 1)), axis);
 }
 

@@ -1,6 +1,6 @@
 /* Softmax cross entropy over classes that are spread over IPUs, replicas or both. Only a few numbers for each
- * sample cross the links. Input i is the logits of shard i, and input count + i its labels. Result i is the loss
- * and result count + i the log of the sum of all the exponentials, both beside shard i. */
+ * sample cross the links. Input i is the logits of shard i, and input count + i its labels. Result i is the
+ * loss and result count + i the log of the sum of all the exponentials, both beside shard i. */
 #include "engine/ops/backward.h"
 #include "engine/ops/collectives.h"
 #include "sim/program.h"
@@ -13,16 +13,19 @@ static ipu_status *check_ipus(const ipu_node *n, size_t count) {
     const ipu_attr *ipus = ipu_node_attr(n, "ipus");
     bool is_valid = ipus ? ipus->count == n->input_count : count == 1;
     for (size_t i = 0; is_valid && ipus && i < count; i++)
-        is_valid = ipus->ints[i] >= 0 && ipus->ints[i] < IPU_MAX_IPUS && ipus->ints[i] == ipus->ints[count + i];
+        is_valid =
+            ipus->ints[i] >= 0 && ipus->ints[i] < IPU_MAX_IPUS && ipus->ints[i] == ipus->ints[count + i];
     return is_valid ? NULL
-                    : ipu_error(IPU_INVALID, "'ipus' must give each shard's logits and labels one IPU, from 0 to %d",
+                    : ipu_error(IPU_INVALID,
+                                "'ipus' must give each shard's logits and labels one IPU, from 0 to %d",
                                 IPU_MAX_IPUS - 1);
 }
 
 static ipu_status *check_shard(const ipu_node *n, const ipu_value *logits, const ipu_value *labels) {
     IPU_TRY(ipu_expect_same_dtype(logits, n->in[0]));
     if (labels->type.dtype != IPU_INT32 && labels->type.dtype != IPU_UINT32)
-        return ipu_error(IPU_INVALID, "labels must be int32 or uint32, not %s", ipu_dtype_name(labels->type.dtype));
+        return ipu_error(IPU_INVALID, "labels must be int32 or uint32, not %s",
+                         ipu_dtype_name(labels->type.dtype));
     if (logits->type.rank != 2 || labels->type.rank != 1 || logits->type.dims[0] != n->in[0]->type.dims[0] ||
         labels->type.dims[0] != logits->type.dims[0])
         return ipu_error(IPU_INVALID,
@@ -59,7 +62,8 @@ static void combine_over_ipus(ipu_graph *g, const ipu_node *n, ipu_operator redu
         return;
     const ipu_node *all = ipu_emit_node(
         g, &ipu_op_all_reduce_ipus, count, parts,
-        IPU_ATTRS(IPU_INTS("ipus", count, ipu_node_attr(n, "ipus")->ints), IPU_INT("reduction", reduction)), NULL);
+        IPU_ATTRS(IPU_INTS("ipus", count, ipu_node_attr(n, "ipus")->ints), IPU_INT("reduction", reduction)),
+        NULL);
     for (size_t i = 0; i < count; i++)
         parts[i] = all ? all->out[i] : NULL;
 }
@@ -76,7 +80,8 @@ static ipu_value *as_column(ipu_graph *g, ipu_value *vector) {
     return ipu_along_axis(g, vector, 0, 2);
 }
 
-/* The shards of one replica number their classes in turn. A label that is outside them all matches nothing. */
+/* The shards of one replica number their classes in turn. A label that is outside them all matches nothing.
+ */
 static ipu_value *is_label(ipu_graph *g, const ipu_node *n, size_t shard, ipu_value *labels) {
     double first_class = 0;
     for (size_t i = 0; i < shard; i++)
@@ -110,8 +115,9 @@ static void expand_all(ipu_graph *g, const ipu_node *n, ipu_value **out_results)
     for (size_t i = 0; i < count; i++) {
         move_to(g, n, i);
         totals[i] = over_classes(g, IPU_REDUCE_SUM, ipu_unary(g, IPU_EXP, shifted(g, n->in[i], largest[i])));
-        chosen[i] = over_classes(g, IPU_REDUCE_SUM,
-                                 ipu_masked(g, is_label(g, n, i, n->in[count + i]), shifted(g, n->in[i], largest[i])));
+        chosen[i] = over_classes(
+            g, IPU_REDUCE_SUM,
+            ipu_masked(g, is_label(g, n, i, n->in[count + i]), shifted(g, n->in[i], largest[i])));
     }
     combine(g, n, IPU_OPERATOR_ADD, totals);
     combine(g, n, IPU_OPERATOR_ADD, chosen);
@@ -148,10 +154,12 @@ static void grad(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
     ipu_value **of_total = shared_gradients(b, n, count);
     for (size_t i = 0; i < count; i++) {
         move_to(g, n, i);
-        ipu_value *p = ipu_unary(g, IPU_EXP, shifted(g, ipu_recall(b, n->in[i]), ipu_recall(b, n->out[count + i])));
+        ipu_value *p =
+            ipu_unary(g, IPU_EXP, shifted(g, ipu_recall(b, n->in[i]), ipu_recall(b, n->out[count + i])));
         ipu_value *dx = of_total ? ipu_mul(g, p, as_column(g, of_total[i])) : NULL;
         if (of_loss) {
-            ipu_value *error = ipu_where(g, is_label(g, n, i, ipu_recall(b, n->in[count + i])), ipu_plus(g, p, -1), p);
+            ipu_value *error =
+                ipu_where(g, is_label(g, n, i, ipu_recall(b, n->in[count + i])), ipu_plus(g, p, -1), p);
             error = ipu_mul(g, error, as_column(g, of_loss[i]));
             dx = dx ? ipu_add(g, dx, error) : error;
         }

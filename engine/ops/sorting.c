@@ -206,8 +206,12 @@ static void median(ipu_graph *g, const ipu_node *n, ipu_value **out_results) {
                                      n->out[i]->type.rank, n->out[i]->type.dims);
 }
 
-const ipu_op ipu_op_argsort = {
-    .name = "argsort", .min_inputs = 1, .max_inputs = 2, .attrs = "count descending", .shape = sort_shape};
+const ipu_op ipu_op_argsort = {.name = "argsort",
+                               .min_inputs = 1,
+                               .max_inputs = 2,
+                               .attrs = "count descending",
+                               .shape = sort_shape,
+                               .grad = ipu_no_gradient};
 
 const ipu_op ipu_op_top_k = {.name = "top_k",
                              .min_inputs = 1,

@@ -1,6 +1,6 @@
 /* A dense matrix times a sparse one whose pattern is fixed, given in compressed rows. */
 #include "base/arithmetic.h"
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <inttypes.h>
 
@@ -82,11 +82,25 @@ static ipu_status *product_shape(const ipu_node *n, ipu_type *out) {
     return NULL;
 }
 
+static void product_grad(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    const ipu_attr attrs[] = {IPU_INT("axis", 1), IPU_INT("ignore_outside", 1),
+                              IPU_INT("mode", IPU_SCATTER_ADD)};
+    ipu_value *rows = ipu_recall(b, n->in[1]);
+    ipu_value *dy = ipu_regroup(g, b->dy[0], 2, 0, IPU_DIMS(1));
+    ipu_value *terms = ipu_mul(g, dy, ipu_recall(b, n->in[2]));
+    out_dx[0] =
+        ipu_emit(g, &ipu_op_scatter, IPU_INPUTS(ipu_filled(g, &n->in[0]->type, 0), rows, terms), 3, attrs);
+    ipu_value *factors = ipu_emit(g, &ipu_op_gather, IPU_INPUTS(ipu_recall(b, n->in[0]), rows), 2, attrs);
+    out_dx[2] = ipu_sum_like(g, ipu_mul(g, dy, factors), n->in[2]);
+}
+
 const ipu_op ipu_op_sparse_product = {.name = "sparse_product",
                                       .min_inputs = 3,
                                       .max_inputs = 3,
                                       .flags = IPU_OP_PAYLOAD,
-                                      .shape = product_shape};
+                                      .shape = product_shape,
+                                      .grad = product_grad};
 
 static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     const ipu_type *type = &n->in[0]->type;

@@ -41,7 +41,7 @@ typedef struct bench {
     ipu_executable *executable;
     ipu_machine *machine;
     array arrays[MAX_STREAMS];
-    size_t array_count, result_count;
+    size_t replicas, array_count, result_count;
     array *x[MAX_STREAMS], *dx[MAX_STREAMS], *y[MAX_STREAMS], *dy[MAX_STREAMS];
 } bench;
 
@@ -49,7 +49,7 @@ static array *add_array(bench *b, const ipu_value *like) {
     assert_true(b->array_count < MAX_STREAMS);
     array *a = &b->arrays[b->array_count];
     a->stream = ipu_arena_format(&b->module->arena, "s%zu", b->array_count++);
-    a->count = (size_t)ipu_type_elems(&like->type);
+    a->count = b->replicas * (size_t)ipu_type_elems(&like->type);
     a->values = IPU_NEW(&b->module->arena, float, a->count);
     ipu_module_set_placement(b->module, like->ipu < 0 ? 0 : like->ipu, -1);
     return a;
@@ -108,7 +108,7 @@ static double run(bench *b, double *out_magnitude) {
     for (size_t s = 0; s < b->executable->streams.count; s++)
         for (size_t a = 0; a < b->array_count; a++)
             if (strcmp(b->executable->streams.items[s].name, b->arrays[a].stream) == 0)
-                ipu_machine_bind_stream(b->machine, s, b->arrays[a].values, 1);
+                ipu_machine_bind_stream(b->machine, s, b->arrays[a].values, (int64_t)b->replicas);
     assert_ok(ipu_machine_execute(b->machine, NULL, NULL));
     double sum = 0;
     for (size_t r = 0; r < b->result_count; r++) {
@@ -141,12 +141,21 @@ static void probe(bench *b, size_t argument, size_t element, const char *label) 
                  argument, dx, left, right);
 }
 
+/* Those of a collective's `groups`. A convolution's are one number. */
+static size_t count_replicas(const ipu_graph *g) {
+    for (size_t n = 0; n < g->nodes.count; n++)
+        if (ipu_node_attr(g->nodes.items[n], "groups"))
+            return ipu_node_attr(g->nodes.items[n], "groups")->count;
+    return 1;
+}
+
 void check_against_differences(const ipu_gradient *gradient, const range *ranges, uint64_t seed,
                                const char *label) {
     const ipu_graph *forward = ipu_gradient_forward(gradient);
-    bench b = {.module = forward->module};
+    bench b = {.module = forward->module, .replicas = count_replicas(forward)};
     write_main_graph(&b, gradient);
     ipu_compile_options options = tiny_tiles(4);
+    options.replicas = (int)b.replicas;
     options.target.tile_bytes = 1 << 20;
     ipu_status *status = ipu_compile(b.module, &options, &b.executable);
     assert_ok(ipu_annotate(status, "%s", label));

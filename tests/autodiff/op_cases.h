@@ -1,8 +1,9 @@
 /* The ops whose gradients are checked, and those that have none.
  *
- * An input is its extents ("2x3", or "s" for a scalar) and then its kind: nothing for floats from -2 to 2,
- * "+" for positive ones, "u" for those within 1, ">" for those above 1, "b" for constant bools, "k" for a
- * seed, and "i5" for constant int32s below 5. An attribute with a decimal point is a real number. */
+ * An input is its extents ("2x3", or "s" for a scalar) and then its kind. For floats, that is nothing for -2
+ * to 2, "+" for positive, "u" for within 1, "p" for both, or ">" for above 1. For constants it is "b" for
+ * bool, or "i5", "w5" or "h5" for int32, uint32 or uint16 below 5. An attribute with a decimal point is a
+ * real number. */
 #ifndef IPU_TESTS_AUTODIFF_OP_CASES_H
 #define IPU_TESTS_AUTODIFF_OP_CASES_H
 
@@ -19,6 +20,15 @@ static const op_case cases[] = {
     {"adam_direction", "2x3 2x3> s+ s> si1 si1 2x3 s", ""},
     {"add", "2x1x3 4x1", ""},
     {"add", "s 2x3", ""},
+    {"all_gather", "2x3", "groups=0,1,0,1"},
+    {"all_gather_concat", "2x3", "groups=0,0 axis=1"},
+    {"all_reduce", "2x3", "groups=0,0 reduction=1"},
+    {"all_reduce", "2x3", "groups=0,0 reduction=3"},
+    {"all_reduce", "2x3", "groups=0,0 reduction=7"},
+    {"all_reduce", "2x3", "groups=0,0,0 reduction=2"},
+    {"all_reduce", "2x3", "groups=0,0,1,1"},
+    {"all_reduce_ipus", "2x3 2x3 2x3", "ipus=0,2,1 reduction=1"},
+    {"all_to_all", "2x3", "groups=0,0"},
     {"asin", "2x3u", ""},
     {"asinh", "2x3", ""},
     {"atan", "2x3", ""},
@@ -40,9 +50,16 @@ static const op_case cases[] = {
     {"conv", "1x3x8 3x1x2", "groups=3 strides=5"},
     {"conv", "1x1x2 2x1x1", "strides=9 before=3"},
     {"conv", "2x2x3x4x3 2x2x2x2x2", "strides=1,2,1 before=2,0,1"},
+    {"conv", "1x2x7 2x2x4", "strides=2 same_padding=2"},
+    {"conv", "2x2x37x41 4x1x3x2", "groups=2 strides=1,2 before=1,2 dilations=2,1"},
+    {"conv", "1x1x900 1x1x2", "strides=3"},
+    {"conv", "1x1x18x8x30 1x1x1x2x12", "dilations=1,1,2"},
     {"conv_transpose", "1x2x3 2x2x3", "strides=2 output_shape=4"},
     {"conv_transpose", "2x3x4 3x2x3", "strides=2"},
     {"conv_transpose", "2x4x3x4 4x3x2x3", "groups=2 strides=3,1 dilations=1,2 before=1,-1 after=-2,2"},
+    {"conv_transpose", "1x2x3 2x2x4", "strides=2 output_shape=5"},
+    {"conv_transpose", "1x2x3 2x2x4", "strides=2 same_padding=1 output_padding=1"},
+    {"conv_transpose", "1x2x19x17 2x1x3x3", "strides=2,1 before=-1,2"},
     {"cos", "2x3", ""},
     {"cosh", "2x3", ""},
     {"cumprod", "2x5", ""},
@@ -50,8 +67,8 @@ static const op_case cases[] = {
     {"cumsum", "2x5", ""},
     {"cumsum", "4x2", "axis=0 exclusive=1 reverse=1"},
     {"div", "2x3 3+", ""},
-    {"dropout", "4x5 2k", "ratio=0.3"},
-    {"dropout", "4x2x5 2k", "dims=2,1"},
+    {"dropout", "4x5 2w99", "ratio=0.3"},
+    {"dropout", "4x2x5 2w99", "dims=2,1"},
     {"dynamic_slice", "4x2x5 2i4", "axes=0,2 sizes=2,3"},
     {"dynamic_update", "4x2x5 2i4 2x2x3", "axes=0,2 sizes=2,3"},
     {"elu", "3x4", "alpha=0.7"},
@@ -122,6 +139,8 @@ static const op_case cases[] = {
     {"reduce_median", "2x5", "axes=1"},
     {"reduce_min", "2x3", ""},
     {"reduce_prod", "2x4", "axes=1"},
+    {"reduce_scatter", "5", "groups=0,0"},
+    {"reduce_split", "2x3", "groups=0,0 reduction=1"},
     {"reduce_sum", "2x3x2", "axes=1"},
     {"reduce_sum_square", "2x3", "axes=0"},
     {"relu", "3x4", ""},
@@ -132,6 +151,7 @@ static const op_case cases[] = {
     {"resize_nearest", "2x3", "size=5"},
     {"rms_norm", "3x5 5", ""},
     {"roi_align", "2x2x4x4 3x4i4 3i2", "size=2,3 samples=2"},
+    {"roi_align", "2x1x4x4 2x4+ 2i2", "size=2,2 samples=2"},
     {"rotary", "2x3x2x6 3x1x2 3x1x2", ""},
     {"rotary", "2x4 2 2", ""},
     {"round", "2x3", ""},
@@ -148,7 +168,7 @@ static const op_case cases[] = {
     {"selu", "3x4", ""},
     {"sharded_cross_entropy", "3x4 3i4", "groups=0"},
     {"sharded_cross_entropy", "5x2 5x3 5x1 5i1 5i1 5i1", "ipus=1,0,2,1,0,2"},
-    {"sharded_layer_norm", "3x5 5 5", "groups=0"},
+    {"sharded_layer_norm", "3x4 4 4", "groups=0,1,0,1"},
     {"shrink", "3x4", "bias=0.2"},
     {"sigmoid", "2x3", ""},
     {"sign", "2x3", ""},
@@ -161,7 +181,8 @@ static const op_case cases[] = {
     {"softplus", "3x4", ""},
     {"softsign", "3x4", ""},
     {"sparse_accumulate", "3x2 5i3 5x2 s", ""},
-    {"spread", "4x3", "grain=2"},
+    {"sparse_matmul", "2x3 4", "columns=2 starts=0,1,3,4 indices=1,0,1,0"},
+    {"spread", "2x3", ""},
     {"sqrt", "2x3+", ""},
     {"sub", "3 2x3", ""},
     {"swish", "3x4", "alpha=1.7"},
@@ -171,17 +192,19 @@ static const op_case cases[] = {
     {"tile", "2x1x2", "repeats=2,3,1"},
     {"top_k", "5x3", "k=2 axis=0"},
     {"transpose", "2x3x4", "perm=1,2,0"},
+    {"unpack_4bit", "2x1h999 2x1 2x1", ""},
     {"where", "2x3b 3 2x1", ""},
 };
 
-/* They give bools or indices, work on bits, are for inference, or stop gradients on purpose. */
+/* They give bools, indices or counts, take no floats, use float8, or stop gradients on purpose. */
 static const char *const without_gradient[] = {
-    "and", "argmax", "argmin", "detach", "equal", "is_inf", "is_nan", "less", "less_equal", "not", "one_hot",
-    "or", "shift_left", "shift_right", "xor",
-    "float8_amax_scale", "float8_mse_scale", "random_normal", "random_seed", "random_uniform", "scaled_cast",
-    "sparse_matmul", "unpack_4bit",
-    "argsort", "histogram", "zeros",
+    "and", "argmax", "argmin", "argsort", "detach", "equal", "float8_amax_scale", "float8_mse_scale",
+    "histogram", "is_inf", "is_nan", "less", "less_equal", "not", "one_hot", "or", "random_normal",
+    "random_seed", "random_uniform", "replica_index", "scaled_cast", "shift_left", "shift_right", "xor", "zeros",
 };
+
+/* Their gradients take the replicas' inputs to be copies of one tensor, which a difference would break. */
+static const char *const checked_in_python[] = {"replicated_slice"};
 /* clang-format on */
 
 #endif

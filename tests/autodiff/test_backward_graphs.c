@@ -156,6 +156,14 @@ TEST(an_op_without_a_gradient_is_an_error_only_where_it_is_needed) {
     ipu_module_destroy(g->module);
 }
 
+TEST(a_gradient_is_never_rounded_to_float8) {
+    ipu_graph *g = new_graph();
+    ipu_value *x = parameter(g, DIMS(3));
+    assert_null(of_result(g, ipu_cast(g, ipu_cast(g, x, IPU_FLOAT8_143), IPU_FLOAT32), IPU_INPUTS(x)));
+    assert_fails(ipu_module_check(g->module), IPU_UNSUPPORTED, "cannot pass through float8");
+    ipu_module_destroy(g->module);
+}
+
 #define assert_refused(call, text)                                                                           \
     do {                                                                                                     \
         assert_null(call);                                                                                   \
@@ -211,6 +219,7 @@ int main(void) {
         cmocka_unit_test(a_linear_loop_needs_no_stash_and_repeats_no_effect),
         cmocka_unit_test(a_loop_that_would_load_again_is_refused),
         cmocka_unit_test(an_op_without_a_gradient_is_an_error_only_where_it_is_needed),
+        cmocka_unit_test(a_gradient_is_never_rounded_to_float8),
         cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(a_known_gradient_must_be_given_and_must_still_fit),
     };

@@ -37,18 +37,17 @@ static ipu_value *read_input(ipu_graph *g, const char **text, range *ranges, uin
     const char *kind = *text;
     *text += strcspn(*text, " ");
     *text += **text == ' ';
-    if (*kind == 'i')
-        return random_constant(g, type, strtol(kind + 1, NULL, 10), seed);
-    if (*kind == 'k')
-        return ipu_cast(g, random_constant(g, type, 1000, seed), IPU_UINT32);
+    if (*kind == 'i' || *kind == 'w' || *kind == 'h')
+        return ipu_cast(g, random_constant(g, type, strtol(kind + 1, NULL, 10), seed),
+                        *kind == 'i' ? IPU_INT32 : (*kind == 'w' ? IPU_UINT32 : IPU_UINT16));
     if (*kind == 'b')
         return ipu_cast(g, random_constant(g, type, 2, seed), IPU_BOOL);
     range *r = &ranges[g->parameters.count];
     *r = (range){-2, 2};
     if (*kind == '+' || *kind == '>')
         r->low = *kind == '+' ? 0.4F : 1.2F;
-    if (*kind == 'u')
-        *r = (range){-0.8F, 0.8F};
+    if (*kind == 'u' || *kind == 'p')
+        *r = (range){*kind == 'u' ? -0.8F : 0.2F, 0.8F};
     return parameter(g, type.rank, type.dims);
 }
 
@@ -116,6 +115,9 @@ static bool is_covered(const char *op) {
             return true;
     for (size_t i = 0; i < IPU_COUNT(without_gradient); i++)
         if (strcmp(without_gradient[i], op) == 0)
+            return true;
+    for (size_t i = 0; i < IPU_COUNT(checked_in_python); i++)
+        if (strcmp(checked_in_python[i], op) == 0)
             return true;
     return false;
 }
