@@ -19,8 +19,8 @@ static bool begin_graph(ipu_resolver *r, ipu_translation *t, const ipu_graph *gr
         *ipu_binding_of(r, original) =
             (ipu_binding){.translation = t->number, .current = parameter, .is_tied = is_tied[i]};
     }
-    if (t->pure)
-        t->pure->needs_known_gradient = graph->needs_known_gradient;
+    if (t->pure && r->pure->is_editable)
+        t->pure->original = graph->original ? graph->original : graph;
     return t->pure != NULL;
 }
 
@@ -177,6 +177,13 @@ static ipu_status *check_arguments(const ipu_node *node) {
     return NULL;
 }
 
+static bool gives_every_result(const ipu_node *node) {
+    for (int side = 0; side < 2 && node->payload.graphs[side]; side++)
+        if (node->payload.graphs[side]->results.count != node->output_count)
+            return false;
+    return true;
+}
+
 void ipu_resolve_control(ipu_resolver *r, const ipu_node *node) {
     run c = {node, *node, NULL, IPU_NEW(&r->scratch, bool, node->input_count)};
     ipu_status *status = c.gives_back ? check_arguments(node) : ipu_no_memory();
@@ -186,7 +193,7 @@ void ipu_resolve_control(ipu_resolver *r, const ipu_node *node) {
     bool writes = false;
     for (size_t first = ipu_node_first_argument(node), i = first; i < node->input_count; i++)
         writes |= c.gives_back[i - first] = ipu_node_writes_input(&r->writes, node, i);
-    if (r->pure->is_editable && !writes && node->op == &ipu_op_call)
+    if (r->pure->is_editable && !writes && gives_every_result(node))
         ipu_resolve_emit(r, node, &c.changed, c.inputs); /* the same graph, whose gradient may be known */
     else if (node->op == &ipu_op_call)
         resolve_call(r, &c);

@@ -47,7 +47,7 @@ static void isolate(ipu_resolver *r, ipu_graph *graph) {
     if (!pure)
         return;
     pure->name = ipu_arena_format(&module->arena, "%s_pure", graph->name);
-    pure->needs_known_gradient = false;
+    pure->original = NULL;
     forget_calls(graph);
     graph->nodes.count = 0;
     module->site = (ipu_site){.origin = module->site.origin, .stage = IPU_UNPLACED, .phase = IPU_UNPLACED};

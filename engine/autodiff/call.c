@@ -100,17 +100,25 @@ static bool can_gain_results(const ipu_graph *graph) {
     return true;
 }
 
+static ipu_status *lacks_gradient(const ipu_graph *callee) {
+    if (callee->original)
+        return ipu_error(IPU_UNSUPPORTED,
+                         "graph '%s' writes to an argument, which a known gradient cannot describe: return "
+                         "the new value instead",
+                         callee->name);
+    return ipu_error(IPU_INVALID,
+                     "graph '%s' has been marked as unsafe to autodiff: give its gradient graph "
+                     "along with the graph that calls it",
+                     callee->name);
+}
+
 void ipu_call_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
     ipu_draft *draft = b->context;
     ipu_graph *callee = node->payload.graphs[0];
     size_t dy_count = node->output_count; /* before the callee gains any */
     ipu_gradient *gradient = ipu_known_gradient(draft->autodiff, callee);
-    if (!gradient && callee->needs_known_gradient)
-        ipu_module_fail(callee->module,
-                        ipu_error(IPU_INVALID,
-                                  "graph '%s' has been marked as unsafe to autodiff: give its gradient graph "
-                                  "along with the graph that calls it",
-                                  callee->name));
+    if (!gradient && ipu_is_opaque(draft->autodiff, callee))
+        ipu_module_fail(callee->module, lacks_gradient(callee));
     else if (!gradient && !can_gain_results(callee))
         ipu_replay_backward(draft, callee, ipu_recall_inputs(b, node), dy_count, b, out_dx);
     else if (!gradient)

@@ -16,7 +16,8 @@ ipu_gradient *ipu_known_gradient(const ipu_autodiff *ad, const ipu_graph *graph)
 }
 
 bool ipu_is_opaque(const ipu_autodiff *ad, const ipu_graph *graph) {
-    return graph->needs_known_gradient || ipu_known_gradient(ad, graph);
+    return graph->needs_known_gradient || ipu_known_gradient(ad, graph) ||
+           (graph->original && ipu_is_opaque(ad, graph->original));
 }
 
 void ipu_isolate_once(ipu_autodiff *ad, ipu_graph *graph) {

@@ -135,6 +135,7 @@ struct ipu_graph {
     /* In an editable module. */
     bool needs_known_gradient;
     IPU_VECTOR(ipu_node *) callers;
+    const ipu_graph *original; /* if it is a translation that gives back what that one writes */
     size_t last_search, isolated_node_count;
 };
 

@@ -121,7 +121,7 @@ static double run(bench *b, double *out_magnitude) {
 }
 
 /* Near a kink the slopes on the two sides differ, and the gradient is one of them or in between. */
-static void probe(bench *b, size_t argument, size_t element, const char *label) {
+static void probe(bench *b, size_t argument, size_t element, double middle, double dx, const char *label) {
     const float step = 0x1p-9F;
     float *x = &b->x[argument]->values[element];
     float centre = *x;
@@ -131,10 +131,8 @@ static void probe(bench *b, size_t argument, size_t element, const char *label) 
     *x = centre - step;
     double below = run(b, &magnitude);
     *x = centre;
-    double middle = run(b, &magnitude);
     double right = (above - middle) / step;
     double left = (middle - below) / step;
-    double dx = b->dx[argument]->values[element];
     double slack = 1e-3 * (magnitude + fabs(dx));
     if (!(dx >= fmin(left, right) - slack && dx <= fmax(left, right) + slack))
         fail_msg("%s: element %zu of gradient %zu is %g, but the slope is from %g to %g", label, element,
@@ -154,7 +152,8 @@ void check_against_differences(const ipu_gradient *gradient, const range *ranges
     const ipu_graph *forward = ipu_gradient_forward(gradient);
     bench b = {.module = forward->module, .replicas = count_replicas(forward)};
     write_main_graph(&b, gradient);
-    ipu_compile_options options = tiny_tiles(4);
+    ipu_compile_options options = tiny_tiles(6);
+    options.io_tiles = 2;
     options.replicas = (int)b.replicas;
     options.target.tile_bytes = 1 << 20;
     ipu_status *status = ipu_compile(b.module, &options, &b.executable);
@@ -170,8 +169,12 @@ void check_against_differences(const ipu_gradient *gradient, const range *ranges
     }
     for (size_t a = 0; a < forward->parameters.count; a++) {
         size_t count = b.x[a]->count;
-        for (size_t i = 0; i < count && i < MAX_PROBES; i++)
-            probe(&b, a, count <= MAX_PROBES ? i : (size_t)random_int(&seed, 0, (int64_t)count - 1), label);
+        double middle = run(&b, &(double){0});
+        const float *dx = ipu_arena_copy(&b.module->arena, b.dx[a]->values, count, sizeof(float));
+        for (size_t i = 0; i < count && i < MAX_PROBES; i++) {
+            size_t element = count <= MAX_PROBES ? i : (size_t)random_int(&seed, 0, (int64_t)count - 1);
+            probe(&b, a, element, middle, dx[element], label);
+        }
     }
     ipu_machine_destroy(b.machine);
     ipu_executable_destroy(b.executable);

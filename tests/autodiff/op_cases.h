@@ -203,8 +203,10 @@ static const char *const without_gradient[] = {
     "random_seed", "random_uniform", "replica_index", "scaled_cast", "shift_left", "shift_right", "xor", "zeros",
 };
 
-/* Their gradients take the replicas' inputs to be copies of one tensor, which a difference would break. */
-static const char *const checked_in_python[] = {"replicated_slice"};
+static const char *const checked_elsewhere[] = {
+    "io_tile_copy",     /* in test_graph_gradients.c */
+    "replicated_slice", /* in Python: its inputs must be copies of one tensor, which a difference would break */
+};
 /* clang-format on */
 
 #endif

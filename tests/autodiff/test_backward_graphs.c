@@ -209,6 +209,21 @@ TEST(a_known_gradient_must_be_given_and_must_still_fit) {
     ipu_module_destroy(g->module);
 }
 
+TEST(a_known_gradient_is_not_passed_over_when_its_graph_writes) {
+    ipu_graph *g = new_graph();
+    ipu_graph *inner = ipu_module_add_graph(g->module, "inner");
+    ipu_value *total = parameter(inner, DIMS(3));
+    ipu_parameter_set_by_reference(total);
+    ipu_graph_add_result(inner, ipu_write(inner, total, ipu_times(inner, total, 2)));
+    ipu_gradient *known = differentiate_all(inner, 0, NULL);
+    ipu_value *x = parameter(g, DIMS(3));
+    ipu_call(g, inner, &x, NULL);
+    ipu_graph_add_result(g, x);
+    assert_null(ipu_differentiate(g, IPU_INPUTS(x), IPU_INPUTS(x), 1, &known));
+    assert_fails(ipu_module_check(g->module), IPU_UNSUPPORTED, "graph 'inner' writes to an argument");
+    ipu_module_destroy(g->module);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_what_is_read_is_kept),
@@ -222,6 +237,7 @@ int main(void) {
         cmocka_unit_test(a_gradient_is_never_rounded_to_float8),
         cmocka_unit_test(bad_arguments_are_refused),
         cmocka_unit_test(a_known_gradient_must_be_given_and_must_still_fit),
+        cmocka_unit_test(a_known_gradient_is_not_passed_over_when_its_graph_writes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -176,6 +176,18 @@ TEST(a_loop_over_two_ipus) {
     check_graph(repeated(g, body, 3));
 }
 
+TEST(gradients_go_back_between_tile_sets) {
+    ipu_graph *g = new_graph();
+    ipu_value *x = sine(g, parameter(g, DIMS(3)));
+    for (int is_io = 1; is_io >= 0; is_io--) {
+        ipu_module_use_io_tiles(g->module, is_io);
+        x = ipu_apply(g, "io_tile_copy", IPU_INPUTS(x), IPU_NO_ATTRS);
+        x = ipu_mul(g, x, x);
+    }
+    ipu_graph_add_result(g, x);
+    check_graph(g);
+}
+
 /* Its parameters are w, x and the gradient, in that order. */
 static ipu_gradient *handwritten(ipu_graph *forward) {
     ipu_graph *g = ipu_module_add_graph(forward->module, "handwritten");
@@ -198,7 +210,8 @@ TEST(a_known_gradient_is_used_at_any_depth) {
     ipu_value *x = parameter(g, DIMS(3));
     ipu_value *y = call(g, inner, IPU_INPUTS(x, parameter(g, DIMS(3))));
     ipu_write(g, y, call(g, middle, IPU_INPUTS(y, x)));
-    ipu_graph_add_result(g, y);
+    ipu_graph_add_result(g,
+                         ipu_node_result(ipu_emit_run(g, &ipu_op_repeat, inner, 2, (ipu_value *[]){y, x})));
     ipu_gradient *gradient = differentiate_all(g, 1, &known);
     assert_int_equal(inner->results.count, 1);
     assert_int_equal(count_inner(gradient), 3); /* with those of `middle`, and of `g` without its write */
@@ -284,6 +297,7 @@ int main(void) {
         cmocka_unit_test(writes_by_reference_in_calls_and_loops),
         cmocka_unit_test(gradients_go_back_over_links),
         cmocka_unit_test(a_loop_over_two_ipus),
+        cmocka_unit_test(gradients_go_back_between_tile_sets),
         cmocka_unit_test(a_known_gradient_is_used_at_any_depth),
         cmocka_unit_test(random_graphs),
     };

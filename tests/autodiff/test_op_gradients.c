@@ -87,15 +87,44 @@ static ipu_graph *graph_of(const op_case *c, ipu_dtype dtype, range *out_ranges,
     return g;
 }
 
+static void check_case(const op_case *c) {
+    uint64_t seed = 7;
+    range ranges[MAX_ITEMS];
+    ipu_graph *g = graph_of(c, IPU_FLOAT32, ranges, &seed);
+    const char *label = ipu_arena_format(&g->module->arena, "%s(%s; %s)", c->op, c->inputs, c->attrs);
+    check_against_differences(differentiate_all(g, 0, NULL), ranges, seed, label);
+}
+
 TEST(gradients_match_finite_differences) {
-    for (size_t i = 0; i < IPU_COUNT(cases); i++) {
-        uint64_t seed = 7;
-        range ranges[MAX_ITEMS];
-        ipu_graph *g = graph_of(&cases[i], IPU_FLOAT32, ranges, &seed);
-        const char *label =
-            ipu_arena_format(&g->module->arena, "%s(%s; %s)", cases[i].op, cases[i].inputs, cases[i].attrs);
-        check_against_differences(differentiate_all(g, 0, NULL), ranges, seed, label);
+    for (size_t i = 0; i < IPU_COUNT(cases); i++)
+        check_case(&cases[i]);
+}
+
+static int pick(uint64_t *seed, int low, int high) {
+    return (int)random_int(seed, low, high);
+}
+
+/* The padding is less than the window, so that every window has something in it. */
+TEST(random_windows) {
+    uint64_t seed = 1;
+    ipu_arena arena = {0};
+    for (int i = 0; i < 15; i++) {
+        int taps = pick(&seed, 1, 4);
+        int dilation = pick(&seed, 1, 3);
+        int stride = pick(&seed, 1, 5);
+        int extent = taps * dilation + pick(&seed, 0, 1) * pick(&seed, 0, 60);
+        int before = pick(&seed, 0, taps - 1);
+        const char *window = ipu_arena_format(&arena, "strides=%d,1 dilations=%d,1 before=%d,1 after=%d,0",
+                                              stride, dilation, before, pick(&seed, 0, taps - 1));
+        const char *x = ipu_arena_format(&arena, "2x2x%dx2", extent);
+        const char *grouped = ipu_arena_format(&arena, "%s groups=2", window);
+        const char *with_weights = ipu_arena_format(&arena, "%s 2x1x%dx2", x, taps);
+        const char *pooled = ipu_arena_format(&arena, "%s taps=%d,2", window, taps);
+        check_case(&(op_case){"conv", with_weights, grouped});
+        check_case(&(op_case){"conv_transpose", with_weights, window});
+        check_case(&(op_case){i % 2 ? "max_pool" : "average_pool", x, pooled});
     }
+    ipu_arena_release(&arena);
 }
 
 /* A rule that widens its operands must narrow each gradient again, which differentiating checks. */
@@ -116,8 +145,8 @@ static bool is_covered(const char *op) {
     for (size_t i = 0; i < IPU_COUNT(without_gradient); i++)
         if (strcmp(without_gradient[i], op) == 0)
             return true;
-    for (size_t i = 0; i < IPU_COUNT(checked_in_python); i++)
-        if (strcmp(checked_in_python[i], op) == 0)
+    for (size_t i = 0; i < IPU_COUNT(checked_elsewhere); i++)
+        if (strcmp(checked_elsewhere[i], op) == 0)
             return true;
     return false;
 }
@@ -136,6 +165,7 @@ TEST(every_op_has_a_case) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_match_finite_differences),
+        cmocka_unit_test(random_windows),
         cmocka_unit_test(rules_accept_float16),
         cmocka_unit_test(every_op_has_a_case),
     };
