@@ -59,6 +59,11 @@ class RemoteBuffer:
             self._declare(shape, tensor_dtype, _checked(entries))
             lib.ipu_remote_buffer_resize(replaced, 1)  # the engine cannot remove it
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in ("remote_buffer_id", "tensor_shape", "tensor_dtype"):
+            raise AttributeError(f"can't set attribute '{name}'")  # Python's own wording varies by version
+        super().__setattr__(name, value)
+
     @property
     def remote_buffer_id(self) -> int:
         return self._id

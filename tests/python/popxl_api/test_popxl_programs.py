@@ -93,6 +93,8 @@ def test_a_remote_buffer_can_grow_after_it_is_used():
         ops.remote_store(buffer, 2, popxl.constant([5, 6]))
         with pytest.raises(ValueError, match="in use"):
             buffer.set_remote_buffer_info(popxl.int32, (3,), 1)
+        with pytest.raises(AttributeError, match="can't set attribute 'tensor_shape'"):
+            buffer.tensor_shape = (3,)
         buffer.entries = 3
         with pytest.raises(ipusim.Error, match="and at most"):
             buffer.entries = 2**50
