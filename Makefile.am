@@ -58,6 +58,7 @@ include engine/onnx/local.mk
 include engine/ops/local.mk
 include engine/passes/local.mk
 include engine/profile/local.mk
+include engine/schedule/local.mk
 include examples/local.mk
 include include/ipusim/local.mk
 include sim/kernels/local.mk
@@ -69,6 +70,7 @@ include tests/device/local.mk
 include tests/engine/local.mk
 include tests/kernels/local.mk
 include tests/onnx/local.mk
+include tests/schedule/local.mk
 include tests/sim/local.mk
 include tests/support/local.mk
 include tools/local.mk

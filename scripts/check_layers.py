@@ -20,6 +20,7 @@ LAYERS = (
     "engine/passes",
     "engine/profile",
     "engine/device",
+    "engine/schedule",
     "engine/onnx",
 )
 CLIENTS = ("examples", "tools")
@@ -34,6 +35,7 @@ PUBLIC_HEADER_LAYERS = {
     "edit.h": "engine/ir",
     "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
+    "schedule.h": "engine/schedule",
     "onnx.h": "engine/onnx",
 }
 TOP_FOLDERS = {folder.partition("/")[0] for folder in (*LAYERS, *CLIENTS, PUBLIC, "tests")}

@@ -9,6 +9,19 @@ ipu_status *ipu_module_create_editable(ipu_module **out_module) {
     return NULL;
 }
 
+void ipu_module_make_editable(ipu_module *module) {
+    module->is_editable = true;
+    module->is_implicit = false;
+    for (size_t g = 0; g < module->graphs.count; g++) {
+        ipu_graph *graph = module->graphs.items[g];
+        graph->is_sealed = false;
+        for (size_t n = 0; n < graph->nodes.count; n++)
+            for (int side = 0; side < 2 && graph->nodes.items[n]->payload.graphs[side]; side++)
+                (void)IPU_PUSH(&module->arena, graph->nodes.items[n]->payload.graphs[side]->callers,
+                               graph->nodes.items[n]);
+    }
+}
+
 ipu_status *ipu_module_take_error(ipu_module *module) {
     if (!module || module->arena.failed)
         return ipu_module_check(module);
@@ -142,7 +155,9 @@ void ipu_edit_note_result(ipu_graph *graph) {
     const ipu_value *result = graph->results.items[graph->results.count - 1];
     for (size_t i = 0; i < graph->callers.count; i++) {
         ipu_node *call = graph->callers.items[i];
-        ipu_value *output = is_call(call) ? ipu_value_create(call->graph, &result->type) : NULL;
+        ipu_value *output = is_call(call) && call->output_count < graph->results.count
+                                ? ipu_value_create(call->graph, &result->type)
+                                : NULL;
         if (!append(&graph->module->arena, &call->out, &call->output_count, &call->output_capacity, output))
             continue;
         output->producer = call;

@@ -11,6 +11,9 @@ typedef struct ipu_group {
     bool in_sequence;
 } ipu_group;
 
+/* For a pure module whose nodes and values are all placed. */
+void ipu_module_make_editable(ipu_module *module);
+
 /* As ipu_graph_begin_op, and fails unless the module is editable. */
 bool ipu_graph_begin_edit(ipu_graph *graph, const char *kind);
 

@@ -36,11 +36,29 @@ ipu_status *ipu_type_broadcast(ipu_type *type, const ipu_type *other);
 /* Counts a negative axis from the end, and checks it. */
 ipu_status *ipu_axis_resolve(int64_t axis, int rank, int *out_axis);
 
+/* What the user asks of a schedule for one op. Zeros ask for nothing. */
+typedef struct ipu_hints {
+    enum {
+        IPU_HINT_RECOMPUTE = 1,
+        IPU_HINT_CHECKPOINT
+    } recomputation;
+    /* A matmul in `serial_factor` slices of this axis of a [rows, depth] x [depth, columns] product. */
+    enum {
+        IPU_SERIAL_ROWS = 1,
+        IPU_SERIAL_DEPTH,
+        IPU_SERIAL_COLUMNS
+    } serial_axis;
+    int64_t serial_factor;
+    bool serial_keeps_precision; /* slices of the depth are added in float32 */
+    int batch_axis_plus_one;     /* of the result of an op that has no inputs */
+} ipu_hints;
+
 /* One of the user's ops. Every node made from it points here, and fusion stays among those nodes. */
 typedef struct ipu_origin {
     const char *kind;        /* in the user's terms, such as "Conv" */
     const char *name, *file; /* may be NULL; the name includes its scopes */
     int line;
+    const ipu_hints *hints; /* may be NULL */
 } ipu_origin;
 
 ipu_label ipu_origin_label(const ipu_origin *origin); /* "Conv 'stem' (net.py:12)" */
@@ -49,6 +67,8 @@ typedef struct ipu_site {
     const ipu_origin *origin;
     int ipu, stage, phase; /* each may be IPU_UNPLACED */
     bool on_io_tiles;
+    bool is_backward; /* set by a schedule, as is the slice of the batch, which counts from 1 */
+    int slice;
     const struct ipu_group *group; /* the innermost, from ipu_module_open_group; may be NULL */
 } ipu_site;
 
@@ -63,6 +83,7 @@ typedef struct ipu_stream {
     const char *name;
     size_t index; /* in the module's list */
     bool to_host;
+    bool is_tap;
     ipu_type type;
     ipu_dtype host_dtype; /* what the user declared: it may be 64 bits wide, or float32 under `half` */
 } ipu_stream;

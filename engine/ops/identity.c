@@ -18,15 +18,17 @@ static void identity_grad(const ipu_backward *b, const ipu_node *node, ipu_value
     out_dx[0] = b->dy[0];
 }
 
-static ipu_value *emit_tap(ipu_graph *g, ipu_value *x, const char *stream, const char *gradient_stream) {
+ipu_value *ipu_emit_tap(ipu_graph *g, ipu_value *x, const char *stream, const char *gradient_stream) {
     ipu_payload payload = {.name = ipu_arena_string(&g->module->arena, gradient_stream)};
     if (x && stream)
         payload.stream = ipu_output_stream(g->module, stream, &x->type, x->type.dtype);
+    if (payload.stream)
+        payload.stream->is_tap = true;
     return ipu_node_result(ipu_emit_node(g, &ipu_op_tap, IPU_INPUTS(x), IPU_NO_ATTRS, &payload));
 }
 
 static void tap_grad(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
-    out_dx[0] = node->payload.name ? emit_tap(b->graph, b->dy[0], node->payload.name, NULL) : b->dy[0];
+    out_dx[0] = node->payload.name ? ipu_emit_tap(b->graph, b->dy[0], node->payload.name, NULL) : b->dy[0];
 }
 
 #define UNARY .min_inputs = 1, .max_inputs = 1, .shape = shape
@@ -36,5 +38,5 @@ const ipu_op ipu_op_tap = {.name = "tap", UNARY, .flags = IPU_OP_PAYLOAD | IPU_O
 const ipu_op ipu_op_duplicate = {.name = "duplicate", UNARY, .flags = IPU_OP_PAYLOAD | IPU_OP_UNFOLDED};
 
 ipu_value *ipu_tap(ipu_graph *graph, ipu_value *value, const char *stream, const char *gradient_stream) {
-    return ipu_graph_begin_edit(graph, "tap") ? emit_tap(graph, value, stream, gradient_stream) : NULL;
+    return ipu_graph_begin_edit(graph, "tap") ? ipu_emit_tap(graph, value, stream, gradient_stream) : NULL;
 }

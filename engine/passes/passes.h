@@ -40,6 +40,8 @@ ipu_status *ipu_pass_fuse(ipu_compilation *c);
 ipu_status *ipu_pass_place(ipu_compilation *c);
 /* Its first step when nothing is placed: cuts the main graph into one stage for each IPU. */
 ipu_status *ipu_split_into_stages(ipu_compilation *c);
+/* Its last: places the rest beside what is placed, and adds the copies. */
+ipu_status *ipu_complete_placement(ipu_compilation *c);
 /* Wraps the main graph in a repeat or a pipeline of `iterations` passes. */
 ipu_status *ipu_pass_iterate(ipu_compilation *c);
 /* Writes each pipeline out as fill, steady state and drain. */

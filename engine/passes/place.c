@@ -77,6 +77,11 @@ static int *deadlines_of_nodes(ipu_compilation *c, const ipu_graph *graph) {
     return deadlines;
 }
 
+static void follow(ipu_site *site, const ipu_site *leader) {
+    site->ipu = leader->ipu;
+    site->stage = leader->stage;
+}
+
 static ipu_status *follow_inputs(ipu_compilation *c, const ipu_graph *graph) {
     const int *stage_ipus = ipus_of_stages(c, graph);
     const int *deadlines = deadlines_of_nodes(c, graph);
@@ -89,8 +94,7 @@ static ipu_status *follow_inputs(ipu_compilation *c, const ipu_graph *graph) {
         if (site->ipu == IPU_UNPLACED && site->stage != IPU_UNPLACED)
             site->ipu = stage_ipus[site->stage];
         else if (site->ipu == IPU_UNPLACED && latest)
-            *site = (ipu_site){
-                .origin = site->origin, .ipu = latest->ipu, .stage = latest->stage, .phase = site->phase};
+            follow(site, latest);
         else if (site->ipu != IPU_UNPLACED && site->stage == IPU_UNPLACED)
             site->stage = smaller(default_stage(node), deadlines[n]);
     }
@@ -141,10 +145,34 @@ static bool copy_inputs(ipu_node *node, void *context) {
     return false;
 }
 
+/* All of a loop or a branch runs on one IPU. Each node has graphs of its own, or shares them on that IPU. */
+static void place_inner_graphs(const ipu_node *node, int ipu) {
+    for (int side = 0; side < 2 && node->payload.graphs[side]; side++) {
+        const ipu_graph *inner = node->payload.graphs[side];
+        for (size_t i = 0; i < inner->parameters.count; i++)
+            inner->parameters.items[i]->ipu = ipu;
+        for (size_t n = 0; n < inner->nodes.count; n++) {
+            ipu_node *member = inner->nodes.items[n];
+            member->site.ipu = ipu;
+            member->site.stage = member->site.phase = IPU_UNPLACED;
+            for (size_t i = 0; i < member->output_count; i++)
+                member->out[i]->ipu = ipu;
+            place_inner_graphs(member, ipu);
+        }
+    }
+}
+
+ipu_status *ipu_complete_placement(ipu_compilation *c) {
+    ipu_graph *graph = ipu_module_main(c->module);
+    IPU_TRY(follow_inputs(c, graph));
+    IPU_TRY(follow_readers(c, graph));
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        place_inner_graphs(graph->nodes.items[n], graph->nodes.items[n]->site.ipu);
+    return ipu_rewrite_graph(graph, copy_inputs, &(copier){.scratch = &c->scratch});
+}
+
 static ipu_status *place_implicit(ipu_compilation *c) {
     ipu_graph *graph = ipu_module_main(c->module);
-    if (c->module->graphs.count > 1)
-        return ipu_error(IPU_UNSUPPORTED, "a model with loops or calls cannot be placed automatically");
     bool has_placement = false;
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const ipu_node *node = graph->nodes.items[n];
@@ -153,9 +181,7 @@ static ipu_status *place_implicit(ipu_compilation *c) {
     }
     if (!has_placement && c->options.ipus > 1)
         IPU_TRY(ipu_split_into_stages(c));
-    IPU_TRY(follow_inputs(c, graph));
-    IPU_TRY(follow_readers(c, graph));
-    return ipu_rewrite_graph(graph, copy_inputs, &(copier){.scratch = &c->scratch});
+    return ipu_complete_placement(c);
 }
 
 static int highest_ipu(size_t count, ipu_value *const *values) {

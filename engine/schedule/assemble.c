@@ -1,0 +1,263 @@
+/* Writing the flat graph out again as the program:
+ *     for each batch { for each micro-batch { forward, backward, accumulate }, update }, final anchors
+ * Weights and activations that live off the chip are loaded in each phase that reads them. */
+#include "base/arithmetic.h"
+#include "engine/ops/scheduled.h"
+#include "engine/schedule/update.h"
+
+#include <string.h>
+
+typedef struct flat_value {
+    ipu_value *made; /* in the program */
+    size_t segment;  /* in which it was made, or made again */
+    size_t position, last_read;
+    int last_turn;
+    ipu_weight *weight;
+    ipu_remote_buffer *spill;
+    IPU_VECTOR(ipu_anchor *) anchors;
+} flat_value;
+
+typedef IPU_VECTOR(ipu_weight *) weight_list;
+
+typedef struct assembler {
+    ipu_scheduler *s;
+    ipu_node **nodes;
+    size_t count;
+    flat_value *values; /* by id */
+    weight_list *due;   /* by position: the weights that can change after that node */
+} assembler;
+
+/* Making it again costs nothing, whereas keeping it for a later turn would hold its source twice. */
+static bool is_free(const ipu_node *node) {
+    return (node->op->flags & IPU_OP_VIEW) || node->op == &ipu_op_identity || node->op == &ipu_op_detach;
+}
+
+static flat_value *source_of(const assembler *a, const ipu_value *value) {
+    while (is_free(value->producer))
+        value = value->producer->in[0];
+    return &a->values[value->id];
+}
+
+static void find_reads(const assembler *a) {
+    for (size_t n = 0; n < a->count; n++) {
+        const ipu_node *node = a->nodes[n];
+        for (size_t i = 0; i < node->output_count; i++)
+            a->values[node->out[i]->id].position = n;
+        for (size_t i = 0; i < node->input_count; i++) {
+            flat_value *source = source_of(a, node->in[i]);
+            source->last_read = n;
+            source->last_turn = ipu_turn_of(a->s, &node->site);
+        }
+    }
+    for (size_t i = 0; i < a->s->schedule->anchors.count; i++) {
+        ipu_anchor *anchor = a->s->schedule->anchors.items[i];
+        if (anchor->value)
+            (void)IPU_PUSH(&a->s->scratch, a->values[anchor->value->id].anchors, anchor);
+    }
+}
+
+static void fill_home(const ipu_kept *kept, const ipu_contents *contents) {
+    for (int64_t group = 0; group < kept->info.groups; group++) {
+        char *home = (char *)kept->info.data + group * kept->info.group_bytes;
+        if (contents->data)
+            memcpy(home, contents->data, (size_t)ipu_type_bytes(&kept->type));
+    }
+}
+
+static void keep_weight(const assembler *a, ipu_weight *w) {
+    ipu_scheduler *s = a->s;
+    flat_value *variable = &a->values[w->variable->id];
+    variable->weight = w;
+    w->kept = ipu_keep(s, (ipu_kept_spec){.name = w->name,
+                                          .type = w->variable->type,
+                                          .ipu = w->variable->producer->site.ipu,
+                                          .role = IPU_ROLE_WEIGHT,
+                                          .location = "weights-",
+                                          .weight = w->name});
+    if (w->kept)
+        fill_home(w->kept, w->variable->producer->payload.contents);
+    const ipu_value *change = w->assigned ? w->assigned : w->gradient;
+    if (!change)
+        return;
+    size_t position = a->values[change->id].position;
+    if (w->assigned || s->accumulation == 1)
+        position = position > variable->last_read ? position : variable->last_read;
+    (void)IPU_PUSH(&s->scratch, a->due[position], w);
+}
+
+static ipu_value *read_value(const assembler *a, const ipu_value *value);
+
+static ipu_node *make_again(const assembler *a, const ipu_node *node, const ipu_site *site) {
+    ipu_value **inputs = IPU_NEW(&a->s->scratch, ipu_value *, node->input_count);
+    for (size_t i = 0; inputs && i < node->input_count; i++)
+        inputs[i] = read_value(a, node->in[i]);
+    if (ipu_scheduler_failed(a->s))
+        return NULL;
+    ipu_node twin = *node;
+    twin.site.stage = site->stage;
+    twin.site.phase = site->phase;
+    return ipu_clone_node(a->s->g, &twin, inputs, NULL);
+}
+
+static ipu_value *read_value(const assembler *a, const ipu_value *value) {
+    ipu_scheduler *s = a->s;
+    flat_value *flat = &a->values[value->id];
+    if (flat->weight)
+        return ipu_kept_read_whole(s, flat->weight->kept);
+    if (flat->segment == s->segment || value->is_static)
+        return flat->made;
+    ipu_site site = s->module->site;
+    if (is_free(value->producer)) {
+        flat->made = ipu_node_result(make_again(a, value->producer, &site));
+    } else if (flat->spill && ipu_turn_of(s, &site) > ipu_turn_of(s, &value->producer->site) + 1) {
+        s->module->site.ipu = value->ipu;
+        flat->made = ipu_spill_load(s, flat->spill);
+        s->module->site = site;
+    }
+    flat->segment = s->segment;
+    return flat->made;
+}
+
+static void spill_if_distant(const assembler *a, const ipu_value *value) {
+    ipu_scheduler *s = a->s;
+    flat_value *flat = &a->values[value->id];
+    int64_t distance = flat->last_turn - ipu_turn_of(s, &value->producer->site);
+    if (s->sharding != IPU_SHARDING_PHASES || value->is_static ||
+        distance <= ipu_setting_int(s->schedule, NULL, "phase-ipus", 2) ||
+        !ipu_is_off_chip(s, "activations-", value->name, &value->type))
+        return;
+    const char *name =
+        ipu_arena_format(&s->scratch, "Activation%zu___%s", value->id, value->name ? value->name : "");
+    flat->spill = ipu_add_spill(s, name, &value->type);
+    s->module->site.ipu = value->ipu;
+    ipu_spill_store(s, flat->spill, flat->made);
+}
+
+static void store_anchors(const assembler *a, const flat_value *flat) {
+    ipu_scheduler *s = a->s;
+    for (size_t i = 0; i < flat->anchors.count; i++) {
+        ipu_site site = s->module->site;
+        if (flat->anchors.items[i]->is_restored && s->is_pipelined)
+            s->module->site.stage = 2 * (s->stages - 1) - site.stage;
+        ipu_store_anchor(s, flat->anchors.items[i], flat->made);
+        s->module->site = site;
+    }
+}
+
+static void write_node(const assembler *a, const ipu_node *node) {
+    ipu_scheduler *s = a->s;
+    ipu_value *special = NULL;
+    if (node->op == &ipu_op_step_seed)
+        special = ipu_seed_for(s, node);
+    else if (node->op == &ipu_op_loss_scale)
+        special = ipu_update_loss_scale(s, &node->out[0]->type);
+    const ipu_node *made = special ? NULL : make_again(a, node, &s->module->site);
+    for (size_t i = 0; i < node->output_count && !ipu_scheduler_failed(s); i++) {
+        flat_value *flat = &a->values[node->out[i]->id];
+        flat->made = made ? made->out[i] : special;
+        flat->segment = s->segment;
+        store_anchors(a, flat);
+        spill_if_distant(a, node->out[i]);
+    }
+}
+
+static ipu_value *read_beside(const assembler *a, const ipu_value *value, const ipu_kept *kept) {
+    ipu_value *x = read_value(a, value);
+    return x && !x->is_static && x->ipu != kept->ipu ? ipu_copy(a->s->g, x, kept->ipu) : x;
+}
+
+static void change_weight(const assembler *a, ipu_weight *w) {
+    ipu_scheduler *s = a->s;
+    ipu_scheduler_begin_op(s, "update", w->name, w->kept->ipu);
+    if (w->assigned) {
+        ipu_kept_write_whole(s, w->kept, read_beside(a, w->assigned, w->kept));
+        return;
+    }
+    w->gradient = read_beside(a, w->gradient, w->kept);
+    if (!ipu_scheduler_failed(s))
+        ipu_update_weight(s, w);
+}
+
+static bool is_timeless(const ipu_node *node) {
+    return node->op == &ipu_op_variable || (node->output_count && node->out[0]->is_static);
+}
+
+/* A phase loads all that it needs first, so that the loads are one transfer, and can overlap the phase
+ * before. */
+static void preload(const assembler *a, size_t first) {
+    int turn = ipu_turn_of(a->s, &a->nodes[first]->site);
+    for (size_t n = first; n < a->count && ipu_turn_of(a->s, &a->nodes[n]->site) == turn; n++) {
+        const ipu_node *node = a->nodes[n];
+        for (size_t i = 0; i < node->input_count; i++) {
+            const ipu_value *source = node->in[i];
+            while (is_free(source->producer))
+                source = source->producer->in[0];
+            const flat_value *flat = &a->values[source->id];
+            a->s->module->site = node->site;
+            if (flat->weight && flat->weight->kept->buffer)
+                ipu_kept_read(a->s, flat->weight->kept);
+            else if (flat->spill)
+                read_value(a, source);
+        }
+    }
+}
+
+static void write_micro_batch(const assembler *a) {
+    ipu_scheduler *s = a->s;
+    int turn = -1;
+    for (size_t n = 0; n < a->count && !ipu_scheduler_failed(s); n++) {
+        const ipu_node *node = a->nodes[n];
+        if (!is_timeless(node) && ipu_turn_of(s, &node->site) != turn) {
+            turn = ipu_turn_of(s, &node->site);
+            s->segment++;
+            if (s->sharding == IPU_SHARDING_PHASES)
+                preload(a, n);
+        }
+        s->module->site = node->site;
+        if (is_timeless(node))
+            s->module->site.stage = s->is_pipelined ? 0 : IPU_UNPLACED;
+        if (node->op != &ipu_op_variable)
+            write_node(a, node);
+        for (size_t i = 0; i < a->due[n].count && !ipu_scheduler_failed(s); i++)
+            change_weight(a, a->due[n].items[i]);
+    }
+    if (s->loss && !ipu_scheduler_failed(s))
+        ipu_update_end_micro_batch(s);
+    ipu_store_kept_anchors(s);
+}
+
+static void close_loop(ipu_scheduler *s, size_t first_node, int64_t count, bool is_pipelined) {
+    s->module->site = (ipu_site){.stage = IPU_UNPLACED, .phase = IPU_UNPLACED};
+    if (is_pipelined)
+        ipu_graph_pipeline_tail(s->g, first_node, count);
+    else if (count > 1)
+        ipu_graph_repeat_tail(s->g, first_node, count);
+    s->segment++;
+}
+
+void ipu_assemble(ipu_scheduler *s) {
+    assembler a = {.s = s,
+                   .nodes =
+                       ipu_arena_copy(&s->scratch, s->g->nodes.items, s->g->nodes.count, sizeof(ipu_node *)),
+                   .count = s->g->nodes.count,
+                   .values = IPU_NEW(&s->scratch, flat_value, s->module->value_count),
+                   .due = IPU_NEW(&s->scratch, weight_list, s->g->nodes.count)};
+    if (ipu_scheduler_failed(s))
+        return;
+    s->g->nodes.count = 0;
+    s->segment = 1;
+    find_reads(&a);
+    for (size_t i = 0; i < s->weights.count; i++)
+        keep_weight(&a, &s->weights.items[i]);
+    if (s->loss && !ipu_scheduler_failed(s))
+        ipu_update_start(s);
+    size_t first_node = s->g->nodes.count;
+    write_micro_batch(&a);
+    bool accumulates = s->accumulation > 1;
+    if (accumulates)
+        close_loop(s, first_node, s->accumulation, s->is_pipelined);
+    if (s->loss && !ipu_scheduler_failed(s))
+        ipu_update_end_batch(s);
+    close_loop(s, first_node, s->batches, s->is_pipelined && !accumulates);
+    ipu_finish_anchors(s);
+}

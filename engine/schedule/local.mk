@@ -1,0 +1,14 @@
+libcore_la_SOURCES += %reldir%/anchors.c
+libcore_la_SOURCES += %reldir%/assemble.c
+libcore_la_SOURCES += %reldir%/backward.c
+libcore_la_SOURCES += %reldir%/build.c
+libcore_la_SOURCES += %reldir%/kept.c
+libcore_la_SOURCES += %reldir%/model.c
+libcore_la_SOURCES += %reldir%/order.c
+libcore_la_SOURCES += %reldir%/placement.c
+libcore_la_SOURCES += %reldir%/schedule.c
+libcore_la_SOURCES += %reldir%/schedule.h
+libcore_la_SOURCES += %reldir%/scheduler.h
+libcore_la_SOURCES += %reldir%/seeds.c
+libcore_la_SOURCES += %reldir%/update.c
+libcore_la_SOURCES += %reldir%/update.h

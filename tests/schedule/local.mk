@@ -1,0 +1,2 @@
+noinst_HEADERS += %reldir%/training.h
+check_PROGRAMS += %reldir%/test_schedules
