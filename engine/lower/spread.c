@@ -16,7 +16,7 @@ void ipu_lower_spread(ipu_lowering *l, const ipu_node *node) {
     const ipu_type *type = &node->out[0]->type;
     ipu_tensor source = ipu_tensor_of(l, node->in[0], l->ipu);
     ipu_layout layout = ipu_even_layout(l, type->dtype, type->rank, type->dims, NULL);
-    int64_t blocks[IPU_MAX_RANK];
+    int64_t blocks[IPU_MAX_RANK] = {0};
     for (int a = 0; a < type->rank; a++)
         blocks[a] = layout.axes[a].block;
     round_to_grain(type, ipu_node_int(node, "grain", 1), blocks);

@@ -175,8 +175,8 @@ TEST(the_half_option_narrows_random_numbers) {
     ipu_value *seed = ipu_constant(g, IPU_UINT32, DIMS(2), (uint32_t[]){1, 2});
     ipu_host_store(g, "y",
                    ipu_apply(g, "random_normal", IPU_INPUTS(seed), IPU_ATTRS(IPU_INT("dims", COLUMNS))));
-    float wide[COLUMNS];
-    uint16_t narrow[COLUMNS];
+    float wide[COLUMNS] = {0};
+    uint16_t narrow[COLUMNS] = {1};
     ipu_compile_options options = mk2_options();
     run_strictly(module, options, BINDINGS({"y", wide, 1}));
     options.half = true;

@@ -29,7 +29,7 @@ def _like(t: popxl.Tensor, other: popxl.Tensor) -> popxl.Tensor:
 class LinearFP8(Linear):
     """`Linear`, with the operands of each product scaled and cast to float8. The variables stay wide.
 
-    `scale_metric` is "amax" or "mse" to choose each log2 scale from the data, or "manual_scale" to use `scale`.
+    `scale_metric` is "amax" or "mse" to choose log2 scales from the data, or "manual_scale" to use `scale`.
     """
 
     def __init__(

@@ -8,5 +8,5 @@ __all__ = ["fp8_mse_scale"]
 
 @user_op
 def fp8_mse_scale(src: popxl.Tensor, dtype: popxl.dtype = popxl.float8_143) -> popxl.Tensor:
-    """The log2 scale, from -31 to 31, that leaves least of the energy of `src` outside the range of `dtype`."""
+    """The log2 scale, from -31 to 31, that leaves least energy of `src` outside the range of `dtype`."""
     return apply("float8_mse_scale", src, to=dtype)
