@@ -18,7 +18,7 @@ void ipu_chain_want(ipu_chain *chain, ipu_value *value) {
 }
 
 void ipu_chain_add(ipu_chain *chain, ipu_value *value, ipu_value *gradient) {
-    if (!gradient || value->type.dtype == IPU_BOOL)
+    if (!gradient || !value || value->type.dtype == IPU_BOOL)
         return;
     ipu_value *sum = ipu_lookup(&chain->gradients, value);
     ipu_work_beside(value);
@@ -67,7 +67,8 @@ static void expansion_gradient(const ipu_backward *b, const ipu_node *node, ipu_
     if (!results[0])
         ipu_module_fail(b->graph->module,
                         ipu_error(IPU_UNSUPPORTED, "%s cannot be differentiated", node->op->name));
-    ipu_chain_tail(draft, first_node, node->input_count, twin.in, node->output_count, results, b, out_dx);
+    else
+        ipu_chain_tail(draft, first_node, node->input_count, twin.in, node->output_count, results, b, out_dx);
 }
 
 static bool reaches_float8(const ipu_backward *b, const ipu_node *node) {
