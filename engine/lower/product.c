@@ -154,14 +154,15 @@ static ipu_tensor add_slice(ipu_lowering *l, const product *p, const ipu_tensor 
     ipu_dtype dtype = p->dtype, partials = (ipu_dtype)p->problem.partials;
     ipu_matrix_unit unit = ipu_matrix_unit_of(l->target, operands[0].dtype, partials);
     bool is_partial = g.layout.axes[0].extent > 1;
-    ipu_product_spec spec = {
-        .depth = depth_of(p, &g).cut,
-        .columns = sweep_of(p, &g, p->columns).cut,
-        .input_dtype = operands[0].dtype,
-        .right_float8_dtype = operands[1].dtype,
-        .output_dtype = is_partial ? partials : dtype,
-        .half_partial_depth = partials == IPU_FLOAT16 ? ipu_partial_depth(l->target, operands[0].dtype) : 0,
-        .overflows_to_nan = l->options->nan_on_overflow};
+    bool rounds_as_it_goes = partials == IPU_FLOAT16 && !l->options->ipu_model_arithmetic;
+    ipu_product_spec spec = {.depth = depth_of(p, &g).cut,
+                             .columns = sweep_of(p, &g, p->columns).cut,
+                             .input_dtype = operands[0].dtype,
+                             .right_float8_dtype = operands[1].dtype,
+                             .output_dtype = is_partial ? partials : dtype,
+                             .half_partial_depth =
+                                 rounds_as_it_goes ? ipu_partial_depth(l->target, operands[0].dtype) : 0,
+                             .overflows_to_nan = l->options->nan_on_overflow};
     ipu_product_block block = {1, 1, 1, spec.depth.block, spec.columns.block};
     for (int a = 0; a < p->columns; a++) {
         ipu_sweep sweep = sweep_of(p, &g, a);

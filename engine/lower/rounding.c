@@ -59,7 +59,7 @@ ipu_narrowing ipu_narrowing_of(ipu_lowering *l, const ipu_node *node) {
     const ipu_compile_options *options = l->options;
     ipu_narrowing narrowing = {.half_overflows_to_nan = options->nan_on_overflow,
                                .float8_overflows_to_nan =
-                                   options->nan_on_overflow || options->float8_nan_on_overflow};
+                                   options->nan_on_overflow || options->ipu_model_arithmetic};
     if (!node || !options->stochastic_rounding)
         return narrowing;
     if (!l->is_update)

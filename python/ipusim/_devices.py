@@ -60,7 +60,7 @@ class DeviceInfo:
             "target": _unless_overridden("IPUSIM_TARGET", "mk1") if self.ipuVersion == "ipu1" else None,
             "tiles": self._tiles or None,
             "allow-oom": None if self._is_hardware else True,
-            "float8-nan-on-overflow": self.type is DeviceType.IpuModel or None,
+            "ipu-model-arithmetic": self.type is DeviceType.IpuModel or None,
         }
 
     @property

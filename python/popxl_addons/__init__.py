@@ -21,7 +21,7 @@ from popxl_addons.graph import BoundGraph, GraphWithNamedArgs
 from popxl_addons.graph_cache import GraphCache, function
 from popxl_addons.module import Module
 from popxl_addons.named_tensors import NamedTensors
-from popxl_addons.ops import cross_entropy, cross_entropy_with_grad, host_load, host_store
+from popxl_addons.ops import cross_entropy, cross_entropy_with_grad, fp8_amax_scale, host_load, host_store
 from popxl_addons.performance_utils import (
     evaluate_FLOPs,
     evaluate_ir_FLOPs,
@@ -63,7 +63,6 @@ from popxl_addons.variable_factory import (
 )
 
 GIT_COMMIT: str | None = None  # programs log it; the vendor gives None outside a checkout
-from popxl_addons.ops import fp8_amax_scale
 
 __all__ = [
     "GIT_COMMIT",

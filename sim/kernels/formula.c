@@ -153,11 +153,11 @@ static bool may_overflow(ipu_opcode opcode) {
     return opcode <= IPU_POW || opcode == IPU_NOT || opcode == IPU_SHIFT_LEFT;
 }
 
-/* Where float32 gives an infinity from finite operands, float16 on an IPU overflows instead. */
+/* Where float32 gives an infinity from finite operands, float16 on an IPU overflows instead. Logarithms
+ * keep theirs, which ONNX requires. */
 static value keep_half_finite(compiler *c, const ipu_term *term, value result, value x, value y) {
     ipu_opcode opcode = term->opcode;
-    bool may_be_infinite =
-        (opcode >= IPU_EXP && opcode <= IPU_LOG1P) || opcode == IPU_DIV || opcode == IPU_POW;
+    bool may_be_infinite = opcode == IPU_EXP || opcode == IPU_EXPM1 || opcode == IPU_DIV || opcode == IPU_POW;
     return term->dtype == IPU_FLOAT16 && may_be_infinite ? emit3(c, c->number->keep_finite, result, x, y)
                                                          : result;
 }

@@ -133,6 +133,11 @@ TEST(half_partials_lose_the_small_terms_of_a_long_sum) {
                               {"half", &in_half, 1}));
         assert_true(in_float == 2064 && in_half == 2048 && by_option == (mode ? in_half : in_float));
     }
+    options.ipu_model_arithmetic = true;
+    run_strictly(
+        module, options,
+        BINDINGS({"x", terms, 1}, {"option", &by_option, 1}, {"float", &in_float, 1}, {"half", &in_half, 1}));
+    assert_true(in_half == 2064);
     ipu_module_destroy(module);
 }
 

@@ -98,7 +98,9 @@ static uint64_t integer_result(ipu_opcode opcode, int64_t a, int64_t b) {
 
 static double expected_result(ipu_opcode opcode, ipu_dtype dtype, double a, double b) {
     bool has_finite_operands = isfinite(a) && (isfinite(b) || ipu_opcode_arity(opcode) == 1);
-    if (dtype == IPU_FLOAT16 && has_finite_operands && fabs(float_result(opcode, a, b)) > 65504)
+    bool is_logarithm = opcode == IPU_LOG || opcode == IPU_LOG1P;
+    if (dtype == IPU_FLOAT16 && has_finite_operands && !is_logarithm &&
+        fabs(float_result(opcode, a, b)) > 65504)
         return copysign(65504, float_result(opcode, a, b));
     if (ipu_dtype_is_float(dtype))
         return float_result(opcode, a, b);
