@@ -1,9 +1,10 @@
-/* The cycles of a collective: the quicker of a ring and of one round in which each member sends to all. */
+/* The cycles of a collective: those of a ring, or of rounds in which each member sends to all, if quicker. */
 #include "base/arithmetic.h"
 #include "sim/links.h"
 #include "sim/pricing.h"
 
 enum {
+    MAX_SCHEDULES = 3,
     RING_LANDINGS = 2,           /* one part arrives while the last is being added */
     DIRECT_LANDING_BYTES = 2048, /* the most that a tile sets aside to spare a small reduction its ring */
     RING_MESSAGES = 4,           /* to and from each neighbour; the rounds are a loop */
@@ -17,29 +18,41 @@ typedef struct schedule {
     int64_t tile_bytes; /* that one tile receives in a round */
 } schedule;
 
-static schedule ring_schedule(const ipu_collective *c) {
+/* With more than one part, it scatters them and then gathers. */
+static schedule schedule_of(const ipu_collective *c, bool is_ring, int64_t parts) {
     const int64_t others = c->grouping.size - 1;
+    const int64_t rounds = is_ring ? others : 1;
     const int64_t elem_bytes = (int64_t)ipu_dtype_bytes(c->dtype);
-    const int64_t parts = c->kind == IPU_ALL_REDUCE ? c->grouping.size : 1; /* it scatters, then gathers */
-    return (schedule){.is_ring = true,
-                      .rounds = c->kind == IPU_ALL_REDUCE ? 2 * others : others,
-                      .adding_rounds = ipu_collective_reduces(c) ? others : 0,
-                      .pair_bytes = (double)(ipu_ceil_div(c->wire_elems, parts) * elem_bytes) / 2,
-                      .tile_bytes = ipu_ceil_div(c->piece_elems, parts) * elem_bytes};
+    return (schedule){
+        .is_ring = is_ring,
+        .rounds = parts > 1 ? 2 * rounds : rounds,
+        .adding_rounds = ipu_collective_reduces(c) ? rounds : 0,
+        .pair_bytes = (double)(ipu_ceil_div(c->wire_elems, parts) * elem_bytes) / (is_ring ? 2 : 1),
+        .tile_bytes = ipu_ceil_div(c->piece_elems, parts) * elem_bytes * (is_ring ? 1 : others)};
 }
 
-static schedule direct_schedule(const ipu_collective *c) {
-    return (schedule){.rounds = 1,
-                      .adding_rounds = ipu_collective_reduces(c),
-                      .pair_bytes = (double)c->wire_elems * (double)ipu_dtype_bytes(c->dtype),
-                      .tile_bytes = (c->grouping.size - 1) * ipu_piece_bytes(c)};
+/* Returns how many there are. The first is always possible. */
+static int list_schedules(const ipu_collective *c, schedule *out_schedules) {
+    int count = 0;
+    if (c->kind != IPU_ALL_TO_ALL)
+        out_schedules[count++] = schedule_of(c, true, c->kind == IPU_ALL_REDUCE ? c->grouping.size : 1);
+    if (c->kind == IPU_ALL_REDUCE)
+        out_schedules[count++] = schedule_of(c, false, c->grouping.size);
+    out_schedules[count++] = schedule_of(c, false, 1);
+    return count;
+}
+
+static int64_t landing_bytes(const schedule *s) {
+    return s->is_ring && s->adding_rounds > 1 ? RING_LANDINGS * s->tile_bytes : s->tile_bytes;
 }
 
 int64_t ipu_collective_landing_bytes(const ipu_collective *collective) {
-    int64_t direct_bytes = direct_schedule(collective).tile_bytes;
-    return direct_bytes <= DIRECT_LANDING_BYTES
-               ? direct_bytes
-               : ipu_min64(direct_bytes, RING_LANDINGS * ring_schedule(collective).tile_bytes);
+    schedule schedules[MAX_SCHEDULES];
+    int64_t bytes = 0;
+    for (int i = 0, count = list_schedules(collective, schedules); i < count; i++)
+        if (i == 0 || landing_bytes(&schedules[i]) <= DIRECT_LANDING_BYTES)
+            bytes = ipu_max64(bytes, landing_bytes(&schedules[i]));
+    return bytes;
 }
 
 /* Out along every second member and back along the rest, so that no step spans the whole group. */
@@ -83,23 +96,23 @@ static ipu_status *price_schedule(const ipu_program *program, const ipu_step *st
 
 ipu_status *ipu_price_collective(ipu_tally *tally, ipu_step *step, const bool *is_rival) {
     const ipu_collective *c = step->collective;
-    const schedule direct = direct_schedule(c);
-    const schedule ring = ring_schedule(c);
-    bool is_direct =
-        !ipu_collective_reduces(c) || direct.tile_bytes <= step->operands.items[LANDING].buffer->slot_bytes;
-    if (is_direct)
-        IPU_TRY(price_schedule(tally->program, step, is_rival, &direct, &step->cost));
-    ipu_clock ring_cost = {0};
-    if (c->kind != IPU_ALL_TO_ALL) {
-        IPU_TRY(price_schedule(tally->program, step, is_rival, &ring, &ring_cost));
-        is_direct = is_direct && ipu_clock_total(&step->cost) <= ipu_clock_total(&ring_cost);
+    schedule schedules[MAX_SCHEDULES];
+    bool is_ring = false;
+    for (int i = 0, count = list_schedules(c, schedules); i < count; i++) {
+        const schedule *s = &schedules[i];
+        if (s->adding_rounds && landing_bytes(s) > step->operands.items[LANDING].buffer->slot_bytes)
+            continue;
+        ipu_clock cost = {0};
+        IPU_TRY(price_schedule(tally->program, step, is_rival, s, &cost));
+        if (i == 0 || ipu_clock_total(&cost) < ipu_clock_total(&step->cost)) {
+            step->cost = cost;
+            is_ring = s->is_ring;
+        }
     }
-    if (!is_direct)
-        step->cost = ring_cost;
     const ipu_buffer *tiles = step->operands.items[0].buffer;
     for (int64_t slot = 0; slot < tiles->slot_count; slot++)
         tally->sent[ipu_buffer_tile(tiles, slot)].messages =
-            is_direct ? 2 * (c->grouping.size - 1) : RING_MESSAGES;
+            is_ring ? RING_MESSAGES : 2 * (c->grouping.size - 1);
     (void)ipu_tally_settle(tally, step->ipu);
     return NULL;
 }

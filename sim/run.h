@@ -29,6 +29,6 @@ typedef struct ipu_execution {
 } ipu_execution;
 
 void ipu_execution_stop(ipu_execution *execution);
-void *ipu_thread_main(void *thread);
+void *ipu_thread_main(void *argument); /* an ipu_thread */
 
 #endif

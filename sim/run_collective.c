@@ -42,7 +42,7 @@ static void trade_slots(void *context, int seat, int64_t begin, int64_t end) {
     (void)seat;
     const trade *t = context;
     const ipu_grouping *grouping = &t->step->collective->grouping;
-    const int64_t slots = ipu_step_vertices(t->step);
+    const int64_t slots = t->step->operands.items[SOURCE].buffer->slot_count;
     for (int64_t item = begin; item < end; item++)
         for (int rank = 0; rank < grouping->size; rank++)
             receive(t, grouping->members + item / slots * grouping->size, rank, item % slots);

@@ -26,11 +26,9 @@ bool ipu_use_tile_set(ipu_lowering *l, bool on_io_tiles) {
     return was_on_io_tiles;
 }
 
-/* The value whose tensor the node writes its result in, if any. */
-static const ipu_value *overwritten(const ipu_node *node) {
-    if (node->op->flags & IPU_OP_OVERWRITES)
-        return node->in[0];
-    return node->output_count == 1 && node->out[0]->is_made_in_place ? node->out[0]->storage : NULL;
+/* An op that writes over a tensor runs where that lies. */
+static void go_to_tiles_of(ipu_lowering *l, const ipu_value *overwritten) {
+    ipu_use_tile_set(l, ipu_buffer_is_on_io_tiles(ipu_tensor_of(l, overwritten, l->ipu).buffer));
 }
 
 static bool reads_from_anywhere(const ipu_node *node) {
@@ -59,8 +57,10 @@ void ipu_enter_tiles(ipu_lowering *l, const ipu_node *node) {
     ipu_use_tile_set(l, node->site.on_io_tiles);
     if (!l->program->io_tiles || reads_from_anywhere(node))
         return;
-    if (overwritten(node))
-        ipu_use_tile_set(l, ipu_buffer_is_on_io_tiles(ipu_tensor_of(l, overwritten(node), l->ipu).buffer));
+    if (node->op->flags & IPU_OP_OVERWRITES)
+        go_to_tiles_of(l, node->in[0]);
+    else if (node->output_count == 1 && node->out[0]->is_made_in_place)
+        go_to_tiles_of(l, node->out[0]->storage);
     for (size_t i = 0; i < node->input_count; i++)
         if (!ipu_value_is_floating(node->in[i]))
             bring_over(l, node->in[i]);

@@ -58,14 +58,14 @@ static void expand_all(ipu_graph *g, const ipu_node *node, ipu_value **out_resul
     const size_t count = node->input_count;
     for (size_t i = 0; i < count; i++)
         out_results[i] = node->in[i];
-    if (ipu_node_int(node, "identical_inputs", 0) || ipu_node_operator(node) == IPU_OPERATOR_LOCAL ||
-        ipu_type_elems(type) == 0)
+    if (count == 0 || ipu_node_int(node, "identical_inputs", 0) ||
+        ipu_node_operator(node) == IPU_OPERATOR_LOCAL || ipu_type_elems(type) == 0)
         return;
     int axis = 0;
     for (int a = 1; a < type->rank; a++)
         axis = type->dims[a] > type->dims[axis] ? a : axis;
     const int64_t extent = type->rank ? type->dims[axis] : 1;
-    const int64_t length = ipu_ceil_div(extent, (int64_t)count);
+    const int64_t length = ipu_max64(ipu_ceil_div(extent, (int64_t)count), 1);
     const size_t shares = (size_t)ipu_ceil_div(extent, length);
     ipu_value **parts = IPU_NEW(&g->module->arena, ipu_value *, (count + 1) * shares);
     if (!parts)

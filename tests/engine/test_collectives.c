@@ -135,9 +135,9 @@ TEST(constants_are_not_folded_and_integers_wrap) {
     ipu_host_store(g, "sum", ipu_all_reduce(g, big, pair, IPU_OPERATOR_ADD));
     ipu_host_store(g, "indices", ipu_all_gather(g, index, pair));
     ipu_host_store(g, "any", ipu_all_reduce(g, ipu_cast(g, index, IPU_BOOL), pair, IPU_OPERATOR_OR));
-    int8_t sums[2];
+    int8_t sums[2] = {0};
     uint32_t indices[4];
-    bool any[2];
+    bool any[2] = {false};
     run_strictly(module, with_replicas(2),
                  BINDINGS({"sum", sums, 2}, {"indices", indices, 2}, {"any", any, 2}));
     assert_true(sums[0] == -56 && sums[1] == -56 && any[0] && any[1]);
@@ -205,6 +205,8 @@ TEST(cycles_follow_the_links) {
     assert_link_bytes(cost_of(pair, elems, 4, 4), 2 * bytes, rail);
     /* One number needs no ring of 14 rounds. */
     assert_true(cost_of(GROUPS(0, 0, 0, 0, 0, 0, 0, 0), 1, 1, 1).sync < 2 * 600);
+    static const int64_t one_group[64] = {0};
+    assert_true(cost_of((ipu_groups){64, one_group}, 1000, 1, 1).sync < 3 * 600);
 }
 
 /* The harness compares the run's clocks with the estimate. */

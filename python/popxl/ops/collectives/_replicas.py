@@ -61,9 +61,9 @@ def replicated_all_gather(
 ) -> Tensor:
     """Gives every member of a group all their tensors, in the order of the replicas.
 
-    "new_axis" stacks them on a new first axis, "concat" joins them along `axis`, and "meta_shape" joins shards
-    into their whole. "auto" is "meta_shape" for a shard, and "concat" otherwise. For the gradient, each member
-    takes its own part: theirs are assumed to be equal.
+    "new_axis" stacks them on a new first axis, "concat" joins them along `axis`, and "meta_shape" joins
+    shards into their whole. "auto" is "meta_shape" for a shard, and "concat" otherwise. For the gradient,
+    each member takes its own part: theirs are assumed to be equal.
     """
     gcg()._require(t, "t")
     if not isinstance(axis, int):
