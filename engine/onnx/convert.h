@@ -41,6 +41,9 @@ typedef struct ipu_onnx_converter {
     unsigned moved_inputs;  /* their elements pass to the result unchanged, saturated or not */
 } ipu_onnx_converter;
 
+/* The op_type, in any family's table, of an op of PopART's own domain. */
+#define IPU_GRAPHCORE(op_type) "ai.graphcore." op_type
+
 #define IPU_ONNX_BIT(input) (1U << (input))
 
 static inline bool ipu_onnx_has_bit(unsigned inputs, size_t index) {
@@ -55,12 +58,20 @@ extern const ipu_onnx_converter ipu_onnx_constants[], ipu_onnx_control[], ipu_on
 ipu_value *ipu_onnx_convert_einsum(ipu_onnx_node *n);
 void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function);
 
+/* hints.c. What a node says of where it was written, and of how to compute it. */
+void ipu_onnx_begin_op(const ipu_onnx_node *n);
+void ipu_onnx_read_hints(const ipu_onnx_node *n);
+void ipu_onnx_tune(const ipu_onnx_node *n, size_t first_node);
+
 /* These return NULL. */
 void *ipu_onnx_invalid(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
 void *ipu_onnx_unsupported(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
 bool ipu_onnx_failed(const ipu_onnx_node *n);
 /* Lasts as long as the import. NULL on failure. */
 void *ipu_onnx_alloc(const ipu_onnx_node *n, size_t count, size_t item_bytes);
+bool ipu_onnx_is_training(const ipu_onnx_node *n);
+/* An ipu_step_seed that no other op of the model has. */
+ipu_value *ipu_onnx_next_seed(const ipu_onnx_node *n);
 /* Its index among words separated by spaces, or -1. */
 int ipu_onnx_find_word(const char *words, const char *word);
 

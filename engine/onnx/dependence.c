@@ -46,6 +46,10 @@ static void walk_op(walker *w, ipu_map *needed, const ipu_pb_node *node,
             if (needs_output(needed, node, k))
                 need(w, needed, branch->output[k]->name);
         walk(w, needed, branch->node, branch->n_node);
+        bool is_callee = !strcmp(node->attribute[i]->name, "callee");
+        for (size_t k = 0; is_callee && k < branch->n_input && k < node->n_input; k++)
+            if (ipu_names_find(needed, branch->input[k]->name))
+                need(w, needed, node->input[k]);
     }
     for (size_t i = 0; i < node->n_input; i++)
         if (ipu_onnx_has_bit(converter->static_inputs, i) ||
@@ -73,7 +77,11 @@ ipu_status *ipu_onnx_find_deciding_inputs(ipu_onnx *model) {
     walk(&w, &needed, model->proto->graph->node, model->proto->graph->n_node);
     for (size_t i = 0; i < model->inputs.count; i++)
         model->inputs.items[i].decides_shape = ipu_names_find(&needed, model->inputs.items[i].info->name);
-    ipu_status *status = w.arena.failed ? ipu_no_memory() : NULL;
+    const ipu_pb_graph *graph = model->proto->graph;
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        if (ipu_names_find(&needed, graph->initializer[i]->name))
+            ipu_names_put(&model->arena, &model->deciding_initializers, graph->initializer[i]->name, graph);
+    ipu_status *status = w.arena.failed || model->arena.failed ? ipu_no_memory() : NULL;
     ipu_arena_release(&w.arena);
     return status;
 }

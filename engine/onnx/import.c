@@ -2,6 +2,10 @@
 #include "engine/onnx/scope.h"
 #include "engine/ops/primitives.h"
 
+enum {
+    POPART_DEFAULT_OPSET = 10
+};
+
 static void begin_unplaced(const ipu_onnx_scope *scope, const char *kind, const char *name) {
     ipu_module *module = scope->importer->g->module;
     module->site = scope->site;
@@ -59,33 +63,52 @@ static void store_outputs(const ipu_onnx_scope *scope, const ipu_pb_graph *graph
     }
 }
 
-static ipu_status *build(ipu_onnx *model, ipu_module *module) {
+/* `purpose` is NULL unless the module is for a schedule. */
+static ipu_status *build(ipu_onnx *model, const ipu_onnx_purpose *purpose, ipu_module *module) {
     const ipu_pb_graph *graph = model->proto->graph;
-    ipu_onnx_importer importer = {.model = model, .g = ipu_module_main(module)};
+    ipu_onnx_importer importer = {.model = model,
+                                  .g = ipu_module_main(module),
+                                  .is_forward = purpose,
+                                  .is_training = purpose && *purpose == IPU_ONNX_TRAINING};
     ipu_onnx_scope scope = {.importer = &importer,
-                            .opset = model->opset,
+                            .opset = purpose && !model->opset ? POPART_DEFAULT_OPSET : model->opset,
                             .prefix = "",
                             .site = {module->site.origin, IPU_UNPLACED, IPU_UNPLACED, IPU_UNPLACED}};
     module->is_implicit = true;
-    ipu_onnx_bind_initializers(&scope, graph);
+    if (purpose)
+        ipu_onnx_bind_weights(&scope, graph, *purpose == IPU_ONNX_FROZEN);
+    else
+        ipu_onnx_bind_initializers(&scope, graph);
     for (size_t i = 0; i < model->inputs.count; i++)
         load_input(&scope, &model->inputs.items[i]);
     ipu_onnx_convert_nodes(&scope, graph->node, graph->n_node);
-    store_outputs(&scope, graph);
+    if (!purpose)
+        store_outputs(&scope, graph);
     ipu_status *status = importer.scratch.failed ? ipu_no_memory() : ipu_module_check(module);
     ipu_arena_release(&importer.scratch);
     return ipu_status_code(status) == IPU_INVALID ? ipu_onnx_note_disagreement(model, status) : status;
 }
 
-ipu_status *ipu_onnx_import(ipu_onnx *model, ipu_module **out_module) {
+static ipu_status *import(ipu_onnx *model, const ipu_onnx_purpose *purpose, ipu_module **out_module) {
     *out_module = NULL;
     IPU_TRY(ipu_onnx_check_support(model));
     ipu_module *module;
     IPU_TRY(ipu_module_create(&module));
-    ipu_status *status = build(model, module);
+    ipu_status *status = build(model, purpose, module);
     if (status)
         ipu_module_destroy(module);
     else
         *out_module = module;
     return status;
+}
+
+ipu_status *ipu_onnx_import(ipu_onnx *model, ipu_module **out_module) {
+    return import(model, NULL, out_module);
+}
+
+ipu_status *ipu_onnx_import_forward(ipu_onnx *model, ipu_onnx_purpose purpose, ipu_module **out_module) {
+    *out_module = NULL;
+    if ((unsigned)purpose > IPU_ONNX_FROZEN)
+        return ipu_error(IPU_INVALID, "%d is not a purpose", (int)purpose);
+    return import(model, &purpose, out_module);
 }

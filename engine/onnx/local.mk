@@ -11,7 +11,9 @@ libcore_la_SOURCES += %reldir%/convert_resize.c
 libcore_la_SOURCES += %reldir%/convert_shapes.c
 libcore_la_SOURCES += %reldir%/convert_windows.c
 libcore_la_SOURCES += %reldir%/dependence.c
+libcore_la_SOURCES += %reldir%/draft.c
 libcore_la_SOURCES += %reldir%/file.c
+libcore_la_SOURCES += %reldir%/hints.c
 libcore_la_SOURCES += %reldir%/import.c
 libcore_la_SOURCES += %reldir%/inputs.c
 libcore_la_SOURCES += %reldir%/model.c
@@ -24,6 +26,7 @@ libcore_la_SOURCES += %reldir%/scope.c
 libcore_la_SOURCES += %reldir%/scope.h
 libcore_la_SOURCES += %reldir%/survey.c
 libcore_la_SOURCES += %reldir%/tensor.c
+libcore_la_SOURCES += %reldir%/weights.c
 libcore_la_SOURCES += %reldir%/wire.c
 
 onnx_generated = %reldir%/onnx.pb-c.c %reldir%/onnx.pb-c.h

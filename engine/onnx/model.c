@@ -23,6 +23,8 @@ int64_t ipu_onnx_opset_of(ipu_pb_opset *const *imports, size_t count, int64_t ot
 }
 
 const ipu_onnx_converter *ipu_onnx_converter_of(const ipu_onnx *model, const ipu_pb_node *node) {
+    if (!strcmp(node->domain, "ai.graphcore"))
+        return ipu_names_find(&model->graphcore_converters_by_type, node->op_type);
     return ipu_onnx_is_default_domain(node->domain)
                ? ipu_names_find(&model->converters_by_type, node->op_type)
                : NULL;
@@ -43,10 +45,20 @@ const char *ipu_onnx_node_name(const ipu_pb_node *node) {
     return *node->name || node->n_output == 0 ? node->name : node->output[0];
 }
 
+void ipu_onnx_index_converters(ipu_onnx *model) {
+    const size_t prefix = strlen(IPU_GRAPHCORE(""));
+    for (size_t i = 0; i < IPU_COUNT(families); i++) {
+        for (const ipu_onnx_converter *c = families[i]; c->op_type; c++) {
+            if (strncmp(c->op_type, IPU_GRAPHCORE(""), prefix) == 0)
+                ipu_names_put(&model->arena, &model->graphcore_converters_by_type, c->op_type + prefix, c);
+            else
+                ipu_names_put(&model->arena, &model->converters_by_type, c->op_type, c);
+        }
+    }
+}
+
 static ipu_status *index_ops(ipu_onnx *model) {
-    for (size_t i = 0; i < IPU_COUNT(families); i++)
-        for (const ipu_onnx_converter *converter = families[i]; converter->op_type; converter++)
-            ipu_names_put(&model->arena, &model->converters_by_type, converter->op_type, converter);
+    ipu_onnx_index_converters(model);
     for (size_t i = 0; i < model->proto->n_functions; i++) {
         ipu_pb_function *function = model->proto->functions[i];
         IPU_TRY(
@@ -60,11 +72,11 @@ static ipu_status *index_ops(ipu_onnx *model) {
 
 static ipu_status *index_inputs(ipu_onnx *model) {
     const ipu_pb_graph *graph = model->proto->graph;
-    ipu_map initializers = {0};
+    ipu_map *initializers = &model->initializers_by_name;
     for (size_t i = 0; i < graph->n_initializer; i++)
-        ipu_names_put(&model->arena, &initializers, graph->initializer[i]->name, graph);
+        ipu_names_put(&model->arena, initializers, graph->initializer[i]->name, graph->initializer[i]);
     for (size_t i = 0; i < graph->n_input; i++)
-        if (!ipu_names_find(&initializers, graph->input[i]->name))
+        if (!ipu_names_find(initializers, graph->input[i]->name))
             (void)IPU_PUSH(&model->arena, model->inputs, (ipu_onnx_input){.info = graph->input[i]});
     for (size_t i = 0; i < model->inputs.count; i++) {
         ipu_onnx_input *input = &model->inputs.items[i];

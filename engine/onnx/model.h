@@ -52,7 +52,9 @@ struct ipu_onnx {
     IPU_VECTOR(ipu_onnx_input) inputs;
     IPU_VECTOR(ipu_mapping *) mappings;
     ipu_map inputs_by_name, mappings_by_location, converters_by_type;
-    ipu_map functions_by_key;
+    ipu_map graphcore_converters_by_type, functions_by_key;
+    ipu_map deciding_initializers; /* those of the main graph whose values the importer reads */
+    ipu_map initializers_by_name, grouped_initializers;
 };
 
 /* file.c. Errors leave the path to the caller. */
@@ -73,6 +75,7 @@ bool ipu_onnx_is_lfs_pointer(const uint8_t *bytes, size_t size_bytes);
 ipu_status *ipu_onnx_sort(ipu_pb_node **nodes, size_t count);
 
 /* model.c. */
+void ipu_onnx_index_converters(ipu_onnx *model);
 bool ipu_onnx_is_default_domain(const char *domain);
 int64_t ipu_onnx_opset_of(ipu_pb_opset *const *imports, size_t count, int64_t otherwise);
 const struct ipu_onnx_converter *ipu_onnx_converter_of(const ipu_onnx *model, const ipu_pb_node *node);
@@ -83,7 +86,7 @@ const char *ipu_onnx_node_name(const ipu_pb_node *node); /* its own or its first
 
 /* survey.c. */
 ipu_status *ipu_onnx_check_support(const ipu_onnx *model);
-/* dependence.c. Sets each input's `decides_shape`. */
+/* dependence.c. Sets `deciding_initializers`, and each input's `decides_shape`. */
 ipu_status *ipu_onnx_find_deciding_inputs(ipu_onnx *model);
 
 /* inputs.c. The declared dtype, and the shape of one batch. */

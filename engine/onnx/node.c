@@ -1,6 +1,7 @@
 /* What converting any node takes: its attributes, placement, inputs and outputs. */
 #include "base/arithmetic.h"
 #include "engine/onnx/convert.h"
+#include "engine/ops/storage.h"
 #include "sim/program.h"
 
 #include <inttypes.h>
@@ -90,6 +91,7 @@ static bool prepare(ipu_onnx_node *n) {
     if (!n->attributes || !n->in || !n->inputs || !n->outputs)
         return false;
     read_attributes(n);
+    ipu_onnx_read_hints(n);
     ipu_site *site = &n->g->module->site;
     read_place(n, "__ipu_number", IPU_MAX_IPUS, &site->ipu);
     read_place(n, "__pipeline_stage", IPU_MAX_STAGES, &site->stage);
@@ -125,14 +127,29 @@ static void complete_output(const ipu_onnx_node *n, size_t index) {
 }
 
 static void convert_op(ipu_onnx_node *n) {
-    if (n->opset < 1 || n->output_count == 0) {
+    bool lacks_opset = n->opset < 1 && ipu_onnx_is_default_domain(n->proto->domain);
+    if (lacks_opset || n->output_count == 0) {
         ipu_onnx_invalid(n,
-                         n->opset < 1 ? "the model does not import the default opset" : "it has no outputs");
+                         lacks_opset ? "the model does not import the default opset" : "it has no outputs");
         return;
     }
+    size_t first_node = n->g->nodes.count;
     n->outputs[0].value = n->converter->convert(n);
+    ipu_onnx_tune(n, first_node);
     for (size_t i = 0; i < n->output_count; i++)
         complete_output(n, i);
+}
+
+/* A schedule finds tensors by name, so one that is passed through needs a value of its own. */
+static void bind_output(const ipu_onnx_node *n, size_t index) {
+    ipu_onnx_binding output = n->outputs[index];
+    ipu_value *passed = output.value;
+    if (n->scope->importer->is_forward && *n->proto->output[index] && passed && passed->name) {
+        output.value = ipu_emit(n->g, &ipu_op_identity, IPU_INPUTS(passed), IPU_NO_ATTRS);
+        if (output.value)
+            output.value->contents = passed->contents;
+    }
+    ipu_onnx_bind(n->scope, n->proto->output[index], output);
 }
 
 static void convert_node(ipu_onnx_scope *scope, const ipu_pb_node *proto) {
@@ -144,21 +161,21 @@ static void convert_node(ipu_onnx_scope *scope, const ipu_pb_node *proto) {
                        .opset = scope->opset,
                        .input_count = proto->n_input,
                        .output_count = proto->n_output};
-    const char *name = ipu_arena_format(&importer->scratch, "%s%s", scope->prefix, ipu_onnx_node_name(proto));
-    n.g->module->site = scope->site;
-    ipu_module_begin_op(n.g->module, proto->op_type, name, NULL, 0);
+    ipu_onnx_begin_op(&n);
     if (++importer->node_count > IPU_ONNX_MAX_NODES)
         ipu_onnx_unsupported(&n, "the model expands to more than %d nodes", IPU_ONNX_MAX_NODES);
     if (scope->depth >= IPU_ONNX_MAX_DEPTH)
         ipu_onnx_invalid(&n, "functions are recursive, or nested more than %d deep", IPU_ONNX_MAX_DEPTH);
     if (!prepare(&n))
         return;
+    ipu_site site = n.g->module->site;
     if (n.converter)
         convert_op(&n);
     else
         ipu_onnx_convert_call(&n, ipu_onnx_function_of(importer->model, &importer->scratch, proto));
+    n.g->module->site = site;
     for (size_t i = 0; i < n.output_count && !ipu_onnx_failed(&n); i++)
-        ipu_onnx_bind(scope, proto->output[i], n.outputs[i]);
+        bind_output(&n, i);
 }
 
 void ipu_onnx_convert_nodes(ipu_onnx_scope *scope, ipu_pb_node *const *nodes, size_t count) {

@@ -1,6 +1,7 @@
 /* Reading a node's attributes, and the inputs whose values are needed at once. */
 #include "base/arithmetic.h"
 #include "engine/onnx/convert.h"
+#include "engine/ops/scheduled.h"
 #include "engine/passes/compile.h"
 
 #include <string.h>
@@ -36,6 +37,14 @@ void *ipu_onnx_alloc(const ipu_onnx_node *n, size_t count, size_t item_bytes) {
     return items;
 }
 
+bool ipu_onnx_is_training(const ipu_onnx_node *n) {
+    return n->scope->importer->is_training;
+}
+
+ipu_value *ipu_onnx_next_seed(const ipu_onnx_node *n) {
+    return ipu_step_seed(n->g, n->scope->importer->seed_count++);
+}
+
 int ipu_onnx_find_word(const char *words, const char *word) {
     for (int index = 0; words && *words; index++) {
         size_t length = strcspn(words, " ");
@@ -55,8 +64,9 @@ const ipu_pb_attribute *ipu_onnx_find_attribute(const ipu_onnx_node *n, const ch
 
 const ipu_pb_attribute *ipu_onnx_attribute(const ipu_onnx_node *n, const char *name,
                                            IpuPb__Attribute__Kind kind) {
-    static const char *const kinds[] = {"",         "a float", "an integer",       "a string",
-                                        "a tensor", "a graph", "a list of floats", "a list of integers"};
+    static const char *const kinds[] = {
+        "",        "a float",          "an integer",         "a string",         "a tensor",
+        "a graph", "a list of floats", "a list of integers", "a list of strings"};
     const ipu_pb_attribute *attribute = ipu_onnx_find_attribute(n, name);
     if (attribute && (attribute->type != (int32_t)kind || (kind == IPU_ONNX_KIND(TENSOR) && !attribute->t) ||
                       (kind == IPU_ONNX_KIND(GRAPH) && !attribute->g)))

@@ -18,6 +18,9 @@ typedef struct ipu_onnx_importer {
     ipu_graph *g;
     ipu_arena scratch;
     size_t node_count;
+    bool is_forward; /* for a schedule */
+    bool is_training;
+    uint32_t seed_count;
 } ipu_onnx_importer;
 
 typedef struct ipu_onnx_scope {
@@ -37,6 +40,8 @@ void ipu_onnx_bind(ipu_onnx_scope *scope, const char *name, ipu_onnx_binding bin
 /* Its value is NULL on failure. */
 ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name);
 void ipu_onnx_bind_initializers(ipu_onnx_scope *scope, const ipu_pb_graph *graph);
+/* Reads the main graph's initializers at once: as variables, where they can be. */
+void ipu_onnx_bind_weights(ipu_onnx_scope *scope, const ipu_pb_graph *graph, bool are_frozen);
 /* Fails if the tensor really holds a saturated integer, with which arithmetic would go wrong. */
 void ipu_onnx_expect_exact(const ipu_onnx_scope *scope, const ipu_onnx_binding *binding);
 

@@ -46,6 +46,34 @@ IPU_API ipu_status *ipu_onnx_fix_input(ipu_onnx *model, const char *input, ipu_d
  * model's weights: destroy it first. If ops are unsupported, the error lists them all. */
 IPU_API ipu_status *ipu_onnx_import(ipu_onnx *model, ipu_module **out_module);
 
+typedef enum ipu_onnx_purpose {
+    IPU_ONNX_TRAINING = 0,
+    IPU_ONNX_INFERENCE = 1,
+    IPU_ONNX_FROZEN = 2 /* inference with constant weights */
+} ipu_onnx_purpose;
+
+/* The same, as a model for ipu_schedule_build. Each tensor is a value of its own name, and there are no
+ * output streams. Initialisers are variables, unless they are frozen or a shape depends on their values. */
+IPU_API ipu_status *ipu_onnx_import_forward(ipu_onnx *model, ipu_onnx_purpose purpose,
+                                            ipu_module **out_module);
+/* Says that this initialiser's first axis counts groups of replicas. Its variable then lacks that axis, and
+ * starts as the first group's value. */
+IPU_API ipu_status *ipu_onnx_group_initializer(ipu_onnx *model, const char *initializer, int64_t groups);
+
+/* The types of a graph's tensors while it is being written. Use from one thread at a time. */
+typedef struct ipu_onnx_draft ipu_onnx_draft;
+
+/* The caller owns *out_draft, which is NULL on failure. `outer` is NULL, or the draft of the graph around
+ * this one, which must last while this one is used. */
+IPU_API ipu_status *ipu_onnx_draft_create(ipu_onnx_draft *outer, ipu_onnx_draft **out_draft);
+IPU_API void ipu_onnx_draft_destroy(ipu_onnx_draft *draft); /* accepts NULL */
+/* Takes a serialised ModelProto with more inputs, initialisers and nodes. The draft outlives an error,
+ * without the tensors that were left. */
+IPU_API ipu_status *ipu_onnx_draft_add(ipu_onnx_draft *draft, const void *bytes, size_t size_bytes);
+/* False if the tensor is unknown. The dtype is the model's, so it may be 64 bits wide. */
+IPU_API bool ipu_onnx_draft_tensor(const ipu_onnx_draft *draft, const char *name, ipu_dtype *out_dtype,
+                                   int *out_rank, const int64_t **out_dims);
+
 #ifdef __cplusplus
 }
 #endif
