@@ -68,6 +68,13 @@ typedef enum ipu_lane {
     IPU_LANE_BOTH
 } ipu_lane;
 
+/* How a replica's IPUs are divided into groups. A transfer is a barrier for the groups that it touches. */
+typedef enum ipu_sync_pattern {
+    IPU_SYNC_FULL,  /* one group */
+    IPU_SYNC_EACH,  /* one for each IPU */
+    IPU_SYNC_LADDER /* the even IPUs, and the odd ones */
+} ipu_sync_pattern;
+
 typedef struct ipu_step {
     ipu_step_kind kind;
     const char *name; /* the user's op, for errors */

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -80,18 +81,36 @@ static ipu_status *parse_seed(const option *row, const char *text, void *field) 
     return NULL;
 }
 
-static ipu_status *parse_proportion(const option *row, const char *text, void *field) {
-    (void)row;
+/* NaN unless all of `text` is a number. */
+static ipu_status *read_real(const char *text, double *out_real) {
     /* The caller's locale may want a decimal comma. */
     locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
     if (!plain)
         return ipu_no_memory();
     locale_t callers = uselocale(plain);
     char *end;
-    double proportion = strtod(text, &end);
+    double real = strtod(text, &end);
     uselocale(callers);
     freelocale(plain);
-    if (*end || !(proportion > 0 && proportion <= 1))
+    *out_real = *text && !*end ? real : NAN;
+    return NULL;
+}
+
+static ipu_status *parse_real(const option *row, const char *text, void *field) {
+    (void)row;
+    double real = NAN;
+    IPU_TRY(read_real(text, &real));
+    if (isnan(real))
+        return refuse("a number, such as 1 or -inf", text);
+    *(double *)field = real;
+    return NULL;
+}
+
+static ipu_status *parse_proportion(const option *row, const char *text, void *field) {
+    (void)row;
+    double proportion = NAN;
+    IPU_TRY(read_real(text, &proportion));
+    if (!(proportion > 0 && proportion <= 1))
         return refuse("a number above 0 and at most 1, such as 0.6", text);
     *(double *)field = proportion;
     return NULL;
@@ -104,6 +123,18 @@ static ipu_status *parse_partials(const option *row, const char *text, void *fie
         return refuse("half or float", text);
     *(bool *)field = is_half;
     return NULL;
+}
+
+static ipu_status *parse_sync(const option *row, const char *text, void *field) {
+    static const char *const names[] = {
+        [IPU_SYNC_FULL] = "full", [IPU_SYNC_EACH] = "each", [IPU_SYNC_LADDER] = "ladder"};
+    for (size_t i = 0; i < IPU_COUNT(names); i++) {
+        if (strcasecmp(text, names[i]) == 0) {
+            *(ipu_sync_pattern *)field = (ipu_sync_pattern)i;
+            return NULL;
+        }
+    }
+    return ipu_error(IPU_INVALID, "expected one of %s, but got '%s'", row->info.argument, text);
 }
 
 static ipu_status *parse_device(const option *row, const char *text, void *field) {
@@ -195,6 +226,26 @@ static const option table[] = {
     {{"memory-proportion", "P", "0.6", NULL, "The share of a tile that one op's temporaries may take"},
      parse_proportion,
      FIELD(compile.memory_proportion),
+     0},
+    {{"outline", NULL, "false", NULL, "Compile repeated sequences of ops once, and call them"},
+     parse_switch,
+     FIELD(compile.outline),
+     0},
+    {{"outline-threshold", "T", "1", NULL, "How many times its copies an outlined sequence must save"},
+     parse_real,
+     FIELD(compile.outline_threshold),
+     0},
+    {{"alias-zero-copy", NULL, "false", NULL, "Let calls share their callers' tensors, and not copy them"},
+     parse_switch,
+     FIELD(compile.alias_zero_copy),
+     0},
+    {{"in-place", NULL, "false", NULL, "Write elementwise results over inputs that nothing else needs"},
+     parse_switch,
+     FIELD(compile.in_place),
+     0},
+    {{"sync", "full|each|ladder", "full", NULL, "Which IPUs wait for a copy that leaves a chip"},
+     parse_sync,
+     FIELD(compile.sync),
      0},
     {{"allow-oom", NULL, "false", "IPUSIM_ALLOW_OOM", "Go on even if the program does not fit its tiles"},
      parse_switch,

@@ -21,6 +21,11 @@ typedef struct ipu_compile_options {
     bool nan_on_overflow;      /* in place of saturation */
     bool ipu_model_arithmetic; /* float8 overflows to NaN, and a tile rounds its half partials once */
     bool check_float8_scale;
+    bool outline;             /* make repeated sequences of ops calls of one graph */
+    double outline_threshold; /* the code that this must save, for each byte that its copies take */
+    bool alias_zero_copy;     /* routines use their callers' tensors where they can */
+    bool in_place;            /* maps write over inputs that die there */
+    ipu_sync_pattern sync;
     bool estimate_only; /* no tensor data is computed or needed; the result cannot be loaded */
 } ipu_compile_options;
 

@@ -46,6 +46,9 @@ CASE(a_bad_value_is_explained_and_changes_nothing) {
         {"memory-proportion", "60", "above 0 and at most 1"},
         {"memory-proportion", "nan", "'nan'"},
         {"memory-proportion", "0,5", "'0,5'"},
+        {"outline-threshold", "nan", "a number"},
+        {"outline-threshold", "", "a number"},
+        {"sync", "some", "full|each|ladder"},
         {"device", "gpu", "sim|cpu|ipu"},
         {"target", "mk9", "mk2"},
     };
