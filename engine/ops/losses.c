@@ -23,8 +23,8 @@ static ipu_status *loss_shape(const ipu_node *n, ipu_type *out_type) {
     *out_type = *labels;
     out_type->dtype = probabilities->dtype;
     ipu_type samples = *probabilities;
-    if (samples.rank-- == 0 || !ipu_type_equal(&samples, out_type))
-        return ipu_error(IPU_INVALID, "the labels are %s, but need the shape of %s without its last axis",
+    if (samples.rank-- == 0 || ipu_type_elems(&samples) != ipu_type_elems(labels))
+        return ipu_error(IPU_INVALID, "the labels are %s, but there must be one for each row of %s",
                          ipu_type_label(labels).chars, ipu_type_label(probabilities).chars);
     if (reduction != EACH)
         *out_type = (ipu_type){.dtype = probabilities->dtype};
@@ -38,9 +38,16 @@ typedef struct samples {
     int rank;
 } samples;
 
+/* The labels, and the losses of each, may have any shape with an element for every row. */
+static ipu_value *by_row(ipu_graph *g, const ipu_node *n, ipu_value *x) {
+    if (x && x->type.rank == 0 && ipu_type_elems(&n->in[1]->type) != 1)
+        return x;
+    return ipu_reshape(g, x, n->in[0]->type.rank - 1, n->in[0]->type.dims);
+}
+
 static samples read_samples(ipu_graph *g, const ipu_node *n, ipu_value *labels) {
     const ipu_type *type = &n->in[1]->type;
-    samples s = {.labels = ipu_cast(g, labels, IPU_INT32), .rank = type->rank};
+    samples s = {.labels = by_row(g, n, ipu_cast(g, labels, IPU_INT32)), .rank = n->in[0]->type.rank - 1};
     if (ipu_node_attr(n, "ignore_index")) {
         s.is_ignored = ipu_with_scalar(g, IPU_EQUAL, s.labels, ipu_node_real(n, "ignore_index", 0));
         s.labels = ipu_where(g, s.is_ignored, ipu_scalar(g, s.labels, 0), s.labels);
@@ -95,7 +102,7 @@ static void nll_grad(const ipu_backward *b, const ipu_node *n, ipu_value **out_d
         return;
     const ipu_type *type = &n->in[0]->type;
     samples s = read_samples(g, n, ipu_recall(b, n->in[1]));
-    ipu_value *slope = weighted(g, &s, ipu_unary(g, IPU_NEG, ipu_widen(g, b->dy[0])));
+    ipu_value *slope = weighted(g, &s, ipu_unary(g, IPU_NEG, ipu_widen(g, by_row(g, n, b->dy[0]))));
     if (!ipu_node_int(n, "logarithms", 0))
         slope = ipu_div(g, slope, at_least(g, n, of_labels(g, &s, ipu_recall(b, n->in[0])), 1e-10));
     slope = ipu_broadcast(g, ipu_cast(g, slope, type->dtype), s.rank, type->dims);
@@ -126,7 +133,7 @@ static void loss_and_gradient(ipu_graph *g, const ipu_node *n, ipu_value **out_r
     ipu_value *picked = of_labels(g, &s, n->in[0]);
     out_results[0] = loss_from(g, n, &s, ipu_unary(g, IPU_LOG, ipu_plus(g, picked, 1e-7)));
     ipu_value *dy = ipu_type_elems(&n->in[2]->type) == 1 ? ipu_reshape(g, n->in[2], 0, NULL) : n->in[2];
-    ipu_value *weights = weighted(g, &s, ipu_cast(g, dy, IPU_FLOAT32));
+    ipu_value *weights = weighted(g, &s, ipu_cast(g, by_row(g, n, dy), IPU_FLOAT32));
     ipu_value *others = ipu_cast(g, ipu_mul(g, ipu_widen(g, n->in[0]), for_each_class(g, weights)), dtype);
     ipu_value *at_labels = ipu_cast(g, ipu_mul(g, ipu_plus(g, picked, -1), weights), dtype);
     out_results[1] =

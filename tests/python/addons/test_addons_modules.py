@@ -170,3 +170,23 @@ def test_adam_corrects_a_float16_moment_in_float16():
         stream = addons.host_store(weight)
     corrected = np.float16(0.1) * W.astype(np.float16) / np.float16(0.1)
     np.testing.assert_allclose(*run(ir, [stream]), -corrected / np.abs(W), rtol=3e-5)
+
+
+@pytest.mark.parametrize(("rows", "labels_shape"), [((6,), (2, 3)), ((2, 3), (6,))])
+def test_cross_entropy_takes_labels_of_any_shape(rows, labels_shape):
+    logits, labels = torch.tensor(random(6, 5), requires_grad=True), np.arange(6) % 5
+    ir = popxl.Ir()
+    with ir.main_graph:
+        x = popxl.variable(logits.reshape(*rows, 5))
+        y = popxl.constant(labels.reshape(labels_shape), popxl.uint32)
+        each = ir.create_graph(lambda x, y: ops.nll_loss(ops.softmax(x, -1), y, 0, "none"), x, y)
+        backward = addons.autodiff(each, grads_required=each.inputs[:1])
+        site = ops.call_with_info(each, x, y)
+        fourth = popxl.constant(np.full(labels_shape, 0.25))
+        (dx,) = backward.call(fourth, args=backward.grad_graph_info.inputs_dict(site))
+        streams = list(map(addons.host_store, (*addons.cross_entropy_with_grad(x, y, ignore_index=0), dx)))
+    loss, *gradients = run(ir, streams)
+    expected = torch.nn.functional.cross_entropy(logits, torch.tensor(labels), ignore_index=0)
+    expected.backward()
+    np.testing.assert_allclose(loss, expected.item(), atol=1e-5)
+    np.testing.assert_allclose(np.reshape(gradients, (2, 6, 5)), [logits.grad] * 2, atol=1e-5)
