@@ -1,3 +1,4 @@
+libcore_la_SOURCES += %reldir%/abort.c
 libcore_la_SOURCES += %reldir%/allocate.c
 libcore_la_SOURCES += %reldir%/allocate.h
 libcore_la_SOURCES += %reldir%/collective.c

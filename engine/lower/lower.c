@@ -45,6 +45,7 @@ static const struct {
     {&ipu_op_update_slice, ipu_lower_update},
     {&ipu_op_duplicate, ipu_lower_duplicate},
     {&ipu_op_scatter, ipu_lower_scatter},
+    {&ipu_op_abort, ipu_lower_abort},
     {&ipu_op_argsort, ipu_lower_sort},
     {&ipu_op_float8_factor, ipu_lower_float8_factor},
     {&ipu_op_sparse_product, ipu_lower_sparse_product},

@@ -154,6 +154,7 @@ void ipu_lower_product(ipu_lowering *l, const ipu_node *node);
 bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ipu_layout *out_layout);
 /* Call it once for each node. Without a node, as for a sum, it rounds to nearest. */
 ipu_narrowing ipu_narrowing_of(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_abort(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_float8_factor(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_sparse_product(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_spread(ipu_lowering *l, const ipu_node *node);

@@ -55,6 +55,18 @@ extern const ipu_onnx_converter ipu_onnx_constants[], ipu_onnx_control[], ipu_on
     ipu_onnx_indexing[], ipu_onnx_norms[], ipu_onnx_products[], ipu_onnx_reductions[], ipu_onnx_resizing[],
     ipu_onnx_shapes[], ipu_onnx_windows[];
 
+extern const ipu_onnx_converter ipu_onnx_graphcore_indexing[], ipu_onnx_graphcore_losses[],
+    ipu_onnx_graphcore_math[], ipu_onnx_graphcore_program[];
+
+enum {
+    IPU_ONNX_MAX_CONVOLUTIONS = 256 /* in a MultiConv */
+};
+
+/* Converters that a family other than their own lists. */
+ipu_value *ipu_onnx_convert_depth_to_space(ipu_onnx_node *n);
+ipu_value *ipu_onnx_convert_multiconv(ipu_onnx_node *n);
+ipu_value *ipu_onnx_convert_reshape(ipu_onnx_node *n);
+ipu_value *ipu_onnx_convert_slice(ipu_onnx_node *n);
 ipu_value *ipu_onnx_convert_einsum(ipu_onnx_node *n);
 void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function);
 
@@ -123,6 +135,10 @@ typedef struct ipu_onnx_axes {
 ipu_onnx_axes ipu_onnx_resolve_axes(const ipu_onnx_node *n, ipu_onnx_ints list, int rank);
 ipu_onnx_axes ipu_onnx_axis_range(int first, int end);
 #define IPU_ONNX_AXES_ATTR(axes) IPU_INTS("axes", (axes).count, (axes).items)
+
+/* Applies to the node's first inputs an op whose second result is indices, of that dtype in the model. */
+ipu_value *ipu_onnx_with_indices(ipu_onnx_node *n, const ipu_op *op, size_t input_count, ipu_dtype dtype,
+                                 size_t attr_count, const ipu_attr *attrs);
 
 /* An input of one element, which need not be static, with rank 0. */
 ipu_value *ipu_onnx_scalar_input(const ipu_onnx_node *n, size_t input);

@@ -21,7 +21,7 @@ static ipu_value *slice_axis(ipu_graph *g, ipu_value *x, int axis, int64_t start
     return ipu_slice(g, x, axis, count ? start : 0, count, count > 1 ? step : 1);
 }
 
-static ipu_value *convert_slice(ipu_onnx_node *n) {
+ipu_value *ipu_onnx_convert_slice(ipu_onnx_node *n) {
     int rank = n->in[0]->type.rank;
     ipu_onnx_ints starts = ipu_onnx_read_ints(n, "starts", 1);
     ipu_onnx_ints ends = ipu_onnx_read_ints(n, "ends", 2);
@@ -67,6 +67,13 @@ static ipu_value *convert_gather_elements(ipu_onnx_node *n) {
 static ipu_value *convert_gather_nd(ipu_onnx_node *n) {
     return ipu_emit(n->g, &ipu_op_gather_nd, 2, n->in,
                     IPU_ATTRS(IPU_INT("batch_dims", ipu_onnx_int(n, "batch_dims", 0))));
+}
+
+static ipu_value *convert_scatter_elements(ipu_onnx_node *n) {
+    /* In the order of ipu_scatter_mode. */
+    int mode = ipu_onnx_choice(n, "reduction", "none add mul max min");
+    return ipu_emit(n->g, &ipu_op_scatter_elements, 3, n->in,
+                    IPU_ATTRS(IPU_INT("axis", ipu_onnx_int(n, "axis", 0)), IPU_INT("mode", mode)));
 }
 
 static ipu_value *convert_one_hot(ipu_onnx_node *n) {
@@ -169,7 +176,9 @@ const ipu_onnx_converter ipu_onnx_indexing[] = {
     {"GatherND", convert_gather_nd, 2, 2, "batch_dims", .moved_inputs = IPU_ONNX_BIT(0)},
     {"OneHot", convert_one_hot, 3, 3, "axis", .static_inputs = IPU_ONNX_BIT(1)},
     {"Pad", convert_pad, 1, 4, "mode pads value", .static_inputs = IPU_ONNX_BIT(1) | IPU_ONNX_BIT(3)},
-    {"Slice", convert_slice, 1, 5, "starts ends axes", .static_inputs = ~IPU_ONNX_BIT(0),
+    {"Scatter", convert_scatter_elements, 3, 3, .attributes = "axis"},
+    {"ScatterElements", convert_scatter_elements, 3, 3, .attributes = "axis reduction"},
+    {"Slice", ipu_onnx_convert_slice, 1, 5, "starts ends axes", .static_inputs = ~IPU_ONNX_BIT(0),
      .bound_inputs = ~IPU_ONNX_BIT(0), .moved_inputs = IPU_ONNX_BIT(0)},
     {"Trilu", convert_trilu, 1, 2, "upper", .bound_inputs = IPU_ONNX_BIT(1)},
     {0},

@@ -27,6 +27,26 @@ static ipu_value *convert_position(ipu_onnx_node *n) {
                               IPU_INT("last", ipu_onnx_int(n, "select_last_index", 0))));
 }
 
+ipu_value *ipu_onnx_with_indices(ipu_onnx_node *n, const ipu_op *op, size_t input_count, ipu_dtype dtype,
+                                 size_t attr_count, const ipu_attr *attrs) {
+    const ipu_node *node = ipu_emit_node(n->g, op, input_count, n->in, attr_count, attrs, NULL);
+    if (node && n->output_count > 1)
+        n->outputs[1] = (ipu_onnx_binding){.value = node->out[1], .dtype = dtype};
+    return ipu_node_result(node);
+}
+
+/* The results are in order whatever `sorted` says. */
+static ipu_value *convert_top_k(ipu_onnx_node *n) {
+    int64_t k;
+    if (n->in[1])
+        ipu_onnx_fill_ints(n, "k", 1, 1, 0, &k);
+    else
+        k = ipu_onnx_required_int(n, "k");
+    return ipu_onnx_with_indices(n, &ipu_op_top_k, 1, IPU_INT64,
+                                 IPU_ATTRS(IPU_INT("k", k), IPU_INT("axis", ipu_onnx_int(n, "axis", -1)),
+                                           IPU_INT("smallest", !ipu_onnx_int(n, "largest", 1))));
+}
+
 static ipu_value *convert_cumulative(ipu_onnx_node *n) {
     int64_t axis;
     ipu_onnx_fill_ints(n, "axis", 1, 1, 0, &axis);
@@ -93,5 +113,6 @@ const ipu_onnx_converter ipu_onnx_reductions[] = {
     {"Hardmax", convert_hardmax, 1, 1, .attributes = "axis"},
     {"LogSoftmax", convert_softmax, 1, 1, "axis", .op = &ipu_op_log_softmax},
     {"Softmax", convert_softmax, 1, 1, "axis", .op = &ipu_op_softmax},
+    {"TopK", convert_top_k, 1, 2, "axis k largest sorted", .static_inputs = IPU_ONNX_BIT(1)},
     {0},
 };

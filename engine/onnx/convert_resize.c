@@ -1,4 +1,4 @@
-/* Resize and Upsample, one axis at a time. */
+/* Resize and Upsample, one axis at a time, and RoiAlign. */
 #include "engine/onnx/convert.h"
 
 #include <math.h>
@@ -144,7 +144,28 @@ static ipu_value *convert_resize(ipu_onnx_node *n) {
     return y;
 }
 
+static ipu_value *convert_roi_align(ipu_onnx_node *n) {
+    enum {
+        HALF_PIXEL_OPSET = 16
+    };
+    bool is_shifted =
+        ipu_onnx_find_attribute(n, "coordinate_transformation_mode")
+            ? ipu_onnx_choice(n, "coordinate_transformation_mode", "output_half_pixel half_pixel")
+            : n->opset >= HALF_PIXEL_OPSET;
+    int64_t samples = ipu_onnx_int(n, "sampling_ratio", 0);
+    if (is_shifted || samples == 0 || ipu_onnx_choice(n, "mode", "avg max"))
+        return ipu_onnx_unsupported(
+            n, "only the mean of a given number of samples, at output_half_pixel, is supported");
+    const int64_t size[] = {ipu_onnx_int(n, "output_height", 1), ipu_onnx_int(n, "output_width", 1)};
+    return ipu_emit(n->g, &ipu_op_roi_align, 3, n->in,
+                    IPU_ATTRS(IPU_INTS("size", 2, size), IPU_INT("samples", samples),
+                              IPU_REAL("scale", ipu_onnx_real(n, "spatial_scale", 1))));
+}
+
 const ipu_onnx_converter ipu_onnx_resizing[] = {
+    {"RoiAlign", convert_roi_align, 3, 3,
+     .attributes =
+         "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
     {"Resize", convert_resize, 1, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
      "keep_aspect_ratio_policy mode nearest_mode",

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static ipu_value *convert_reshape(ipu_onnx_node *n) {
+ipu_value *ipu_onnx_convert_reshape(ipu_onnx_node *n) {
     const ipu_type *from = &n->in[0]->type;
     ipu_onnx_ints shape = ipu_onnx_read_ints(n, "shape", 1);
     if (!shape.items)
@@ -136,7 +136,7 @@ static int64_t read_block_size(const ipu_onnx_node *n) {
     return ipu_onnx_failed(n) ? 1 : block;
 }
 
-static ipu_value *convert_depth_to_space(ipu_onnx_node *n) {
+ipu_value *ipu_onnx_convert_depth_to_space(ipu_onnx_node *n) {
     ipu_graph *g = n->g;
     const int64_t *dims = n->in[0]->type.dims;
     int64_t block = read_block_size(n);
@@ -172,10 +172,10 @@ static ipu_value *convert_space_to_depth(ipu_onnx_node *n) {
 
 const ipu_onnx_converter ipu_onnx_shapes[] = {
     {"Concat", convert_concat, 1, IPU_ANY_COUNT, "axis", .moved_inputs = IPU_ONNX_ALL_INPUTS},
-    REARRANGEMENT("DepthToSpace", convert_depth_to_space, 1, 1, "blocksize mode"),
+    REARRANGEMENT("DepthToSpace", ipu_onnx_convert_depth_to_space, 1, 1, "blocksize mode"),
     REARRANGEMENT("Expand", convert_expand, 2, 2, NULL),
     REARRANGEMENT("Flatten", convert_flatten, 1, 1, "axis"),
-    REARRANGEMENT("Reshape", convert_reshape, 1, 2, "shape allowzero"),
+    REARRANGEMENT("Reshape", ipu_onnx_convert_reshape, 1, 2, "shape allowzero"),
     REARRANGEMENT("SpaceToDepth", convert_space_to_depth, 1, 1, "blocksize mode"),
     REARRANGEMENT("Split", convert_split, 1, 2, "axis split num_outputs"),
     REARRANGEMENT("Squeeze", convert_squeeze, 1, 2, "axes"),

@@ -71,8 +71,7 @@ static ipu_same_padding same_padding_of(const ipu_onnx_node *n) {
 
 #define WINDOW_ATTRS(n, filter) IPU_FILTER_ATTRS(filter), IPU_INT("same_padding", same_padding_of(n))
 
-static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *y) {
-    ipu_value *bias = n->in[2];
+static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *bias, ipu_value *y) {
     if (!y || !bias)
         return y;
     if (bias->type.rank != 1 || bias->type.dims[0] != y->type.dims[1])
@@ -86,8 +85,49 @@ static ipu_value *convert_conv(ipu_onnx_node *n) {
     if (!read_filter(n, n->in[1], &filter))
         return NULL;
     return add_bias(
-        n, ipu_emit(n->g, &ipu_op_conv, 2, n->in,
-                    IPU_ATTRS(IPU_INT("groups", ipu_onnx_int(n, "group", 1)), WINDOW_ATTRS(n, &filter))));
+        n, n->in[2],
+        ipu_emit(n->g, &ipu_op_conv, 2, n->in,
+                 IPU_ATTRS(IPU_INT("groups", ipu_onnx_int(n, "group", 1)), WINDOW_ATTRS(n, &filter))));
+}
+
+/* The lists of a MultiConv hold each convolution's values in turn. */
+static void read_share(const ipu_onnx_node *n, const char *name, size_t first, int count, int64_t otherwise,
+                       int64_t *out_values) {
+    ipu_onnx_ints list = ipu_onnx_read_ints(n, name, IPU_ONNX_NO_INPUT);
+    if (list.count && list.count < first + (size_t)count)
+        ipu_onnx_invalid(n, "'%s' has too few values", name);
+    for (size_t i = 0; i < (size_t)count; i++)
+        out_values[i] = first + i < list.count ? list.items[first + i] : otherwise;
+}
+
+static void expect_only(const ipu_onnx_node *n, const char *name, int64_t value) {
+    ipu_onnx_ints list = ipu_onnx_read_ints(n, name, IPU_ONNX_NO_INPUT);
+    for (size_t i = 0; i < list.count; i++)
+        if (list.items[i] != value)
+            ipu_onnx_unsupported(n, "'%s' other than %d are not supported", name, (int)value);
+}
+
+/* Each has three inputs, of which the bias may be left out. They run one after another. */
+ipu_value *ipu_onnx_convert_multiconv(ipu_onnx_node *n) {
+    expect_only(n, "inDilations", 1);
+    expect_only(n, "outPads", 0);
+    if ((n->input_count + 2) / 3 != n->output_count)
+        return ipu_onnx_invalid(n, "it needs three inputs for each output");
+    size_t first_axis = 0;
+    for (size_t i = 0; i < n->output_count; i++) {
+        ipu_value *const *in = n->in + 3 * i;
+        if (!in[0] || !in[1] || in[0]->type.rank <= FIRST_SPACE_AXIS || in[1]->type.dims[1] < 1)
+            return ipu_onnx_invalid(n, "convolution %zu needs data and weights with spatial axes", i);
+        ipu_filter filter = {.rank = in[0]->type.rank - FIRST_SPACE_AXIS};
+        read_share(n, "strides", first_axis, filter.rank, 1, filter.strides);
+        read_share(n, "dilations", first_axis, filter.rank, 1, filter.dilations);
+        read_share(n, "pads", 2 * first_axis, filter.rank, 0, filter.before);
+        read_share(n, "pads", 2 * first_axis + (size_t)filter.rank, filter.rank, 0, filter.after);
+        first_axis += (size_t)filter.rank;
+        int64_t groups = in[0]->type.dims[1] / in[1]->type.dims[1];
+        n->outputs[i].value = add_bias(n, in[2], ipu_conv(n->g, in[0], in[1], &filter, groups));
+    }
+    return n->outputs[0].value;
 }
 
 static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
@@ -105,7 +145,8 @@ static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
         IPU_INTS("output_padding", rank, extra),
         IPU_INTS("output_shape", rank, wanted.count ? wanted.items + wanted.count - rank : NULL)};
     return add_bias(
-        n, ipu_emit(n->g, &ipu_op_conv_transpose, 2, n->in, IPU_COUNT(attrs) - !wanted.count, attrs));
+        n, n->in[2],
+        ipu_emit(n->g, &ipu_op_conv_transpose, 2, n->in, IPU_COUNT(attrs) - !wanted.count, attrs));
 }
 
 /* `storage_order` concerns only MaxPool's indices, which are refused if they are used. */

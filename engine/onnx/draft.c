@@ -20,8 +20,8 @@ static ipu_status *start(ipu_onnx_draft *draft, const ipu_onnx_draft *outer) {
         return NULL;
     IPU_TRY(ipu_module_create(&draft->module));
     draft->module->is_implicit = true;
-    draft->importer =
-        (ipu_onnx_importer){.model = &draft->model, .g = ipu_module_main(draft->module), .is_forward = true};
+    draft->importer = (ipu_onnx_importer){
+        .model = &draft->model, .g = ipu_module_main(draft->module), .is_forward = true, .is_draft = true};
     ipu_onnx_index_converters(&draft->model);
     return draft->model.arena.failed ? ipu_no_memory() : NULL;
 }

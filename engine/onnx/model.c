@@ -7,9 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const ipu_onnx_converter *const families[] = {
-    ipu_onnx_constants, ipu_onnx_control,    ipu_onnx_elementwise, ipu_onnx_indexing, ipu_onnx_norms,
-    ipu_onnx_products,  ipu_onnx_reductions, ipu_onnx_resizing,    ipu_onnx_shapes,   ipu_onnx_windows};
+static const ipu_onnx_converter *const families[] = {ipu_onnx_graphcore_indexing,
+                                                     ipu_onnx_graphcore_losses,
+                                                     ipu_onnx_graphcore_math,
+                                                     ipu_onnx_graphcore_program,
+                                                     ipu_onnx_constants,
+                                                     ipu_onnx_control,
+                                                     ipu_onnx_elementwise,
+                                                     ipu_onnx_indexing,
+                                                     ipu_onnx_norms,
+                                                     ipu_onnx_products,
+                                                     ipu_onnx_reductions,
+                                                     ipu_onnx_resizing,
+                                                     ipu_onnx_shapes,
+                                                     ipu_onnx_windows};
 
 bool ipu_onnx_is_default_domain(const char *domain) {
     return !*domain || !strcmp(domain, "ai.onnx");

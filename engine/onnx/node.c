@@ -128,13 +128,16 @@ static void complete_output(const ipu_onnx_node *n, size_t index) {
 
 static void convert_op(ipu_onnx_node *n) {
     bool lacks_opset = n->opset < 1 && ipu_onnx_is_default_domain(n->proto->domain);
-    if (lacks_opset || n->output_count == 0) {
-        ipu_onnx_invalid(n,
-                         lacks_opset ? "the model does not import the default opset" : "it has no outputs");
+    if (lacks_opset || (n->output_count == 0) != (n->converter->op == &ipu_op_abort)) {
+        ipu_onnx_invalid(n, lacks_opset       ? "the model does not import the default opset"
+                            : n->output_count ? "it cannot have outputs"
+                                              : "it has no outputs");
         return;
     }
     size_t first_node = n->g->nodes.count;
-    n->outputs[0].value = n->converter->convert(n);
+    ipu_value *first_output = n->converter->convert(n);
+    if (n->output_count)
+        n->outputs[0].value = first_output;
     ipu_onnx_tune(n, first_node);
     for (size_t i = 0; i < n->output_count; i++)
         complete_output(n, i);

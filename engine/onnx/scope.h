@@ -20,6 +20,7 @@ typedef struct ipu_onnx_importer {
     size_t node_count;
     bool is_forward; /* for a schedule */
     bool is_training;
+    bool is_draft; /* only the tensors' types are wanted */
     uint32_t seed_count;
 } ipu_onnx_importer;
 

@@ -32,6 +32,8 @@ extern const ipu_op ipu_op_scale, ipu_op_scaled_add, ipu_op_accumulate, ipu_op_m
     ipu_op_running_mean, ipu_op_moving_max, ipu_op_sparse_accumulate, ipu_op_adam_direction, ipu_op_lamb_step;
 extern const ipu_op ipu_op_zeros, ipu_op_increment_mod, ipu_op_histogram;
 extern const ipu_op ipu_op_dynamic_slice, ipu_op_dynamic_update;
+extern const ipu_op ipu_op_atan2, ipu_op_round_away, ipu_op_bucketize, ipu_op_sequence_slice,
+    ipu_op_normalize_image, ipu_op_spline_basis, ipu_op_spline_weighting;
 extern const ipu_op ipu_op_nll_loss, ipu_op_nll_loss_and_gradient;
 
 /* The `rounding` attribute of resize_nearest. */

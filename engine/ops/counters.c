@@ -44,9 +44,25 @@ static ipu_value *histogram(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, ipu_sub(g, upper, ipu_pad_axis(g, below, 0, 1, 0, 0)));
 }
 
+static ipu_status *bucket_shape(const ipu_node *n, ipu_type *out_type) {
+    IPU_TRY(histogram_shape(n, out_type));
+    *out_type = n->in[0]->type;
+    out_type->dtype = IPU_INT32;
+    return NULL;
+}
+
+/* Counting the levels that are not above an element puts NaN in the last bucket. */
+static ipu_value *bucketize(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_along_axis(g, n->in[0], 0, 2);
+    ipu_value *is_above = ipu_binary(g, ipu_node_int(n, "right", 0) ? IPU_LESS : IPU_LESS_EQUAL, x, n->in[1]);
+    ipu_value *passed = ipu_cast(g, ipu_unary(g, IPU_NOT, is_above), IPU_INT32);
+    return ipu_as_result(g, n, ipu_reduce(g, IPU_REDUCE_SUM, passed, 2U, 1));
+}
+
 /* Unlike a constant, it is on one IPU, and can be written to. */
 const ipu_op ipu_op_zeros = {
     .name = "zeros", .attrs = "shape dtype", .flags = IPU_OP_UNFOLDED, .shape = zeros_shape, .expand = zeros};
 const ipu_op ipu_op_increment_mod =
     IPU_COMPOSITE("increment_mod", 1, 1, "increment modulus", increment_shape, increment_mod);
 const ipu_op ipu_op_histogram = IPU_COMPOSITE("histogram", 2, 2, NULL, histogram_shape, histogram);
+const ipu_op ipu_op_bucketize = IPU_COMPOSITE("bucketize", 2, 2, "right", bucket_shape, bucketize);

@@ -47,6 +47,15 @@ static void mod_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **o
     out_dx[1] = ipu_sum_like(g, ipu_mul(g, ipu_widen(g, b->dy[0]), slope), n->in[1]);
 }
 
+/* Not the floor of x + 0.5, since that sum is rounded too. */
+static ipu_value *round_away(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_widen(g, n->in[0]);
+    ipu_value *nearest = ipu_unary(g, IPU_ROUND, x);
+    ipu_value *is_tie = ipu_with_scalar(g, IPU_EQUAL, ipu_unary(g, IPU_ABS, ipu_sub(g, x, nearest)), 0.5);
+    ipu_value *outer = ipu_add(g, x, ipu_times(g, ipu_unary(g, IPU_SIGN, x), 0.5));
+    return ipu_as_result(g, n, ipu_where(g, is_tie, outer, nearest));
+}
+
 static ipu_status *test_shape(const ipu_node *n, ipu_type *out_type) {
     IPU_TRY(ipu_shape_of_floats(n, out_type));
     out_type->dtype = IPU_BOOL;
@@ -64,5 +73,7 @@ static ipu_value *is_inf(ipu_graph *g, const ipu_node *n) {
 const ipu_op ipu_op_clip = IPU_DIFFERENTIABLE("clip", 3, 3, NULL, ipu_shape_of_numbers, clip, clip_gradient);
 const ipu_op ipu_op_reciprocal = IPU_COMPOSITE("reciprocal", 1, 1, NULL, ipu_shape_of_floats, reciprocal);
 const ipu_op ipu_op_mod = IPU_DIFFERENTIABLE("mod", 2, 2, NULL, ipu_shape_of_numbers, mod, mod_gradient);
+const ipu_op ipu_op_round_away =
+    IPU_DIFFERENTIABLE("round_away", 1, 1, NULL, ipu_shape_of_floats, round_away, ipu_no_gradient);
 const ipu_op ipu_op_is_nan = IPU_COMPOSITE("is_nan", 1, 1, NULL, test_shape, is_nan);
 const ipu_op ipu_op_is_inf = IPU_COMPOSITE("is_inf", 1, 1, NULL, test_shape, is_inf);

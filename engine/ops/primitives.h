@@ -8,7 +8,7 @@
 
 extern const ipu_op ipu_op_constant, ipu_op_variable, ipu_op_assign;
 extern const ipu_op ipu_op_host_load, ipu_op_host_store, ipu_op_remote_load, ipu_op_remote_store, ipu_op_copy;
-extern const ipu_op ipu_op_io_tile_copy;
+extern const ipu_op ipu_op_io_tile_copy, ipu_op_abort;
 extern const ipu_op ipu_op_call, ipu_op_repeat, ipu_op_pipeline, ipu_op_branch;
 extern const ipu_op ipu_op_reshape, ipu_op_transpose, ipu_op_slice, ipu_op_broadcast;
 extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather, ipu_op_scatter, ipu_op_argsort;

@@ -60,6 +60,9 @@ IPU_API ipu_status *ipu_onnx_import_forward(ipu_onnx *model, ipu_onnx_purpose pu
  * starts as the first group's value. */
 IPU_API ipu_status *ipu_onnx_group_initializer(ipu_onnx *model, const char *initializer, int64_t groups);
 
+/* How many replicas the model's collective ops are shared among. It is 1 at first. */
+IPU_API ipu_status *ipu_onnx_set_replicas(ipu_onnx *model, int64_t replicas);
+
 /* The types of a graph's tensors while it is being written. Use from one thread at a time. */
 typedef struct ipu_onnx_draft ipu_onnx_draft;
 

@@ -32,6 +32,7 @@ static const op_case cases[] = {
     {"asin", "2x3u", ""},
     {"asinh", "2x3", ""},
     {"atan", "2x3", ""},
+    {"atan2", "2x3 3", ""},
     {"atanh", "2x3u", ""},
     {"average_pool", "2x4x6", "taps=2,3 strides=2,3"},
     {"average_pool", "2x5x6", "taps=3,2 strides=2,1 before=1,0 after=1,1 dilations=1,2"},
@@ -123,6 +124,7 @@ static const op_case cases[] = {
     {"nll_loss", "2x2x3 2x2i3", "logarithms=1 reduction=0"},
     {"nll_loss", "5x3> 5i3", "ignore_index=1"},
     {"nll_loss_and_gradient", "5x3> 5i3 s", ""},
+    {"normalize_image", "2x3 3 3", "scale=0.5"},
     {"pad", "2x3", "before=1,0 after=2,1 value=3.0"},
     {"pad_edge", "2x3", "before=1,0 after=2,4"},
     {"pad_reflect", "2x3", "before=1,0 after=2,4"},
@@ -155,6 +157,7 @@ static const op_case cases[] = {
     {"rotary", "2x3x2x6 3x1x2 3x1x2", ""},
     {"rotary", "2x4 2 2", ""},
     {"round", "2x3", ""},
+    {"round_away", "2x3", ""},
     {"running_mean", "2x3 2x3 s+", ""},
     {"scale", "2x3 s", ""},
     {"scaled_add", "2x3 2x3 s s", ""},
@@ -166,6 +169,7 @@ static const op_case cases[] = {
     {"scatter_elements", "3x3 4x2i3 4x2", "mode=1"},
     {"scatter_reduce", "5x2 5i3", "mode=4 size=4"},
     {"selu", "3x4", ""},
+    {"sequence_slice", "6x2 5x2 2i3 2i4 2i3", ""},
     {"sharded_cross_entropy", "3x4 3i4", "groups=0"},
     {"sharded_cross_entropy", "5x2 5x3 5x1 5i1 5i1 5i1", "ipus=1,0,2,1,0,2"},
     {"sharded_layer_norm", "3x4 4 4", "groups=0,1,0,1"},
@@ -182,6 +186,8 @@ static const op_case cases[] = {
     {"softsign", "3x4", ""},
     {"sparse_accumulate", "3x2 5i3 5x2 s", ""},
     {"sparse_matmul", "2x3 4", "columns=2 starts=0,1,3,4 indices=1,0,1,0"},
+    {"spline_basis", "3x2p 2i1 2i2", "degree=3"},
+    {"spline_weighting", "3x2 4x2x3 3x2 3x2i4", ""},
     {"spread", "2x3", ""},
     {"sqrt", "2x3+", ""},
     {"sub", "3 2x3", ""},
@@ -198,7 +204,8 @@ static const op_case cases[] = {
 
 /* They give bools, indices or counts, take no floats, use float8, or stop gradients on purpose. */
 static const char *const without_gradient[] = {
-    "and", "argmax", "argmin", "argsort", "detach", "equal", "float8_amax_scale", "float8_mse_scale",
+    "and", "argmax", "argmin", "argsort", "bucketize", "detach", "equal", "float8_amax_scale",
+    "float8_mse_scale",
     "histogram", "is_inf", "is_nan", "less", "less_equal", "not", "one_hot", "or", "random_normal",
     "random_seed", "random_uniform", "replica_index", "scaled_cast", "shift_left", "shift_right", "xor", "zeros",
 };

@@ -11,7 +11,7 @@ from ipusim import Error, onnx_backend
 
 REFUSALS = re.compile(
     r"has unsupported ops|element type .* is not supported|is not a tensor|training mode is not supported"
-    r"|output 1 of MaxPool|more than 32 bits"
+    r"|output 1 of MaxPool|more than 32 bits|at output_half_pixel"
 )
 # Cases that we answer differently, and the absolute difference allowed. With None, only types are compared.
 DIFFERENCES = {
