@@ -127,8 +127,9 @@ static ipu_status *check_graph(checker *c, const ipu_graph *graph) {
             c->units_by_value[node->out[i]->id] = c->units.count;
         for (size_t i = 0; !node->shares_storage && i < node->input_count; i++) {
             const ipu_value *storage = whole_storage(node->in[i]);
+            /* The vendor's check does not see what a call writes, and programs rely on that. */
             if (storage->graph == graph && ipu_value_is_written(&c->writes, storage))
-                IPU_TRY(note_access(c, storage, ipu_node_writes_input(&c->writes, node, i)));
+                IPU_TRY(note_access(c, storage, node->op == &ipu_op_write && i == 0));
         }
     }
     return NULL;

@@ -190,3 +190,15 @@ def test_cross_entropy_takes_labels_of_any_shape(rows, labels_shape):
     expected.backward()
     np.testing.assert_allclose(loss, expected.item(), atol=1e-5)
     np.testing.assert_allclose(np.reshape(gradients, (2, 6, 5)), [logits.grad] * 2, atol=1e-5)
+
+
+def test_calls_that_write_need_no_sequence():
+    ir = popxl.Ir()
+    with ir.main_graph:
+        weight, gradient = popxl.variable(np.zeros(2, np.float32)), popxl.constant([1.0, -1.0])
+        for lr in 1, 2:
+            state, adam = AdamOptimizerStep().create_graph(weight, gradient, lr=lr, weight_decay=0)
+            adam.bind(state.init()).call(weight, gradient)
+    with popxl.Session(ir, "ipu_hw") as session:
+        session.run()
+    np.testing.assert_allclose(session.get_tensor_data(weight), [-3, 3], atol=1e-3)
