@@ -75,6 +75,11 @@ void ipu_onnx_begin_op(const ipu_onnx_node *n);
 void ipu_onnx_read_hints(const ipu_onnx_node *n);
 void ipu_onnx_tune(const ipu_onnx_node *n, size_t first_node);
 
+/* popart_rules.c. */
+void ipu_onnx_check_as_popart(const ipu_onnx_node *n);
+/* PopART multiplies float16 by one float32, and gives float16. */
+bool ipu_onnx_is_mixed_product(const ipu_onnx_node *n);
+
 /* These return NULL. */
 void *ipu_onnx_invalid(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
 void *ipu_onnx_unsupported(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);

@@ -42,6 +42,9 @@ static ipu_value *second_operand(const ipu_onnx_node *n) {
 }
 
 static ipu_value *convert_binary(ipu_onnx_node *n) {
+    if (ipu_onnx_is_mixed_product(n))
+        return ipu_cast(n->g, ipu_mul(n->g, ipu_widen(n->g, n->in[0]), ipu_widen(n->g, second_operand(n))),
+                        IPU_FLOAT16);
     return ipu_binary(n->g, n->converter->opcode, n->in[0], second_operand(n));
 }
 

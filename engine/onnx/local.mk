@@ -26,6 +26,7 @@ libcore_la_SOURCES += %reldir%/names.h
 libcore_la_SOURCES += %reldir%/node.c
 libcore_la_SOURCES += %reldir%/operands.c
 libcore_la_SOURCES += %reldir%/order.c
+libcore_la_SOURCES += %reldir%/popart_rules.c
 libcore_la_SOURCES += %reldir%/scope.c
 libcore_la_SOURCES += %reldir%/scope.h
 libcore_la_SOURCES += %reldir%/survey.c

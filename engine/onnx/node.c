@@ -134,6 +134,10 @@ static void convert_op(ipu_onnx_node *n) {
                                               : "it has no outputs");
         return;
     }
+    if (n->scope->importer->is_forward && !n->scope->importer->is_draft)
+        ipu_onnx_check_as_popart(n);
+    if (ipu_onnx_failed(n))
+        return;
     size_t first_node = n->g->nodes.count;
     ipu_value *first_output = n->converter->convert(n);
     if (n->output_count)
