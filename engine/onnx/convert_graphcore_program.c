@@ -32,14 +32,14 @@ static ipu_value *convert_abort(ipu_onnx_node *n) {
     return ipu_emit(n->g, &ipu_op_abort, IPU_INPUTS(condition), IPU_NO_ATTRS);
 }
 
-/* A front end finds the title and the format from the node's output, which ends the streams' names. Only a
- * schedule's has a way to print. */
+/* The session prints what these streams bring. It finds the title and the format by the node's output. */
 static ipu_value *convert_print(ipu_onnx_node *n) {
     ipu_onnx_importer *importer = n->scope->importer;
+    const ipu_type *type = &n->in[0]->type;
     if (!importer->is_forward)
         return ipu_onnx_unsupported(n, "only a PopART session can print");
-    const char *own =
-        ipu_arena_format(&importer->scratch, "Print___%zu___%s", importer->node_count, n->proto->output[0]);
+    const char *own = ipu_arena_format(&importer->scratch, "Print___%zu___%s___%s", importer->node_count,
+                                       ipu_dims_label(type->rank, type->dims).chars, n->proto->output[0]);
     const char *gradient = ipu_onnx_int(n, "print_gradient", 1) && own
                                ? ipu_arena_format(&importer->scratch, "Gradient___%s", own)
                                : NULL;

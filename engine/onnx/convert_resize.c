@@ -8,6 +8,12 @@ enum {
     CROP = IPU_TF_HALF_PIXEL + 1 /* the mode after the ipu_coordinates */
 };
 
+enum {
+    FLOOR = 2,
+    CEIL,
+    PYTORCH
+}; /* nearest modes */
+
 typedef struct resampling {
     int64_t axis, extent, size;
     double scale;
@@ -19,8 +25,17 @@ static bool is_legacy(const ipu_onnx_node *n) {
     return n->opset < FULL_RESIZE_OPSET || n->converter->max_inputs == 2;
 }
 
+static int nearest_mode_of(const ipu_onnx_node *n) {
+    return ipu_onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil pytorch");
+}
+
+/* PopART's own nearest mode, which is what it gives the old opsets. */
+static bool is_like_pytorch(const ipu_onnx_node *n) {
+    return nearest_mode_of(n) == PYTORCH || (is_legacy(n) && n->scope->importer->is_forward);
+}
+
 static int coordinates_of(const ipu_onnx_node *n) {
-    if (is_legacy(n))
+    if (is_legacy(n) || is_like_pytorch(n))
         return IPU_ASYMMETRIC;
     return ipu_onnx_choice(n, "coordinate_transformation_mode",
                            "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
@@ -87,9 +102,9 @@ static void place_crop(resampling *r, double from, double to) {
 
 static ipu_attr rounding_of(const ipu_onnx_node *n, const resampling *r) {
     static const int64_t roundings[] = {IPU_ROUND_HALF_DOWN, IPU_ROUND_HALF_UP, IPU_ROUND_DOWN, IPU_ROUND_UP};
-    int choice = ipu_onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil");
-    if (is_legacy(n))
-        choice = r->scale < 1 ? 3 : 2;
+    int choice = nearest_mode_of(n);
+    if (is_legacy(n) || choice == PYTORCH)
+        choice = r->scale < 1 && !is_like_pytorch(n) ? CEIL : FLOOR;
     return (ipu_attr)IPU_INTS("rounding", 1, &roundings[choice]);
 }
 

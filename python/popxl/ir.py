@@ -25,7 +25,8 @@ from .streams import DeviceToHostStream, HostToDeviceStream, Stream
 from .tensor import Tensor, Variable
 
 if TYPE_CHECKING:
-    from ._printing import Printer
+    from ipusim._printing import Printer
+
     from .context import _Group
     from .remote_buffer import RemoteBuffer
 

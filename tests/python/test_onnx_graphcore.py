@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from onnx_oracle import assert_same, check, ints, noise, one_op, run
 
 from ipusim import Error
+from onnx_oracle import assert_same, check, ints, noise, one_op, run
 
 X = noise(4, 6)
 Y = noise(4, 6, seed=1)

@@ -3,8 +3,8 @@
 import dataclasses
 
 from ipusim._library import encode, ffi, lib
+from ipusim._printing import FLOAT_FORMATS, Printer
 from popxl._build import user_op
-from popxl._printing import FLOAT_FORMATS, Printer
 from popxl.context import gcg
 from popxl.tensor import Tensor
 

@@ -1,4 +1,4 @@
-"""Tensors as text, for `ops.print_tensor`."""
+"""Tensors as text, for the ops that print them."""
 
 import sys
 from collections.abc import Callable
