@@ -68,6 +68,14 @@ void ipu_onnx_index_converters(ipu_onnx *model) {
     }
 }
 
+const char *ipu_onnx_supported_op(size_t index) {
+    for (size_t i = 0; i < IPU_COUNT(families); i++)
+        for (const ipu_onnx_converter *c = families[i]; c->op_type; c++)
+            if (index-- == 0)
+                return c->op_type;
+    return NULL;
+}
+
 static ipu_status *index_ops(ipu_onnx *model) {
     ipu_onnx_index_converters(model);
     for (size_t i = 0; i < model->proto->n_functions; i++) {

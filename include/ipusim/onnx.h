@@ -17,6 +17,9 @@ IPU_API ipu_status *ipu_onnx_parse(const void *bytes, size_t size_bytes, const c
                                    ipu_onnx **out_model);
 IPU_API void ipu_onnx_destroy(ipu_onnx *model); /* accepts NULL */
 
+/* The ops that can be imported, such as "Conv" and "ai.graphcore.Scale". NULL past the last. */
+IPU_API const char *ipu_onnx_supported_op(size_t index);
+
 /* The inputs that have no initialiser, and the outputs, in the file's order. Names last until destroy, and
  * are NULL for an index out of range. */
 IPU_API size_t ipu_onnx_input_count(const ipu_onnx *model);

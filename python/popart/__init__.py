@@ -59,7 +59,14 @@ from ipusim._option_types import (
 from ipusim._session_options import SessionOptions
 
 from . import _internal as _internal
+from ._builder_enums import CollectiveOperator, InitType, RecomputeType, TensorRemapType
+from ._graph_transformer import GraphTransformer
+from ._input_settings import ExchangeStrategy, InputSettings, ReplicatedStreamMode
+from ._supported_ops import OperatorIdentifier, getSupportedOperations, getUnsupportedOperations
+from ._variable_settings import VariableRetrievalMode, VariableSettings
+from .builder import Builder, defaultAiGraphcoreOpset, defaultAiOnnxMlOpset, defaultAiOnnxOpset
 from .session import InferenceSession, TrainingSession
+from .tensorinfo import TensorInfo, getTensorInfo
 
 __all__ = [
     "AccumulateOuterFragmentSchedule",
@@ -69,6 +76,8 @@ __all__ = [
     "BatchSerializationMethod",
     "BatchSerializationSettings",
     "BatchSerializationTransformContext",
+    "Builder",
+    "CollectiveOperator",
     "CommGroup",
     "CommGroupType",
     "DataType",
@@ -77,33 +86,50 @@ __all__ = [
     "DeviceManager",
     "DeviceSelectionCriterion",
     "DeviceType",
+    "ExchangeStrategy",
     "ExecutionPhaseIOSchedule",
     "ExecutionPhaseSchedule",
     "ExecutionPhaseSettings",
     "ExperimentalSettings",
     "GradientTensorTrackingMethod",
+    "GraphTransformer",
     "InferenceSession",
+    "InitType",
+    "InputSettings",
     "Instrumentation",
     "Logger",
     "MeanReductionStrategy",
     "MergeVarUpdateType",
+    "OperatorIdentifier",
     "OutOfMemoryException",
     "RecomputationType",
+    "RecomputeType",
     "ReductionType",
     "ReplicatedCollectivesSettings",
+    "ReplicatedStreamMode",
     "ReplicatedTensorSharding",
     "ScatterReduction",
     "SessionOptions",
     "SubgraphCopyingStrategy",
     "SyncPattern",
     "SyntheticDataMode",
+    "TensorInfo",
     "TensorLocation",
     "TensorLocationSettings",
+    "TensorRemapType",
     "TensorStorage",
     "TileSet",
     "TrainingSession",
+    "VariableRetrievalMode",
+    "VariableSettings",
     "VirtualGraphMode",
+    "defaultAiGraphcoreOpset",
+    "defaultAiOnnxMlOpset",
+    "defaultAiOnnxOpset",
     "getLogger",
+    "getSupportedOperations",
+    "getTensorInfo",
+    "getUnsupportedOperations",
     "packageHash",
     "popart_exception",
     "popart_internal_exception",
