@@ -35,6 +35,7 @@ PUBLIC_HEADER_LAYERS = {
     "edit.h": "engine/ir",
     "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
+    "optimizer.h": "engine/schedule",
     "schedule.h": "engine/schedule",
     "onnx.h": "engine/onnx",
 }

@@ -157,6 +157,7 @@ static void write_node(const assembler *a, const ipu_node *node) {
         flat->made = made ? made->out[i] : special;
         flat->segment = s->segment;
         store_anchors(a, flat);
+        ipu_track_gradient(s, node->out[i], flat->made);
         spill_if_distant(a, node->out[i]);
     }
 }

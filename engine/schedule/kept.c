@@ -79,7 +79,7 @@ static ipu_status *check_groups(const ipu_kept *kept) {
     return NULL;
 }
 
-static ipu_type part_type(const ipu_kept *kept) {
+ipu_type ipu_kept_part_type(const ipu_kept *kept) {
     if (kept->shards == 1)
         return kept->type;
     return (ipu_type){kept->type.dtype, 1, {ipu_ceil_div(ipu_type_elems(&kept->type), kept->shards)}};
@@ -87,7 +87,7 @@ static ipu_type part_type(const ipu_kept *kept) {
 
 static ipu_status *make_home(ipu_scheduler *s, ipu_kept *kept) {
     ipu_schedule *schedule = s->schedule;
-    ipu_type part = part_type(kept);
+    ipu_type part = ipu_kept_part_type(kept);
     int32_t *pieces = IPU_NEW(&schedule->arena, int32_t, kept->groups.replicas);
     if (!pieces || !IPU_PUSH(&schedule->arena, schedule->kept, kept))
         return ipu_no_memory();
@@ -103,7 +103,7 @@ static ipu_status *make_home(ipu_scheduler *s, ipu_kept *kept) {
 }
 
 static void declare(ipu_scheduler *s, ipu_kept *kept, const ipu_kept_spec *spec) {
-    ipu_type part = part_type(kept);
+    ipu_type part = ipu_kept_part_type(kept);
     if (ipu_is_off_chip(s, spec->location, spec->name, &spec->type)) {
         kept->buffer = ipu_add_spill(s, spec->name, &part);
         kept->info.entry = 0;

@@ -36,6 +36,7 @@ typedef struct ipu_scheduler {
     ipu_value *loss;       /* NULL for inference */
     ipu_value *loss_scale; /* an ipu_op_loss_scale, which is the loss's gradient */
     IPU_VECTOR(ipu_weight) weights;
+    struct ipu_updater *updater;
     /* Changes whenever what was loaded from streaming memory is let go: at each phase, stage and loop. */
     size_t segment;
 } ipu_scheduler;
@@ -78,6 +79,7 @@ typedef struct ipu_kept_spec {
 
 /* Its home is zeros until the caller fills it. NULL after an error, which the functions below accept. */
 ipu_kept *ipu_keep(ipu_scheduler *s, ipu_kept_spec spec);
+ipu_type ipu_kept_part_type(const ipu_kept *kept);
 /* These work on this replica's part, which is flat if it is a shard. What a read gives never changes. */
 ipu_value *ipu_kept_read(ipu_scheduler *s, ipu_kept *kept);
 void ipu_kept_write(ipu_scheduler *s, ipu_kept *kept, ipu_value *part);

@@ -4,6 +4,7 @@ pkginclude_HEADERS += %reldir%/gradient.h
 pkginclude_HEADERS += %reldir%/graph.h
 pkginclude_HEADERS += %reldir%/machine.h
 pkginclude_HEADERS += %reldir%/onnx.h
+pkginclude_HEADERS += %reldir%/optimizer.h
 pkginclude_HEADERS += %reldir%/schedule.h
 pkginclude_HEADERS += %reldir%/session.h
 pkginclude_HEADERS += %reldir%/status.h

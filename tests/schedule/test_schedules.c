@@ -1,6 +1,7 @@
 /* Random models under random schedules, against the plain one. */
 #include "engine/ops/scheduled.h"
 #include "engine/schedule/schedule.h"
+#include "tests/schedule/optimizers.h"
 #include "tests/schedule/training.h"
 
 #include <stdio.h>
@@ -48,11 +49,15 @@ static int build_model(ipu_module *model, uint64_t seed, bool has_dropout) {
 }
 
 static void choose_settings(const job *j, uint64_t *seed, int replicas) {
-    static const char *const switches[] = {"weights-off-chip", "weights-sharded", "activations-off-chip"};
+    static const char *const switches[] = {"weights-off-chip",    "weights-sharded", "activations-off-chip",
+                                           "state-off-chip",      "state-sharded",   "accumulators-off-chip",
+                                           "accumulators-sharded"};
     ipu_sharding sharding = (ipu_sharding)pick(seed, IPU_SHARDING_PHASES + 1);
     set_int(j, "sharding", sharding);
     set_int(j, "pipelining", sharding != IPU_SHARDING_PHASES && replicas == 1 && pick(seed, 2));
     set_int(j, "weights-sharded-elems", 0);
+    set_int(j, "state-sharded-elems", 0);
+    set_int(j, "accumulators-sharded-elems", 0);
     for (size_t i = 0; i < IPU_COUNT(switches); i++)
         set_int(j, switches[i], pick(seed, 2));
     assert_ok(ipu_options_set(j->options, "ipus", "2"));
@@ -63,7 +68,7 @@ typedef struct outcome {
 } outcome;
 
 static void train(const ipu_module *model, int layers, int replicas, int accumulation, uint64_t settings_seed,
-                  outcome *out) {
+                  uint64_t optimizer_seed, outcome *out) {
     static float x[BATCHES * MICRO_BATCHES][ROWS * WIDTH];
     uint64_t seed = 7;
     fill_randomly(&seed, x[0], sizeof x / sizeof x[0][0]);
@@ -71,6 +76,7 @@ static void train(const ipu_module *model, int layers, int replicas, int accumul
     assert_ok(ipu_options_set(j.options, "replicas", replicas == 1 ? "1" : (replicas == 2 ? "2" : "4")));
     set_int(&j, "batches", BATCHES);
     set_int(&j, "accumulation", accumulation);
+    choose_optimizer(&j, optimizer_seed);
     if (settings_seed)
         choose_settings(&j, &settings_seed, accumulation == MICRO_BATCHES ? 1 : 2);
     assert_ok(ipu_schedule_add_anchor(j.schedule, "loss", IPU_ANCHOR_ALL, 0));
@@ -93,8 +99,8 @@ TEST(every_schedule_trains_the_same_weights) {
         int layers = build_model(model, seed, replicas == 1);
         outcome plain = {0};
         outcome scheduled = {0};
-        train(model, layers, 1, micro_batches, 0, &plain);
-        train(model, layers, replicas, micro_batches / replicas, seed, &scheduled);
+        train(model, layers, 1, micro_batches, 0, seed, &plain);
+        train(model, layers, replicas, micro_batches / replicas, seed, seed, &scheduled);
         assert_close(scheduled.losses, plain.losses, IPU_COUNT(plain.losses), 1e-4F);
         assert_close(scheduled.weights[0], plain.weights[0], sizeof plain.weights / sizeof(float), 1e-4F);
         ipu_module_destroy(model);
