@@ -33,6 +33,8 @@ char *ipu_machine_remote_entry(const ipu_machine *machine, int replica, size_t r
 ipu_status *ipu_machine_attach_remote(ipu_machine *machine, int replica, size_t remote_buffer, int64_t entry,
                                       void *data);
 bool ipu_machine_stores_to(const ipu_machine *machine, size_t remote_buffer);
+/* Makes every step count its executions, on which stochastic rounding depends, from this number. */
+void ipu_machine_count_from(ipu_machine *machine, uint64_t executions);
 
 /* Each of the three ways to bind a stream replaces the others, and borrows its arguments until then.
  * A replica's nth transfer of a run uses item n * replicas + replica, except that an input of one item is

@@ -78,3 +78,9 @@ ipu_status *ipu_machine_bind_callback(ipu_machine *machine, size_t stream, ipu_m
     *binding = (ipu_binding){.callback = callback, .context = context, .staging = binding->staging};
     return NULL;
 }
+
+void ipu_machine_count_from(ipu_machine *machine, uint64_t executions) {
+    for (int replica = 0; replica < machine->program->replicas; replica++)
+        for (size_t step = 0; step < machine->program->steps.count; step++)
+            machine->replicas[replica].executions[step] = executions;
+}

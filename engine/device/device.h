@@ -50,6 +50,7 @@ typedef struct ipu_device {
     /* Offers the caller's memory as a remote entry, in place of any earlier offer. Unless runs `may_write` to
      * it, the device takes it only if they never would. Writing an entry from where it lies does nothing. */
     ipu_status *(*lend)(ipu_loaded *loaded, ipu_place place, void *data, bool may_write);
+    void (*seed_rounding)(ipu_loaded *loaded, uint64_t seed);
     ipu_status *(*profile)(const ipu_loaded *loaded, ipu_profile **out_profile);
 } ipu_device;
 

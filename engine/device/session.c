@@ -41,6 +41,10 @@ ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *opti
     return status;
 }
 
+void ipu_session_seed_rounding(ipu_session *session, uint64_t seed) {
+    session->device->seed_rounding(session->loaded, seed);
+}
+
 ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile) {
     *out_profile = NULL;
     return session->device->profile(session->loaded, out_profile);

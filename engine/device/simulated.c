@@ -229,9 +229,14 @@ static ipu_status *profile(const ipu_loaded *loaded, ipu_profile **out_profile) 
     return ipu_profile_make(&loaded->costs, out_profile);
 }
 
+/* The multiplier is odd and large, so that nearby seeds start far apart. */
+static void seed_rounding(ipu_loaded *loaded, uint64_t seed) {
+    ipu_machine_count_from(loaded->machine, (seed ^ seed >> 32) * 0x9E3779B97F4A7C15U >> 33);
+}
+
 #define FUNCTIONS                                                                                            \
     .estimate = estimate, .load = load, .unload = unload, .run = run, .write = write_place,                  \
-    .read = read_place, .lend = lend, .profile = profile
+    .read = read_place, .lend = lend, .seed_rounding = seed_rounding, .profile = profile
 
 const ipu_device ipu_device_sim = {
     .name = "sim", .description = "simulated IPUs: results, cycles and tile memory", FUNCTIONS};

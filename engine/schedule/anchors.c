@@ -19,6 +19,20 @@ static ipu_kept *keep_for(ipu_scheduler *s, const ipu_anchor *anchor, const ipu_
                                        .is_private = true});
 }
 
+static bool is_synthetic(const ipu_scheduler *s) {
+    return ipu_setting_int(s->schedule, NULL, "synthetic-data", 0);
+}
+
+ipu_value *ipu_synthetic_input(ipu_scheduler *s, const ipu_node *load) {
+    if (!is_synthetic(s))
+        return NULL;
+    const char *name = ipu_arena_format(&s->scratch, "Synthetic___%s", load->payload.stream->name);
+    ipu_kept *kept = name ? ipu_map_get(&s->schedule->kept_by_name, name, strlen(name)) : NULL;
+    ipu_kept_spec spec = {
+        .name = name, .type = load->out[0]->type, .ipu = load->site.ipu, .role = IPU_ROLE_INPUT};
+    return ipu_kept_read(s, kept ? kept : ipu_keep(s, spec));
+}
+
 static ipu_graph *side(ipu_scheduler *s, const ipu_anchor *anchor, const ipu_value *value, bool stores) {
     ipu_graph *g = ipu_module_add_graph(s->module, stores ? "store_anchor" : "skip_anchor");
     ipu_value *parameter = g ? ipu_parameter(g, &value->type, s->module->site.ipu) : NULL;
@@ -52,7 +66,9 @@ void ipu_store_anchor(ipu_scheduler *s, ipu_anchor *anchor, ipu_value *value) {
     ipu_note_tensor(s, anchor->name, &value->type);
     anchor->is_stored = true;
     bool is_once = s->batches == 1 && s->accumulation == 1;
-    if (anchor->kind == IPU_ANCHOR_EVERY_N && anchor->period > 1) {
+    if (is_synthetic(s)) {
+        ipu_kept_write(s, keep_for(s, anchor, &value->type), value); /* so that it is still computed */
+    } else if (anchor->kind == IPU_ANCHOR_EVERY_N && anchor->period > 1) {
         store_periodically(s, anchor, value);
     } else if (anchor->kind == IPU_ANCHOR_ALL || anchor->kind == IPU_ANCHOR_EVERY_N || is_once) {
         ipu_host_store_as(s->g, anchor->name, value, value->type.dtype);

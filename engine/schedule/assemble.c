@@ -149,6 +149,8 @@ static void write_node(const assembler *a, const ipu_node *node) {
     ipu_value *special = NULL;
     if (node->op == &ipu_op_step_seed)
         special = ipu_seed_for(s, node);
+    else if (node->op == &ipu_op_host_load)
+        special = ipu_synthetic_input(s, node);
     else if (node->op == &ipu_op_loss_scale)
         special = ipu_update_loss_scale(s, &node->out[0]->type);
     const ipu_node *made = special ? NULL : make_again(a, node, &s->module->site);

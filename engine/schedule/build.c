@@ -3,8 +3,10 @@
 #include "engine/schedule/update.h"
 
 static void (*const steps[])(ipu_scheduler *s) = {
-    ipu_read_model,  ipu_prepare_optimizer,        ipu_place_model, ipu_order_nodes, ipu_add_backward_pass,
-    ipu_order_nodes, ipu_choose_tracked_gradients, ipu_assemble,
+    ipu_read_model,        ipu_check_request,   ipu_prepare_optimizer,
+    ipu_place_model,       ipu_check_placement, ipu_order_nodes,
+    ipu_add_backward_pass, ipu_order_nodes,     ipu_choose_tracked_gradients,
+    ipu_assemble,
 };
 
 bool ipu_scheduler_failed(ipu_scheduler *s) {

@@ -2,6 +2,7 @@ libcore_la_SOURCES += %reldir%/anchors.c
 libcore_la_SOURCES += %reldir%/assemble.c
 libcore_la_SOURCES += %reldir%/backward.c
 libcore_la_SOURCES += %reldir%/build.c
+libcore_la_SOURCES += %reldir%/check.c
 libcore_la_SOURCES += %reldir%/kept.c
 libcore_la_SOURCES += %reldir%/loss_scale.c
 libcore_la_SOURCES += %reldir%/model.c

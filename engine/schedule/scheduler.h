@@ -52,6 +52,8 @@ void ipu_scheduler_prune(ipu_scheduler *s);
 
 /* The steps. */
 void ipu_read_model(ipu_scheduler *s);
+void ipu_check_request(ipu_scheduler *s);
+void ipu_check_placement(ipu_scheduler *s);
 /* Gives each node an IPU, a stage and a phase, and copies values between IPUs. */
 void ipu_place_model(ipu_scheduler *s);
 /* Appends the backward pass, whose nodes have site.is_backward. It takes later stages and phases. */
@@ -100,6 +102,8 @@ void ipu_note_tensor(ipu_scheduler *s, const char *name, const ipu_type *type);
 void ipu_store_anchor(ipu_scheduler *s, ipu_anchor *anchor, ipu_value *value);
 void ipu_store_kept_anchors(ipu_scheduler *s); /* at the end of a micro-batch */
 void ipu_finish_anchors(ipu_scheduler *s);     /* after the loops */
+/* With the setting `synthetic-data`, what takes the place of a load from the host. Else NULL. */
+ipu_value *ipu_synthetic_input(ipu_scheduler *s, const ipu_node *load);
 
 /* seeds.c: the value of an ipu_op_step_seed. */
 ipu_value *ipu_seed_for(ipu_scheduler *s, const ipu_node *node);

@@ -49,7 +49,8 @@ typedef enum ipu_role {
     IPU_ROLE_OPTIMIZER_STATE = 1,
     IPU_ROLE_ACCUMULATOR = 2,
     IPU_ROLE_HYPERPARAMETER = 3,
-    IPU_ROLE_SEED = 4
+    IPU_ROLE_SEED = 4,
+    IPU_ROLE_INPUT = 5 /* in place of a stream, with the setting `synthetic-data` */
 } ipu_role;
 
 /* A tensor that lasts from run to run, and its home on the host, which starts with its initial value. */

@@ -57,6 +57,9 @@ typedef bool (*ipu_progress_fn)(void *context, double fraction_done);
 /* `progress` may be NULL. */
 IPU_API ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void *context);
 
+/* From now on, stochastic rounding depends on this and on the option `seed`, but not on earlier runs. */
+IPU_API void ipu_session_seed_rounding(ipu_session *session, uint64_t seed);
+
 /* What the last run wrote to an output stream, in the dtype that the model declares. Several items are
  * stacked on a new first axis. *out_dims and *out_data are valid until the next run or destroy. */
 IPU_API ipu_status *ipu_session_output(ipu_session *session, const char *stream, ipu_dtype *out_dtype,

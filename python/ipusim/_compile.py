@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from . import _unmodelled
 from ._devices import DeviceInfo
@@ -73,8 +73,10 @@ def _apply_keys(options: Options, given: SessionOptions) -> None:
             _note(options, "autoReport" if key.startswith("autoReport.") else group, label)
 
 
-def translate(given: SessionOptions, defaults: SessionOptions, device: DeviceInfo) -> Options:
-    """Warns of what is not modelled, where it differs from the front end's `defaults`."""
+def translate(
+    given: SessionOptions, defaults: SessionOptions, device: DeviceInfo, handled: Container[str] = ()
+) -> Options:
+    """Warns of what is not modelled, unless it has the front end's default or the front end `handled` it."""
     _check_one_instance(given)
     options = Options(device._options())
     for name, ours, value in (
@@ -92,7 +94,8 @@ def translate(given: SessionOptions, defaults: SessionOptions, device: DeviceInf
     if device._pattern is not SyncPattern.Full:
         changed.append("syncPattern")
     for name in (*changed, *sorted(given._unmodelled_uses)):
-        _note(options, name)
+        if name not in handled:
+            _note(options, name)
     return options
 
 
@@ -102,6 +105,10 @@ def compile_for(
     options = translate(given, defaults, device)
     if given.enableInplaceAmbiguityChecking:
         check(lib.ipu_module_check_order(module))
+    return load(module, options)
+
+
+def load(module: Pointer, options: Options) -> Session:
     try:
         return Session(module, options)
     except DoesNotFitError as error:

@@ -1,15 +1,21 @@
 """The devices that a program believes it has. The option `device` says what really runs it."""
 
 import os
+import weakref
 from collections.abc import Mapping
 from types import TracebackType
+from typing import Any
 
 from ._enums import DeviceConnectionType, DeviceSelectionCriterion, DeviceType, SyncPattern
-from ._errors import Error
+from ._errors import Error, poplar_exception
 from ._library import lib
 from ._options import Options
 
 _VERSIONS = ("ipu1", "ipu2", "ipu21")
+_SYSTEM_IPUS = 64
+# The IPUs of each device id: first every IPU alone, then the pairs, and so on.
+_IPUS_BY_ID = [range(at, at + n) for n in (1, 2, 4, 8, 16, 32, 64) for at in range(0, _SYSTEM_IPUS, n)]
+_acquired_by_id: "weakref.WeakSet[DeviceInfo]" = weakref.WeakSet()
 
 
 def _unless_overridden(variable: str, value: str) -> str | None:
@@ -41,6 +47,7 @@ class DeviceInfo:
         self._tiles = tiles  # 0 for all that the target has
         self._pattern = pattern
         self._is_attached = False
+        self._rounding_state = 0  # as on hardware, the sessions of a device share it
 
     @property
     def _is_hardware(self) -> bool:
@@ -74,7 +81,7 @@ class DeviceInfo:
 
     @property
     def version(self) -> str:
-        return f"<{self.type.name.lower()}>"
+        return self.ipuVersion if self.type is DeviceType.IpuModel else f"<{self.type.name.lower()}>"
 
     @property
     def driverIds(self) -> list[int]:
@@ -132,7 +139,7 @@ class DeviceManager:
         return _from_settings(DeviceType.IpuModel, options)
 
     def createSimDevice(self, options: Mapping[str, object]) -> DeviceInfo:
-        return _from_settings(DeviceType.Sim, options)
+        return _from_settings(DeviceType.Sim, {"tilesPerIPU": 4, **options})
 
     def createOfflineIPUDevice(self, opts: Mapping[str, object]) -> DeviceInfo:
         return _from_settings(DeviceType.OfflineIpu, opts)
@@ -155,7 +162,7 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
         tilesPerIPU: int = 0,
     ) -> list[DeviceInfo]:
-        if deviceType is DeviceType.Ipu and numIpus & (numIpus - 1):
+        if deviceType is DeviceType.Ipu and (numIpus & (numIpus - 1) or numIpus > _SYSTEM_IPUS):
             return []
         return [DeviceInfo(deviceType, numIpus, tilesPerIPU, pattern=pattern, connection=connectionType)]
 
@@ -171,12 +178,44 @@ class DeviceManager:
             raise Error("cannot acquire IPUs with DeviceConnectionType.Never: create an offline device")
         devices = self.enumerateDevices(pattern, numIpus, DeviceType.Ipu, connectionType, tilesPerIpu or 0)
         if not devices:
-            raise Error(f"cannot acquire {numIpus} IPUs: the number must be a power of two")
+            raise Error(
+                f"Failed to acquire device with {numIpus} IPUs. Ensure that there are sufficient IPUs "
+                f"available: the number must be a power of two, and at most {_SYSTEM_IPUS}"
+            )
         if connectionType is DeviceConnectionType.Always:
             devices[0].attach()
         return devices[0]
 
-    tryAcquireAvailableDevice = acquireAvailableDevice
+    def tryAcquireAvailableDevice(self, numIpus: int = 1, *rest: Any, **named: Any) -> DeviceInfo | None:
+        return None if numIpus > _SYSTEM_IPUS else self.acquireAvailableDevice(numIpus, *rest, **named)
+
+    def tryAcquireDeviceById(
+        self,
+        id: int,
+        pattern: SyncPattern = SyncPattern.Full,
+        connectionType: DeviceConnectionType = DeviceConnectionType.Always,
+    ) -> DeviceInfo | None:
+        """None while this process is attached to any of its IPUs, and acquired that by id too."""
+        if not 0 <= id < len(_IPUS_BY_ID):
+            raise poplar_exception(f"No such device set id: '{id}'")
+        taken = {ipu for held in _acquired_by_id if held.isAttached for ipu in _IPUS_BY_ID[held.id]}
+        if connectionType is DeviceConnectionType.Always and taken.intersection(_IPUS_BY_ID[id]):
+            return None
+        device = self.acquireAvailableDevice(len(_IPUS_BY_ID[id]), 0, pattern, connectionType)
+        device.id = id
+        _acquired_by_id.add(device)
+        return device
+
+    def acquireDeviceById(
+        self,
+        id: int,
+        pattern: SyncPattern = SyncPattern.Full,
+        connectionType: DeviceConnectionType = DeviceConnectionType.Always,
+    ) -> DeviceInfo:
+        device = self.tryAcquireDeviceById(id, pattern, connectionType)
+        if device is None:
+            raise Error(f"Failed to acquire device with id '{id}'. It is in use: detach it first")
+        return device
 
     def setOnDemandAttachTimeout(self, attachTimeout: int) -> None:
         """Nothing ever waits for a device."""

@@ -41,6 +41,9 @@ class Options:
         except Error as error:
             raise Error(f"{source}: {error}" if source else str(error)) from None
 
+    def get(self, name: str) -> str:
+        return decode(lib.ipu_options_get(self.handle, encode(name)))
+
     def note_unmodelled(self, setting: str) -> None:
         check(lib.ipu_options_note_unmodelled(self.handle, encode(setting)))
 

@@ -22,6 +22,7 @@ class Stream(NamedTuple):
     is_output: bool
     dtype: np.dtype[Any]  # on the device
     item_bytes: int
+    is_used: bool
 
 
 def _keep_running(_context: Pointer, _fraction_done: float) -> bool:
@@ -57,7 +58,8 @@ class Session:
     def _list_streams(self) -> Iterator[Stream]:
         info, index = ffi.new("ipu_stream_info *"), 0
         while lib.ipu_session_stream_at(self._handle, index, info):
-            yield Stream(decode(info.name), bool(info.is_output), _arrays.DTYPES[info.dtype], info.item_bytes)
+            dtype = _arrays.DTYPES[info.dtype]
+            yield Stream(decode(info.name), bool(info.is_output), dtype, info.item_bytes, info.run_items > 0)
             index += 1
 
     @contextmanager
@@ -107,6 +109,22 @@ class Session:
         self._call(lib.ipu_session_bind_callback, encode(stream.name), True, callback, ffi.NULL)
         self._bound[stream] = callback
 
+    def feed(self, stream: Stream, source: Callable[[int], Array]) -> None:
+        """Calls `source` with the replica for each item of an input, row-major and of the stream's dtype."""
+
+        def send(_context: Pointer, replica: int, item: Pointer) -> bool:
+            ffi.buffer(item, stream.item_bytes)[:] = source(replica).tobytes()
+            return True
+
+        callback = self._callback("ipu_stream_fn", send)
+        self._call(lib.ipu_session_bind_callback, encode(stream.name), False, callback, ffi.NULL)
+        self._bound[stream] = callback
+
+    def attach_schedule(self, schedule: Pointer) -> None:
+        with self.turn():
+            self._attached["", -1] = schedule
+            check(lib.ipu_schedule_attach(schedule, self._handle))
+
     def attach(self, name: str, entry: int, array: Array, pieces: Sequence[int]) -> None:
         """As ipu_session_attach. `pieces` has a number for each replica."""
         data = ffi.from_buffer(array)
@@ -139,6 +157,10 @@ class Session:
                 del self._raised[1:]
                 raise self._raised.pop()
             check(status, failure)
+
+    def seed_rounding(self, seed: int) -> None:
+        with self.turn():
+            lib.ipu_session_seed_rounding(self._handle, seed)
 
     def output(self, stream: str) -> Array:
         outs = [ffi.new(kind) for kind in ("ipu_dtype *", "int *", "const int64_t **", "const void **")]

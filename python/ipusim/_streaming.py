@@ -14,12 +14,12 @@ def _mismatch(stream: Stream, array: Array) -> Error:
     return Error(f"{kind} stream '{stream.name}' carries {stream.dtype}, but the array holds {array.dtype}")
 
 
-def _reinterpreted(stream: Stream, array: Array) -> Array:
+def reinterpreted(stream: Stream, array: Array) -> Array:
     """Float8, which NumPy lacks, may come as plain bytes."""
     return array.view(stream.dtype) if stream.dtype.names and array.dtype == np.uint8 else array
 
 
-def _as_input(stream: Stream, array: Array) -> Array:
+def as_input(stream: Stream, array: Array) -> Array:
     """Converts where no meaning is lost."""
     if array.dtype == stream.dtype:
         return np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
@@ -45,8 +45,8 @@ def _as_output(stream: Stream, array: Array) -> Array:
 
 def run_on_arrays(session: Session, arrays: Mapping[Stream, Array], replicas: int) -> None:
     """Each array holds whole items, for the replicas in turn. Transfers wrap at its end."""
-    given = {stream: _reinterpreted(stream, array) for stream, array in arrays.items()}
-    used = {s: _as_output(s, array) if s.is_output else _as_input(s, array) for s, array in given.items()}
+    given = {stream: reinterpreted(stream, array) for stream, array in arrays.items()}
+    used = {s: _as_output(s, array) if s.is_output else as_input(s, array) for s, array in given.items()}
     with session.turn():
         try:
             for stream, array in used.items():

@@ -59,9 +59,15 @@ from ipusim._option_types import (
 from ipusim._session_options import SessionOptions
 
 from . import _internal as _internal
+from . import _names
 from ._builder_enums import CollectiveOperator, InitType, RecomputeType, TensorRemapType
+from ._data_flow import AnchorReturnType, AnchorReturnTypeId, DataFlow, InputShapeInfo
 from ._graph_transformer import GraphTransformer
 from ._input_settings import ExchangeStrategy, InputSettings, ReplicatedStreamMode
+from ._names import *  # noqa: F403
+from ._optimizers import ConstSGD
+from ._patterns import Patterns, PatternsLevel
+from ._step_io import IStepIO, PyStepIO, PyStepIOCallback, PyWeightsIO
 from ._supported_ops import OperatorIdentifier, getSupportedOperations, getUnsupportedOperations
 from ._variable_settings import VariableRetrievalMode, VariableSettings
 from .builder import Builder, defaultAiGraphcoreOpset, defaultAiOnnxMlOpset, defaultAiOnnxOpset
@@ -71,6 +77,8 @@ from .tensorinfo import TensorInfo, getTensorInfo
 __all__ = [
     "AccumulateOuterFragmentSchedule",
     "AccumulateOuterFragmentSettings",
+    "AnchorReturnType",
+    "AnchorReturnTypeId",
     "AutomaticLossScalingSettings",
     "BatchSerializationBatchSchedule",
     "BatchSerializationMethod",
@@ -80,6 +88,8 @@ __all__ = [
     "CollectiveOperator",
     "CommGroup",
     "CommGroupType",
+    "ConstSGD",
+    "DataFlow",
     "DataType",
     "DeviceConnectionType",
     "DeviceInfo",
@@ -93,15 +103,22 @@ __all__ = [
     "ExperimentalSettings",
     "GradientTensorTrackingMethod",
     "GraphTransformer",
+    "IStepIO",
     "InferenceSession",
     "InitType",
     "InputSettings",
+    "InputShapeInfo",
     "Instrumentation",
     "Logger",
     "MeanReductionStrategy",
     "MergeVarUpdateType",
     "OperatorIdentifier",
     "OutOfMemoryException",
+    "Patterns",
+    "PatternsLevel",
+    "PyStepIO",
+    "PyStepIOCallback",
+    "PyWeightsIO",
     "RecomputationType",
     "RecomputeType",
     "ReductionType",
@@ -142,14 +159,21 @@ __all__ = [
     "poplar_unknown_runtime_error",
     "poplar_unrecoverable_runtime_error",
     "poplibs_exception",
+    "versionNumber",
     "versionString",
 ]
+__all__ += _names.__all__
 
 __version__ = f"3.4.0+ipusim.{_ipusim.__version__}"  # the vendor's release whose API this follows
 
 
 def versionString() -> str:
     return __version__
+
+
+def versionNumber() -> tuple[int, int, int]:
+    major, minor, point = map(int, __version__.partition("+")[0].split("."))
+    return major, minor, point
 
 
 def packageHash() -> str:

@@ -1,11 +1,9 @@
 """Reading and writing models, and the arrays in them."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import onnx
@@ -14,6 +12,7 @@ from onnx import TensorProto, numpy_helper
 
 from ipusim._arrays import Array
 from ipusim._errors import Error
+from ipusim._files import replacing as replacing
 
 from . import _data_types
 
@@ -42,19 +41,6 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
         f"Failed to load a ModelProto from the string '{shown}'.\nCheck that it is either a valid path to an "
         "existing onnx model file, or is a valid onnx ModelProto string."
     )
-
-
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is whole."""
-    target = Path(os.path.realpath(path))
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-            with Path(folder, target.name).open("wb") as file:
-                yield file
-            Path(folder, target.name).replace(target)
-    except OSError as error:
-        raise Error(f"Failed to open file {os.fspath(path)}: {error.strerror}") from None
 
 
 def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

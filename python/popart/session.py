@@ -1,18 +1,92 @@
-"""PopART's own sessions, which PopXL programs may import but cannot use."""
+"""Sessions, which run an ONNX model or train it."""
 
-from ipusim import Error
+import copy
+import functools
+from typing import Any
 
-__all__ = ["InferenceSession", "TrainingSession"]
+from ipusim import _compile
+from ipusim._devices import DeviceInfo
+from ipusim._errors import Error, OutOfMemoryException
+from ipusim._schedule import Role
+from ipusim._session_options import SessionOptions
+
+from ._data_flow import DataFlow, InputShapeInfo
+from ._model_io import ModelSource
+from ._patterns import Patterns
+from ._program import Program
+from ._session_weights import SessionWithWeights
+from ._step_io import IStepIO, Ports
+
+__all__ = ["InferenceSession", "OutOfMemoryException", "TrainingSession"]
 
 
-class _Unsupported:
-    def __init__(self, *_arguments: object, **_keywords: object) -> None:
-        raise Error(f"popart.{type(self).__name__} is not supported: use popxl or ipusim.onnx_backend")
+class InferenceSession(SessionWithWeights):
+    def __init__(
+        self,
+        fnModel: ModelSource,
+        dataFlow: DataFlow,
+        deviceInfo: DeviceInfo,
+        inputShapeInfo: InputShapeInfo | None = None,
+        patterns: Patterns | None = None,
+        userOptions: SessionOptions | None = None,
+        name: str = "inference",
+    ) -> None:
+        super().__init__(fnModel, dataFlow, deviceInfo, inputShapeInfo, patterns, userOptions, name)
 
 
-class InferenceSession(_Unsupported):
-    pass
+class TrainingSession(SessionWithWeights):
+    def __init__(
+        self,
+        fnModel: ModelSource,
+        dataFlow: DataFlow,
+        loss: str,
+        optimizer: Any,
+        deviceInfo: DeviceInfo,
+        inputShapeInfo: InputShapeInfo | None = None,
+        patterns: Patterns | None = None,
+        userOptions: SessionOptions | None = None,
+        name: str = "training",
+    ) -> None:
+        if not isinstance(loss, str) or not hasattr(optimizer, "_apply"):
+            raise TypeError(
+                f"training takes a tensor's name and an optimizer, but got {loss!r} and {optimizer!r}"
+            )
+        super().__init__(
+            fnModel, dataFlow, deviceInfo, inputShapeInfo, patterns, userOptions, name, loss, optimizer
+        )
+        self._optimizer = copy.deepcopy(optimizer)
+        self._awaits_weights = bool(self._program.model.tensors)
 
+    def updateOptimizerFromHost(self, optimizer: Any) -> None:
+        """Changes the values that are not constant, without compiling again."""
+        optimizer._update(self._schedule.handle, self._optimizer)
+        self._optimizer = copy.deepcopy(optimizer)
+        for kept in self._schedule.with_roles(Role.HYPERPARAMETER) if self._compiled else ():
+            kept.upload(self._loaded("optimizerFromHost"))
 
-class TrainingSession(_Unsupported):
-    pass
+    def run(self, *arguments: Any, **named: Any) -> None:
+        """Takes a program's name first, or else trains."""
+        if "programHandle" in named or (arguments and isinstance(arguments[0], str)):
+            self._run_forward_pass(*arguments, **named)
+        else:
+            super().run(*arguments, **named)
+
+    @functools.cached_property
+    def _forward_pass(self) -> tuple[Program, Ports]:
+        program = self._program.forward_pass()
+        compiled = _compile.load(program.schedule.program, program.options)
+        program.schedule.attach(compiled)
+        return program, program.ports(compiled)
+
+    def _run_forward_pass(self, programHandle: str, stepio: IStepIO, debugName: str = "") -> None:  # noqa: ARG002
+        compiled = self._loaded("run(const IStepIO &)")
+        if (
+            programHandle != "implicitPipeliningFwdOnly"
+            or not self._options.createImplicitPipeliningFwdOnlyProgram
+        ):
+            raise Error(f"[Devicex::run] Program {programHandle} not found.")
+        program, ports = self._forward_pass
+        for weight in program.schedule.with_roles(Role.WEIGHT):
+            weight.host[...] = self._kept(weight.name).fetch(compiled)
+            weight.upload(ports.session)
+        self._run(stepio, ports)

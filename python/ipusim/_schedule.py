@@ -1,0 +1,124 @@
+"""A schedule, which turns a model's forward pass into a whole program, and the tensors that it keeps."""
+
+import enum
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arrays import DTYPES, Array
+from ._errors import Error, check, create
+from ._library import Pointer, decode, encode, ffi, lib
+from ._options import Options
+from ._session import Session
+
+
+class Role(enum.IntEnum):
+    WEIGHT = lib.IPU_ROLE_WEIGHT
+    OPTIMIZER_STATE = lib.IPU_ROLE_OPTIMIZER_STATE
+    ACCUMULATOR = lib.IPU_ROLE_ACCUMULATOR
+    HYPERPARAMETER = lib.IPU_ROLE_HYPERPARAMETER
+    SEED = lib.IPU_ROLE_SEED
+    INPUT = lib.IPU_ROLE_INPUT
+
+
+class TensorType(NamedTuple):
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
+class Kept:
+    """A tensor that lasts from run to run. `host` has a first axis for its groups of replicas."""
+
+    def __init__(self, info: Pointer, owner: Pointer) -> None:
+        self.name = decode(info.name)
+        self.role = Role(info.role)
+        self.type = TensorType(DTYPES[info.dtype], tuple(info.dims[axis] for axis in range(info.rank)))
+        self._entry = info.entry
+        self._owner = owner  # of the memory
+        raw = np.frombuffer(ffi.buffer(info.data, info.groups * info.group_bytes), np.uint8)
+        rows = raw.reshape(info.groups, info.group_bytes).view(self.type.dtype)
+        self._home = rows[:, : math.prod(self.type.shape)].reshape(info.groups, *self.type.shape)
+        # Runs work on the home of a tensor that is off the chip, so the host needs a copy of its own.
+        self.host: Array = self._home if info.entry < 0 else self._home.copy()
+
+    def upload(self, session: Session) -> None:
+        with session.turn():
+            if self.host is not self._home:
+                self._home[...] = self.host
+            session.upload(self.name, self._entry)
+
+    def download(self, session: Session) -> None:
+        with session.turn():
+            session.download(self.name, self._entry)
+            if self.host is not self._home:
+                self.host[...] = self._home
+
+    def fetch(self, session: Session) -> Array:
+        """The device's value. The host's stays as it is."""
+        before = self.host.copy()
+        self.download(session)
+        value, self.host[...] = self.host.copy(), before
+        return value
+
+
+class Schedule:
+    """Set it up, build it, then attach it to a session of `program`."""
+
+    def __init__(self) -> None:
+        self.handle = create("ipu_schedule", lib.ipu_schedule_create)
+        self.program: Pointer = ffi.NULL
+        self.kept: dict[str, Kept] = {}
+        self._borrowed: object = None
+
+    def set(
+        self, name: str, value: float | Sequence[int], tensor: str | None = None, source: str = ""
+    ) -> None:
+        """An error starts with `source`, which is the user's name for the setting."""
+        label = ffi.new("char[]", encode(name))
+        if isinstance(value, float):
+            setting = ffi.new("ipu_attr *", [label, ffi.NULL, 0, value])
+        else:
+            ints = ffi.new("int64_t[]", [int(value)] if isinstance(value, int) else list(value))
+            setting = ffi.new("ipu_attr *", [label, ints, len(ints), 0])
+        try:
+            check(lib.ipu_schedule_set(self.handle, ffi.NULL if tensor is None else encode(tensor), setting))
+        except Error as error:
+            raise Error(f"{source}: {error}" if source else str(error)) from None
+
+    def set_loss(self, tensor: str) -> None:
+        check(lib.ipu_schedule_set_loss(self.handle, encode(tensor)))
+
+    def add_anchor(self, tensor: str, kind: int, period: int = 1) -> None:
+        check(lib.ipu_schedule_add_anchor(self.handle, encode(tensor), kind, period))
+
+    def build(self, model: Pointer, options: Options, owner: object = None) -> None:
+        """`owner` is kept alive, for a model that borrows its weights."""
+        self._borrowed = (model, owner)
+        out = ffi.new("const ipu_module **")
+        check(lib.ipu_schedule_build(self.handle, model, options.handle, out))
+        self.program = out[0]
+        self.kept = {kept.name: kept for kept in self._list_kept()}
+
+    def _list_kept(self) -> Iterator[Kept]:
+        index = 0
+        while info := lib.ipu_schedule_kept(self.handle, index):
+            yield Kept(info, self.handle)
+            index += 1
+
+    def with_roles(self, *roles: Role) -> list[Kept]:
+        return [kept for kept in self.kept.values() if kept.role in roles]
+
+    def type_of(self, tensor: str) -> TensorType | None:
+        dtype, rank, dims = ffi.new("ipu_dtype *"), ffi.new("int *"), ffi.new("const int64_t **")
+        if not lib.ipu_schedule_tensor(self.handle, encode(tensor), dtype, rank, dims):
+            return None
+        return TensorType(DTYPES[dtype[0]], tuple(dims[0][axis] for axis in range(rank[0])))
+
+    def attach(self, session: Session) -> None:
+        """Gives the session the host's values."""
+        session.attach_schedule(self.handle)
+        for kept in self.kept.values():
+            if kept.host is not kept._home:
+                kept.upload(session)

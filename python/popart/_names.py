@@ -1,0 +1,61 @@
+"""The prefixes of the names that a session gives to the tensors which it adds to a model."""
+
+from collections.abc import Callable
+
+
+def _gives(prefix: str) -> Callable[[], str]:
+    return lambda: prefix
+
+
+reservedAcclPrefix = _gives("Accl___")
+reservedAccl1Prefix = _gives("Accl1___")
+reservedAccl2Prefix = _gives("Accl2___")
+reservedAccl3Prefix = _gives("Accl3___")
+reservedAcclFinalOutPrefix = _gives("AcclOutOfAcclUpdate___")
+reservedAcclToReducePrefix = _gives("AcclIntoReduce___")
+reservedAcclToUpdatePrefix = _gives("AcclIntoUpdate___")
+reservedAccumPrefix = _gives("Accum___")
+reservedAdamUpdaterPrefix = _gives("AdamUpdater___")
+reservedAutomaticLossScalePrefix = _gives("AutomaticLossScaleProxy___")
+reservedDefaultAdamBeta1Prefix = _gives("adamBeta1___default___")
+reservedDefaultAdamBeta2Prefix = _gives("adamBeta2___default___")
+reservedDefaultAdamEpsPrefix = _gives("adamEps___default___")
+reservedDefaultDampeningScaleFactor1Prefix = _gives("dampeningScaleFactor1___default___")
+reservedDefaultLearningRatePrefix = _gives("learningRate___default___")
+reservedDefaultLossScalingPrefix = _gives("lossScaling___default___")
+reservedDefaultMaxWeightNormPrefix = _gives("maxWeightNorm___default___")
+reservedDefaultScaledLearningRate0Prefix = _gives("scaledLearningRate0___default___")
+reservedDefaultScaledLearningRate1Prefix = _gives("scaledLearningRate1___default___")
+reservedDefaultScaledMomentum1Prefix = _gives("scaledMomentum1___default___")
+reservedDefaultScaledWeightDecay1Prefix = _gives("scaledWeightDecay1___default___")
+reservedDefaultStepPrefix = _gives("step___default___")
+reservedDefaultWeightDecayPrefix = _gives("weightDecay___default___")
+reservedDefaultWeightDecayScaleFactor0Prefix = _gives("weightDecayScaleFactor0___default___")
+reservedFinalReducedGradPrefix = _gives("FinalReducedGradient___")
+reservedGradientPrefix = _gives("Gradient___")
+reservedLambR1SqPrefix = _gives("LambR1Sq___")
+reservedLambR2SqPrefix = _gives("LambR2Sq___")
+reservedLossScalingPrefix = _gives("lossScaling_")
+reservedRandomSeedPrefix = _gives("randomSeed___")
+reservedRemoteArgPrefix = _gives("RemoteArg___")
+reservedRestoredPrefix = _gives("Restored___")
+reservedSeedModifierPrefix = _gives("randomSeedModifier___")
+reservedSpecificAdamBeta1Prefix = _gives("adamBeta1___specific___")
+reservedSpecificAdamBeta2Prefix = _gives("adamBeta2___specific___")
+reservedSpecificAdamEpsPrefix = _gives("adamEps___specific___")
+reservedSpecificDampeningScaleFactor1Prefix = _gives("dampeningScaleFactor1___specific___")
+reservedSpecificLearningRatePrefix = _gives("learningRate___specific___")
+reservedSpecificLossScalingPrefix = _gives("lossScaling___specific___")
+reservedSpecificMaxWeightNormPrefix = _gives("maxWeightNorm___specific___")
+reservedSpecificScaledLearningRate0Prefix = _gives("scaledLearningRate0___specific___")
+reservedSpecificScaledLearningRate1Prefix = _gives("scaledLearningRate1___specific___")
+reservedSpecificScaledMomentum1Prefix = _gives("scaledMomentum1___specific___")
+reservedSpecificScaledWeightDecay1Prefix = _gives("scaledWeightDecay1___specific___")
+reservedSpecificStepPrefix = _gives("step___specific___")
+reservedSpecificWeightDecayPrefix = _gives("weightDecay___specific___")
+reservedSpecificWeightDecayScaleFactor0Prefix = _gives("weightDecayScaleFactor0___specific___")
+reservedStashedPrefix = _gives("Stashed___")
+reservedStepPrefix = _gives("Step___")
+reservedUpdatedVarPrefix = _gives("UpdatedVar___")
+
+__all__ = [name for name in dir() if name.startswith("reserved")]

@@ -1,0 +1,202 @@
+"""From a model, its data flow and its options to a schedule's program."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+
+from ipusim._arrays import Array
+from ipusim._devices import DeviceInfo
+from ipusim._enums import SyntheticDataMode
+from ipusim._errors import Error, check, create, popart_runtime_error
+from ipusim._library import Pointer, encode, lib
+from ipusim._schedule import Kept, Role, Schedule, TensorType
+from ipusim._session import Session, Stream
+from ipusim._session_options import SessionOptions
+
+from . import _metadata, _translate
+from ._data_flow import AnchorReturnTypeId, DataFlow, InputShapeInfo
+from ._input_settings import ExchangeStrategy, ReplicatedStreamMode
+from ._patterns import Patterns
+from ._printing import connect_printers
+from ._step_io import Port, Ports
+from ._stored_model import StoredModel
+
+_ANCHOR_KINDS = {
+    AnchorReturnTypeId.All: lib.IPU_ANCHOR_ALL,
+    AnchorReturnTypeId.EveryN: lib.IPU_ANCHOR_EVERY_N,
+    AnchorReturnTypeId.Final: lib.IPU_ANCHOR_FINAL,
+    AnchorReturnTypeId.Sum: lib.IPU_ANCHOR_SUM,
+}
+
+
+def _shape_of(value: onnx.ValueInfoProto, stated: InputShapeInfo) -> list[int]:
+    if stated.has(value.name):
+        return list(stated.get(value.name).shape())
+    if not value.type.tensor_type.HasField("shape"):
+        raise Error(
+            f"Could not find tensor {value.name} in InputShapeInfo, "
+            "but no shape is specified in the onnx model"
+        )
+    dims = [
+        d.dim_value if d.HasField("dim_value") else d.dim_param or "?"
+        for d in value.type.tensor_type.shape.dim
+    ]
+    for dim in dims:
+        if isinstance(dim, str) or dim < 0:
+            raise Error(
+                f"Input tensor '{value.name}' must be specified in InputShapeInfo, as it has shape "
+                f"[{', '.join(map(str, dims))}], which uses an unknown value '{dim}'."
+            )
+    return dims
+
+
+def _synthetic(kept: Kept, mode: SyntheticDataMode) -> Array:
+    dtype, shape = kept.type
+    generator = np.random.default_rng(0)
+    if mode is SyntheticDataMode.Zeros:
+        return np.zeros(shape, dtype)
+    if dtype.names:
+        raise Error(f"Can't generate synthetic data for DataType {dtype.names[0]}")
+    if mode is SyntheticDataMode.RandomNormal:
+        return generator.standard_normal(shape).astype(np.int64 if dtype.kind == "u" else dtype)
+    if dtype.kind == "f":
+        return generator.uniform(-1, 1, shape) * float(np.finfo(dtype).max)
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return generator.integers(low, high, shape, endpoint=True)
+
+
+class Program:
+    """It trains if it has a loss. Nothing is compiled yet."""
+
+    def __init__(
+        self,
+        model: StoredModel,
+        flow: DataFlow,
+        device: DeviceInfo,
+        shapes: InputShapeInfo,
+        patterns: Patterns,
+        given: SessionOptions,
+        loss: str | None = None,
+        optimizer: Any = None,
+    ) -> None:
+        self.model, self.flow, self.given = model, flow, given
+        self.replicas = _translate.replicas_of(given)
+        if loss is None and not flow.nAnchors():
+            raise Error("User must specify an anchor tensor when doing inference.")
+        inputs = [value for value in model.proto.graph.input if value.name not in model.tensors]
+        self.input_shapes = {value.name: _shape_of(value, shapes) for value in inputs}
+        self._inputs = _metadata.input_settings(model.proto)
+        self.variables = _metadata.variable_settings(model.proto)
+        _translate.check(given, loss is not None, self._exchange_strategies())
+        self.options = _translate.options_for(given, device, patterns)
+        self.groups = dict(self._find_groups())
+        self.loss, self._device = loss, device
+        self._purpose = lib.IPU_ONNX_FROZEN if given.constantWeights else lib.IPU_ONNX_INFERENCE
+        self.schedule = self._start_schedule()
+        if loss is not None:
+            self._purpose = lib.IPU_ONNX_TRAINING
+            self.schedule.set_loss(loss)
+            optimizer._apply(self.schedule.handle)
+        self._build(flow.anchors())
+
+    def forward_pass(self) -> "Program":
+        """A program of its own, without the backward pass or its anchors."""
+        other = copy.copy(self)
+        other.loss, other.schedule = None, self._start_schedule()
+        made = {name for node in self.model.proto.graph.node for name in node.output}
+        other._build(made.union(self.input_shapes, self.model.tensors).intersection(self.flow.anchors()))
+        return other
+
+    def _start_schedule(self) -> Schedule:
+        schedule = Schedule()
+        _translate.set_up(schedule, self.given, self._device, _metadata.tensor_locations(self.model.proto))
+        schedule.set("batches", self.flow.batchesPerStep(), source="batchesPerStep")
+        return schedule
+
+    def _exchange_strategies(self) -> Iterator[ExchangeStrategy]:
+        yield from (self.flow.art(name).exchangeStrategy() for name in self.flow.anchors())
+        yield from (settings.exchangeStrategy() for settings in self._inputs.values())
+
+    def _find_groups(self) -> Iterator[tuple[str, list[int]]]:
+        for name, settings in self.variables.items():
+            groups = settings.groups(self.replicas)
+            numbers = {replica: number for number, group in enumerate(groups) for replica in group}
+            if len(groups) > 1:
+                yield name, [numbers[replica] for replica in range(self.replicas)]
+
+    def _import(self, handle: Pointer) -> Pointer:
+        check(lib.ipu_onnx_set_replicas(handle, self.replicas))
+        for name, shape in self.input_shapes.items():
+            check(lib.ipu_onnx_set_shape(handle, encode(name), len(shape), shape))
+        for name, numbers in self.groups.items():
+            check(lib.ipu_onnx_group_initializer(handle, encode(name), max(numbers) + 1))
+            self.schedule.set("groups", numbers, name)
+        return create("ipu_module", lib.ipu_onnx_import_forward, handle, self._purpose)
+
+    def _build(self, anchors: Iterable[str]) -> None:
+        for name in sorted(anchors):
+            kind = self.flow.art(name)
+            self.schedule.add_anchor(name, _ANCHOR_KINDS[kind.id()], kind._period)
+        handle = self.model.parse()
+        self.schedule.build(self._import(handle), self.options, handle)
+        for name in (*self.groups, *self.model.state):
+            if name in self.schedule.kept:
+                self.reset(name, self.model.value_of(name))
+        for kept in self.schedule.with_roles(Role.INPUT):
+            kept.host[...] = _synthetic(kept, self.given.syntheticDataMode)
+
+    def reset(self, name: str, value: Array) -> None:
+        """Gives a kept tensor, on the host, a value that was saved."""
+        kept = self.schedule.kept[name]
+        self.check_saved(kept, value)
+        kept.host[...] = value.view(kept.type.dtype) if kept.type.dtype.names else value
+
+    def check_saved(self, kept: Kept, value: Array) -> None:
+        declared = self.model.tensors.get(kept.name)
+        dtype = (
+            onnx.helper.tensor_dtype_to_np_dtype(declared.data_type)
+            if declared and kept.role is Role.WEIGHT
+            else None
+        )
+        expected = as_saved(kept)
+        if value.shape != expected.shape or value.dtype not in (expected.dtype, dtype or expected.dtype):
+            raise popart_runtime_error(
+                f"Trying to reset weights using tensor with non matching tensor info. Tensor ID: {kept.name}"
+                f"\nIt is {expected.dtype} {expected.shape} here, but {value.dtype} {value.shape} there."
+            )
+
+    def anchor_steps(self, name: str) -> tuple[int, int]:
+        """For how many batches, and micro-batches in each, a replica returns the anchor."""
+        kind = self.flow.art(name)
+        if kind.id() in (AnchorReturnTypeId.Final, AnchorReturnTypeId.Sum):
+            return 1, 1
+        return self.flow.batchesPerStep() // kind._period, self.given.accumulationFactor
+
+    def ports(self, session: Session) -> Ports:
+        streams: Mapping[tuple[str, bool], Stream] = {k: s for k, s in session.streams.items() if s.is_used}
+        steps = self.flow.batchesPerStep() * self.given.accumulationFactor
+        inputs, anchors = {}, {}
+        for name, shape in self.input_shapes.items():
+            mode = self._inputs[name].replicatedStreamMode() if name in self._inputs else None
+            sources = 1 if mode is ReplicatedStreamMode.Broadcast else self.replicas
+            inputs[name] = Port(streams.get((name, False)), tuple(shape), steps, sources)
+        for name in self.flow.anchors():
+            count = int(np.prod(self.anchor_steps(name)))
+            if found := self.schedule.type_of(name):
+                anchors[name] = Port(streams.get((name, True)), found.shape, count, self.replicas)
+        connect_printers(session, self.model.proto)
+        return Ports(session, self.replicas, inputs, anchors, frozenset(self.flow.anchors() - anchors.keys()))
+
+    def type_of(self, name: str) -> TensorType:
+        found = self.schedule.type_of(name)
+        if found is None:
+            raise Error(f"No Ir::Tensor with TensorId '{name}' in the session's program")
+        return found
+
+
+def as_saved(kept: Kept) -> Array:
+    """The host's value, with an axis for the groups of replicas only if there are several."""
+    return kept.host if len(kept.host) > 1 else kept.host[0, ...]

@@ -1,0 +1,117 @@
+"""The part of a session that moves and saves its weights. The host has its own copy of each."""
+
+import os
+from pathlib import Path
+
+from ipusim._arrays import Array
+from ipusim._enums import DeviceType
+from ipusim._errors import Error, popart_runtime_error
+from ipusim._schedule import Kept, Role
+
+from . import _executable
+from ._model_io import ModelSource
+from ._program import as_saved
+from ._session_runs import RunningSession
+from ._step_io import PyWeightsIO
+from ._stored_model import StoredModel
+
+
+class SessionWithWeights(RunningSession):
+    def _streamed(self) -> list[Kept]:
+        roles = [Role.WEIGHT]
+        if not self._options.disableOptimizerStateTensorStreams:
+            roles.append(Role.OPTIMIZER_STATE)
+        if not self._options.disableGradAccumulationTensorStreams:
+            roles.append(Role.ACCUMULATOR)
+        return self._schedule.with_roles(*roles)
+
+    def weightsFromHost(self) -> None:
+        compiled = self._loaded("weightsFromHost")
+        for kept in self._streamed():
+            kept.upload(compiled)
+        self._awaits_weights = False
+
+    def weightsToHost(self) -> None:
+        compiled = self._loaded("weightsToHost")
+        for kept in () if self._awaits_weights else self._streamed():
+            kept.download(compiled)
+
+    def _kept(self, name: str) -> Kept:
+        if name not in self._schedule.kept:
+            raise popart_runtime_error(f"'{name}' is not one of the session's weights")
+        return self._schedule.kept[name]
+
+    def readWeights(self, weightsIo: PyWeightsIO) -> None:
+        """Copies the host's weights, which weightsToHost brings up to date."""
+        for name, array in weightsIo._arrays.items():
+            is_constant = name not in self._schedule.kept and name in self._program.model.tensors
+            value = self._program.model.value_of(name) if is_constant else self._kept(name).host
+            settings = self._program.variables.get(name)
+            if settings and settings.getRetrievalMode().name == "AllReplicas" and not is_constant:
+                value = value[self._program.groups.get(name, [0] * self.replicationFactor)]
+            _check_size(name, array, value)
+            array[...] = value.reshape(array.shape)
+
+    def writeWeights(self, weightsIo: PyWeightsIO) -> None:
+        """Sets the host's weights, which weightsFromHost sends to the device."""
+        if self._is_frozen:
+            raise popart_runtime_error(
+                "Cannot call writeWeights when constantWeights is set. Set `constantWeights` to False in the "
+                "`SessionOption`s when initialising the session to enable this behaviour."
+            )
+        for name, array in weightsIo._arrays.items():
+            _check_size(name, array, self._kept(name).host)
+        for name, array in weightsIo._arrays.items():
+            host = self._kept(name).host
+            host[...] = array.reshape(host.shape)
+
+    def resetHostWeights(
+        self,
+        modelProtoOrFilename: ModelSource,
+        ignoreWeightsInModelWithoutCorrespondingHostWeight: bool = False,
+    ) -> None:
+        if self._is_frozen:
+            raise popart_runtime_error("Cannot call resetHostWeights when constantWeights is set")
+        saved, kept = StoredModel(modelProtoOrFilename), self._schedule.kept
+        for name in saved.tensors:
+            is_known = name in kept or name in self._program.model.tensors
+            if not is_known and not ignoreWeightsInModelWithoutCorrespondingHostWeight:
+                raise popart_runtime_error(f"resetWeights, no tensor '{name}' in tensors")
+        self._reset({name: saved.value_of(name) for name in saved.tensors if name in kept})
+
+    def _reset(self, values: dict[str, Array]) -> None:
+        for name, value in values.items():
+            self._program.check_saved(self._kept(name), value)
+        for name, value in values.items():
+            self._program.reset(name, value)
+
+    def _saved_values(self) -> dict[str, Array]:
+        return {kept.name: as_saved(kept) for kept in self._streamed()}
+
+    def modelToHost(self, fn: str | os.PathLike[str]) -> None:
+        """Saves the model with the device's weights and optimizer state."""
+        self.weightsToHost()
+        self._program.model.save(Path(fn), self._saved_values())
+
+    def updateExternallySavedTensorLocations(self, fromLocation: str, toLocation: str) -> None:
+        """Copies a file of external data. modelToHost then writes to the copy."""
+        self._program.model.move_external(os.fspath(fromLocation), os.fspath(toLocation))
+
+    def compileAndExport(self, filename: str | os.PathLike[str]) -> None:
+        """Checks that the program fits, and saves the model and the host's weights for loadExecutable."""
+        if not self._device._is_hardware:
+            kind = "ipu-model" if self._device.type is DeviceType.IpuModel else self._device.type.name.lower()
+            raise Error(f"Executables for device type {kind} cannot be saved")
+        self.prepareDevice(loadEngine=False)
+        _executable.save(Path(filename).expanduser(), self._program, self._saved_values())
+
+    def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
+        """Takes the weights of a file that the same program exported. prepareDevice compiles it again."""
+        self._reset(_executable.load(Path(filename).expanduser(), self._program))
+
+
+def _check_size(name: str, array: Array, value: Array) -> None:
+    if array.size != value.size:
+        raise popart_runtime_error(
+            f"weight '{name}' has {value.size} elements, but its array has {array.size}"
+        )

@@ -1,0 +1,169 @@
+"""A session's ONNX model: reading it, handing it to the importer, and saving it with new weights."""
+
+import contextlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from ipusim._arrays import Array
+from ipusim._errors import Error, create, popart_runtime_error
+from ipusim._files import replacing
+from ipusim._library import Pointer, encode, ffi, lib
+
+from ._model_io import ModelSource, graphs_of, load_model, read_array, store_array
+
+_LAST_IR_WITH_INITIALIZERS_AS_INPUTS = 3
+
+
+def _external(tensor: TensorProto) -> dict[str, str]:
+    is_external = tensor.data_location == TensorProto.EXTERNAL
+    return {entry.key: entry.value for entry in tensor.external_data} if is_external else {}
+
+
+def _set_external(tensor: TensorProto, **entries: object) -> None:
+    merged = _external(tensor) | entries
+    tensor.data_location = TensorProto.EXTERNAL
+    del tensor.external_data[:]
+    for key, value in merged.items():
+        tensor.external_data.add(key=key, value=str(value))
+
+
+def _dtype_of(tensor: TensorProto) -> np.dtype[np.generic]:
+    return np.dtype(helper.tensor_dtype_to_np_dtype(tensor.data_type))
+
+
+def _as_bytes(tensor: TensorProto, value: Array) -> bytes:
+    return (value if value.dtype.names else value.astype(_dtype_of(tensor), copy=False)).tobytes()
+
+
+class StoredModel:
+    """Optimizer state that was saved in the model is set apart from its graph."""
+
+    def __init__(self, source: ModelSource) -> None:
+        self.proto = load_model(source)
+        self._folder = Path.cwd() if isinstance(source, bytes) else Path(source).absolute().parent
+        graph = self.proto.graph
+        read = {name for inner in graphs_of(graph) for node in inner.node for name in node.input}
+        state = {t.name for t in graph.initializer if "___" in t.name and t.name not in read}
+        self.state = {t.name: TensorProto.FromString(t.SerializeToString()) for t in self._find(state)}
+        for entries in (graph.initializer, graph.input):
+            for index in reversed(range(len(entries))):
+                if entries[index].name in state:
+                    del entries[index]
+        self.tensors = {tensor.name: tensor for tensor in graph.initializer} | self.state
+
+    def _find(self, names: set[str]) -> list[TensorProto]:
+        return [tensor for tensor in self.proto.graph.initializer if tensor.name in names]
+
+    def _file_of(self, tensor: TensorProto) -> Path:
+        """ONNX looks beside the model, and PopART in the working directory."""
+        location = _external(tensor).get("location", "")
+        for path in (self._folder / location, Path(location)):
+            if path.is_file():
+                return path.resolve()
+        raise Error(f"Unrecognised file name '{location}' for the external data of tensor '{tensor.name}'")
+
+    def value_of(self, name: str) -> Array:
+        tensor = self.tensors[name]
+        if not _external(tensor):
+            return read_array(tensor)
+        value = np.empty(tuple(tensor.dims), _dtype_of(tensor))
+        with self._file_of(tensor).open("rb") as file:
+            file.seek(int(_external(tensor).get("offset", 0)))
+            if file.readinto(value.reshape(-1).view(np.uint8).data) != value.nbytes:
+                raise Error(f"{file.name} ends before the data of tensor '{name}' does")
+        return value
+
+    def parse(self) -> Pointer:
+        """An ipu_onnx, which finds external data by paths below one folder."""
+        external = [tensor for tensor in self.proto.graph.initializer if _external(tensor)]
+        locations = [_external(tensor).get("location") for tensor in external]
+        files = [self._file_of(tensor) for tensor in external]
+        folder = os.path.commonpath([file.parent for file in files]) if files else None
+        for tensor, file in zip(external, files, strict=True):
+            _set_external(tensor, location=os.path.relpath(file, folder))
+        data = self.proto.SerializeToString()
+        for tensor, location in zip(external, locations, strict=True):
+            _set_external(tensor, location=location)
+        return create("ipu_onnx", lib.ipu_onnx_parse, data, len(data), encode(folder) if folder else ffi.NULL)
+
+    def _add_state(self, name: str, value: Array) -> TensorProto:
+        """It is stored wherever its weight is."""
+        tensor = TensorProto(name=name, dims=value.shape)
+        tensor.data_type = helper.np_dtype_to_tensor_dtype(value.dtype)
+        weight = self.tensors.get(name.partition("___")[2])
+        if weight and _external(weight):
+            _set_external(tensor, location=_external(weight)["location"])
+        return tensor
+
+    def save(self, path: Path, values: Mapping[str, Array]) -> None:
+        """External data is updated in the files where it is."""
+        added = {name: self._add_state(name, x) for name, x in values.items() if name not in self.tensors}
+        saved = onnx.ModelProto()
+        saved.CopyFrom(self.proto)
+        for tensor in (self.state | added).values():
+            saved.graph.initializer.append(tensor)
+            if saved.ir_version <= _LAST_IR_WITH_INITIALIZERS_AS_INPUTS:
+                saved.graph.input.append(
+                    helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+                )
+        with contextlib.ExitStack() as stack:
+            model_file = stack.enter_context(replacing(path))
+            files: dict[Path, BinaryIO] = {}
+            for tensor in saved.graph.initializer:
+                if tensor.name in values and _external(tensor):
+                    where = self._file_of(tensor)
+                    if where not in files:
+                        files[where] = stack.enter_context(replacing(where, start_from=where))
+                    _write_external(files[where], tensor, values[tensor.name], tensor.name in added)
+                elif tensor.name in values:
+                    _write_inline(tensor, values[tensor.name])
+            model_file.write(_serialised(saved))
+        for tensor in saved.graph.initializer:
+            if tensor.name in added and _external(tensor):  # the next save uses the same bytes of the file
+                self.state[tensor.name] = self.tensors[tensor.name] = added[tensor.name]
+                added[tensor.name].CopyFrom(tensor)
+
+    def move_external(self, old: str, new: str) -> None:
+        start = f"Updating externally saved tensor location from file '{old}' to file '{new}', but file"
+        if Path(new).exists():
+            raise popart_runtime_error(f"{start} '{new}' already exists")
+        moved = [tensor for tensor in self.tensors.values() if _external(tensor).get("location") == old]
+        if not moved and not Path(old).exists():
+            raise popart_runtime_error(f"{start} '{old}' does not exist")
+        if not moved:
+            raise popart_runtime_error(f"No ONNX model initializers have external location set to '{old}'")
+        with contextlib.suppress(OSError):
+            Path(new).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(Path(new), start_from=self._file_of(moved[0])):
+            pass
+        for tensor in moved:
+            _set_external(tensor, location=new)
+
+
+def _write_external(file: BinaryIO, tensor: TensorProto, value: Array, is_new: bool) -> None:
+    data = _as_bytes(tensor, value)
+    if is_new:
+        _set_external(tensor, offset=file.seek(0, os.SEEK_END), length=len(data))
+    file.seek(int(_external(tensor).get("offset", 0)))
+    file.write(data)
+
+
+def _write_inline(tensor: TensorProto, value: Array) -> None:
+    if tensor.HasField("raw_data") or value.dtype.names:
+        tensor.raw_data = _as_bytes(tensor, value)
+    else:
+        store_array(tensor, value.astype(_dtype_of(tensor), copy=False))
+
+
+def _serialised(model: onnx.ModelProto) -> bytes:
+    try:
+        data: bytes = model.SerializeToString()
+    except Exception as error:  # each implementation of protobuf has its own
+        raise Error(f"the model cannot be saved ({error}): use Builder.saveInitializersExternally") from None
+    return data

@@ -1,0 +1,165 @@
+"""SessionOptions as a schedule's settings and the compiler's options. docs/popart.md has the table."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+
+from ipusim import _compile
+from ipusim._devices import DeviceInfo
+from ipusim._enums import (
+    BatchSerializationMethod,
+    BatchSerializationTransformContext,
+    CommGroupType,
+    ReplicatedTensorSharding,
+    SyncPattern,
+    SyntheticDataMode,
+    TensorStorage,
+    VirtualGraphMode,
+)
+from ipusim._errors import Error
+from ipusim._option_types import CommGroup, TensorLocation
+from ipusim._options import Options
+from ipusim._schedule import Schedule
+from ipusim._session_options import SessionOptions
+
+from ._input_settings import ExchangeStrategy
+from ._patterns import Patterns
+
+# A field, or a field's field, and the setting that takes its value as it is.
+_SETTINGS = {
+    "accumulationFactor": "accumulation",
+    "autoRecomputation": "recompute",
+    "batchSerializationSettings.factor": "batch-slices",
+    "enablePipelining": "pipelining",
+    "executionPhaseSettings.phases": "phases",
+    "virtualGraphMode": "sharding",
+}
+# A field, and the compiler's option that takes its value as it is.
+_OPTIONS = {"aliasZeroCopy": "alias-zero-copy", "enableOutlining": "outline"}
+_SYNC = {SyncPattern.Full: "full", SyncPattern.SinglePipeline: "each", SyncPattern.ReplicaAndLadder: "ladder"}
+_LOCATIONS = {
+    "accumulatorTensorLocationSettings": "accumulators-",
+    "activationTensorLocationSettings": "activations-",
+    "optimizerStateTensorLocationSettings": "state-",
+    "weightTensorLocationSettings": "weights-",
+}
+# What is not modelled in a program that is written out op by op, but is in a session.
+_HANDLED = {
+    *(path.partition(".")[0] for path in _SETTINGS),
+    *_OPTIONS,
+    *_LOCATIONS,
+    "_enableRngStateManagement",
+    "createImplicitPipeliningFwdOnlyProgram",
+    "disableGradAccumulationTensorStreams",
+    "disableOptimizerStateTensorStreams",
+    "enableGradientAccumulation",
+    "enableLoadAndOffloadRNGState",
+    "enableOutliningCopyCostPruning",
+    "outlineThreshold",
+    "syncPattern",
+    "syntheticDataMode",
+    "tensorLocationSettingsOverride",
+}
+
+
+def replicas_of(given: SessionOptions) -> int:
+    return given.replicatedGraphCount if given.enableReplicatedGraphs else 1
+
+
+def group_numbers(group: CommGroup, replicas: int) -> list[int]:
+    """The number of each replica's group."""
+    size = {CommGroupType.All: replicas, CommGroupType.Ungrouped: 1}.get(group.type, group.replicaGroupSize)
+    if size < 1 or replicas % size:
+        raise Error(f"a CommGroup's replicaGroupSize must divide the {replicas} replicas, but is {size}")
+    is_orthogonal = group.type is CommGroupType.Orthogonal
+    return [r % (replicas // size) if is_orthogonal else r // size for r in range(replicas)]
+
+
+def check(given: SessionOptions, is_training: bool, strategies: Iterable[ExchangeStrategy]) -> None:
+    """The rules that are PopART's own. The schedule has those that hold for any front end."""
+    is_explicit = given.useHostCopyOps and given.enableExplicitMainLoops
+    overlaps = set(strategies) - {ExchangeStrategy.JustInTime}
+    forward_only = given.createImplicitPipeliningFwdOnlyProgram
+    unsupported = "Implicit pipelining forward-only program is not supported"
+    slices = given.batchSerializationSettings
+    rules = {
+        "enableGradientAccumulation is false, but accumulationFactor > 1. Either enable gradient "
+        "accumulation, or set the accumulation factor to 1": given.accumulationFactor > 1
+        and not given.enableGradientAccumulation,
+        "Gradient Accumulation only available when training.": given.enableGradientAccumulation
+        and not is_training,
+        "enableExplicitMainLoops requires useHostCopyOps.": given.enableExplicitMainLoops and not is_explicit,
+        "Alias zero copy is not supported with implicit pipelining.": given.aliasZeroCopy
+        and given.enablePipelining
+        and not is_explicit,
+        "Alias zero copy is currently not supported with implicit recomputation.": given.aliasZeroCopy
+        and not given.explicitRecomputation,
+        f"{unsupported} with explicit pipelining.": forward_only and given.enablePipelining and is_explicit,
+        f"{unsupported} without implicit pipelining.": forward_only and not given.enablePipelining,
+        f"{unsupported} without gradient accumulation.": forward_only
+        and not given.enableGradientAccumulation,
+        "ExchangeStrategy::OverlapStep is not yet supported.": ExchangeStrategy.OverlapStep in overlaps,
+        "ExchangeStrategy::OverlapInnerLoop, ExchangeStrategy::OverlapLoops require useHostCopyOps, "
+        "enableExplicitMainLoops and a virtualGraphMode": overlaps
+        and not (is_explicit and given.virtualGraphMode is not VirtualGraphMode.Off),
+        "Loop batch serialization is only supported in BatchSerializationTransformContext::Bwd": is_training
+        and slices.method is BatchSerializationMethod.Loop
+        and slices.transformContext is BatchSerializationTransformContext.Forward,
+    }
+    for reason, is_broken in rules.items():
+        if is_broken:
+            raise Error(reason)
+
+
+def _ipus_of_replica(given: SessionOptions, device: DeviceInfo) -> int:
+    replicas = replicas_of(given)
+    if replicas < 1 or device.numIpus % replicas:
+        raise Error(
+            "For replicated graphs, the number of IPUs must be divisible by the replication factor. "
+            f"The device has {device.numIpus}, and replicatedGraphCount is {replicas}"
+        )
+    return device.numIpus // replicas
+
+
+def options_for(given: SessionOptions, device: DeviceInfo, patterns: Patterns) -> Options:
+    ipus = _ipus_of_replica(given, device)
+    given = dataclasses.replace(given, replicatedGraphCount=replicas_of(given))
+    options = _compile.translate(given, SessionOptions(), device, _HANDLED)
+    options.set("ipus", 1 if given.virtualGraphMode is VirtualGraphMode.Off else ipus)
+    for field, option in _OPTIONS.items():
+        options.set(option, getattr(given, field), field)
+    threshold = (
+        given.outlineThreshold if given.enableOutliningCopyCostPruning else min(given.outlineThreshold, 0)
+    )
+    options.set("outline-threshold", threshold, "outlineThreshold")
+    options.set("in-place", patterns.InPlace)
+    options.set("sync", _SYNC[device._pattern])
+    return options
+
+
+def _locate(schedule: Schedule, where: TensorLocation, replicas: int, prefix: str, name: str | None) -> None:
+    is_sharded = where.replicatedTensorSharding is ReplicatedTensorSharding.On
+    schedule.set(f"{prefix}off-chip", where.storage is TensorStorage.OffChip, name)
+    schedule.set(f"{prefix}sharded", is_sharded, name)
+    if is_sharded and where.shardingDomain.type is not CommGroupType.All:
+        schedule.set(f"{prefix}shard-groups", group_numbers(where.shardingDomain, replicas), name)
+
+
+def set_up(
+    schedule: Schedule, given: SessionOptions, device: DeviceInfo, locations: Mapping[str, TensorLocation]
+) -> None:
+    """`locations` are those that the model itself states."""
+    schedule.set("strict-placement", True)
+    schedule.set("synthetic-data", given.syntheticDataMode is not SyntheticDataMode.Off)
+    for path, setting in _SETTINGS.items():
+        field, _, inner = path.partition(".")
+        value = getattr(getattr(given, field), inner) if inner else getattr(given, field)
+        schedule.set(setting, value if isinstance(value, float) else int(value), source=path)
+    stages = min(given.executionPhaseSettings.stages, _ipus_of_replica(given, device))
+    schedule.set("phase-ipus", stages, source="executionPhaseSettings.stages")
+    for field, prefix in _LOCATIONS.items():
+        settings = getattr(given, field)
+        _locate(schedule, settings.location, replicas_of(given), prefix, None)
+        schedule.set(f"{prefix}off-chip-elems", settings.minElementsForOffChip, source=field)
+        schedule.set(f"{prefix}sharded-elems", settings.minElementsForReplicatedTensorSharding, source=field)
+    for name, location in {**locations, **given.tensorLocationSettingsOverride}.items():
+        _locate(schedule, location, replicas_of(given), "", name)
