@@ -65,7 +65,20 @@ from ._data_flow import AnchorReturnType, AnchorReturnTypeId, DataFlow, InputSha
 from ._graph_transformer import GraphTransformer
 from ._input_settings import ExchangeStrategy, InputSettings, ReplicatedStreamMode
 from ._names import *  # noqa: F403
-from ._optimizers import ConstSGD
+from ._optimizers import (
+    SGD,
+    Adam,
+    AdamMode,
+    Adaptive,
+    AdaptiveMode,
+    ClipNormSettings,
+    ConstSGD,
+    Optimizer,
+    OptimizerValue,
+    OptimizerValueMap,
+    SGDAccumulatorAndMomentum,
+    WeightDecayMode,
+)
 from ._patterns import Patterns, PatternsLevel
 from ._step_io import IStepIO, PyStepIO, PyStepIOCallback, PyWeightsIO
 from ._supported_ops import OperatorIdentifier, getSupportedOperations, getUnsupportedOperations
@@ -75,8 +88,13 @@ from .session import InferenceSession, TrainingSession
 from .tensorinfo import TensorInfo, getTensorInfo
 
 __all__ = [
+    "SGD",
     "AccumulateOuterFragmentSchedule",
     "AccumulateOuterFragmentSettings",
+    "Adam",
+    "AdamMode",
+    "Adaptive",
+    "AdaptiveMode",
     "AnchorReturnType",
     "AnchorReturnTypeId",
     "AutomaticLossScalingSettings",
@@ -85,6 +103,7 @@ __all__ = [
     "BatchSerializationSettings",
     "BatchSerializationTransformContext",
     "Builder",
+    "ClipNormSettings",
     "CollectiveOperator",
     "CommGroup",
     "CommGroupType",
@@ -113,6 +132,9 @@ __all__ = [
     "MeanReductionStrategy",
     "MergeVarUpdateType",
     "OperatorIdentifier",
+    "Optimizer",
+    "OptimizerValue",
+    "OptimizerValueMap",
     "OutOfMemoryException",
     "Patterns",
     "PatternsLevel",
@@ -125,6 +147,7 @@ __all__ = [
     "ReplicatedCollectivesSettings",
     "ReplicatedStreamMode",
     "ReplicatedTensorSharding",
+    "SGDAccumulatorAndMomentum",
     "ScatterReduction",
     "SessionOptions",
     "SubgraphCopyingStrategy",
@@ -140,6 +163,7 @@ __all__ = [
     "VariableRetrievalMode",
     "VariableSettings",
     "VirtualGraphMode",
+    "WeightDecayMode",
     "defaultAiGraphcoreOpset",
     "defaultAiOnnxMlOpset",
     "defaultAiOnnxOpset",

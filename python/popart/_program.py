@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import onnx
@@ -19,6 +18,7 @@ from ipusim._session_options import SessionOptions
 from . import _metadata, _translate
 from ._data_flow import AnchorReturnTypeId, DataFlow, InputShapeInfo
 from ._input_settings import ExchangeStrategy, ReplicatedStreamMode
+from ._optimizers import Optimizer
 from ._patterns import Patterns
 from ._printing import connect_printers
 from ._step_io import Port, Ports
@@ -80,7 +80,7 @@ class Program:
         patterns: Patterns,
         given: SessionOptions,
         loss: str | None = None,
-        optimizer: Any = None,
+        optimizer: Optimizer | None = None,
     ) -> None:
         self.model, self.flow, self.given = model, flow, given
         self.replicas = _translate.replicas_of(given)
@@ -96,7 +96,7 @@ class Program:
         self.loss, self._device = loss, device
         self._purpose = lib.IPU_ONNX_FROZEN if given.constantWeights else lib.IPU_ONNX_INFERENCE
         self.schedule = self._start_schedule()
-        if loss is not None:
+        if loss is not None and optimizer:
             self._purpose = lib.IPU_ONNX_TRAINING
             self.schedule.set_loss(loss)
             optimizer._apply(self.schedule.handle)

@@ -3,7 +3,6 @@
 import copy
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from ipusim._session_options import SessionOptions
 
 from ._data_flow import DataFlow, InputShapeInfo
 from ._model_io import ModelSource
+from ._optimizers import Optimizer
 from ._patterns import Patterns
 from ._program import Program
 from ._step_io import IStepIO, Ports
@@ -42,7 +42,7 @@ class RunningSession:
         given: SessionOptions | None,
         name: str,
         loss: str | None = None,
-        optimizer: Any = None,
+        optimizer: Optimizer | None = None,
     ) -> None:
         if not isinstance(device, DeviceInfo):
             raise Error(f"Must pass a valid deviceInfo to {type(self).__name__}::createFromOnnxModel")

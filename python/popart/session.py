@@ -1,6 +1,5 @@
 """Sessions, which run an ONNX model or train it."""
 
-import copy
 import functools
 from typing import Any
 
@@ -12,6 +11,7 @@ from ipusim._session_options import SessionOptions
 
 from ._data_flow import DataFlow, InputShapeInfo
 from ._model_io import ModelSource
+from ._optimizers import Optimizer
 from ._patterns import Patterns
 from ._program import Program
 from ._session_weights import SessionWithWeights
@@ -40,27 +40,25 @@ class TrainingSession(SessionWithWeights):
         fnModel: ModelSource,
         dataFlow: DataFlow,
         loss: str,
-        optimizer: Any,
+        optimizer: Optimizer,
         deviceInfo: DeviceInfo,
         inputShapeInfo: InputShapeInfo | None = None,
         patterns: Patterns | None = None,
         userOptions: SessionOptions | None = None,
         name: str = "training",
     ) -> None:
-        if not isinstance(loss, str) or not hasattr(optimizer, "_apply"):
+        if not isinstance(loss, str) or not isinstance(optimizer, Optimizer):
             raise TypeError(
                 f"training takes a tensor's name and an optimizer, but got {loss!r} and {optimizer!r}"
             )
         super().__init__(
             fnModel, dataFlow, deviceInfo, inputShapeInfo, patterns, userOptions, name, loss, optimizer
         )
-        self._optimizer = copy.deepcopy(optimizer)
         self._awaits_weights = bool(self._program.model.tensors)
 
-    def updateOptimizerFromHost(self, optimizer: Any) -> None:
+    def updateOptimizerFromHost(self, optimizer: Optimizer) -> None:
         """Changes the values that are not constant, without compiling again."""
-        optimizer._update(self._schedule.handle, self._optimizer)
-        self._optimizer = copy.deepcopy(optimizer)
+        optimizer._update(self._schedule.handle)
         for kept in self._schedule.with_roles(Role.HYPERPARAMETER) if self._compiled else ():
             kept.upload(self._loaded("optimizerFromHost"))
 
