@@ -3,3 +3,5 @@ examples_heat_stencil_LDADD = libipusim.la
 
 check_PROGRAMS += %reldir%/pipeline
 examples_pipeline_LDADD = libipusim.la
+
+EXTRA_DIST += %reldir%/gpt

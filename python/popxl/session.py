@@ -207,7 +207,7 @@ class Session:
     def _connect_printers(self) -> None:
         for name, printer in self.ir._printers.items():
             if stream := self._program.streams.get((name, True)):
-                self._program.listen(stream, lambda _replica, item, p=printer: p(item.reshape(p.shape)))  # type: ignore[misc]
+                self._program.listen(stream, lambda _replica, item, p=printer: p(np.resize(item, p.shape)))  # type: ignore[misc]
 
     def _set_device(self, device: DeviceInfo) -> None:
         self._device = device

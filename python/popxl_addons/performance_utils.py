@@ -28,7 +28,7 @@ def _own_flops(node: Node) -> tuple[str, int] | None:
         return _ARITHMETIC[node.op], node.outputs[0].nelms
     if node.op == "matmul":
         return "MatMul", 2 * node.inputs[0].shape[-1] * node.outputs[0].nelms
-    if node.op.startswith(("group_norm", "layer_norm")):
+    if node.op in ("group_norm", "layer_norm"):
         return "GroupNormalization", _NORM_FLOPS_PER_ELEMENT * node.inputs[0].nelms
     return None
 

@@ -6,7 +6,7 @@ from ipusim._library import encode, ffi, lib
 from ipusim._printing import FLOAT_FORMATS, Printer
 from popxl._build import user_op
 from popxl.context import gcg
-from popxl.tensor import Tensor
+from popxl.tensor import Tensor, constant
 
 
 @user_op
@@ -54,6 +54,9 @@ def print_tensor(
         return encode(name)
 
     own = stream_for(title) if print_self else ffi.NULL
+    if print_self and t.nelms == 0:  # nothing would reach the host, and so not the title either
+        graph._emit(lib.ipu_tap, constant(0, t.dtype)._value, own, ffi.NULL)
+        own = ffi.NULL
     gradient = stream_for(f"{title}_gradient") if print_gradient else ffi.NULL
     result = graph.ir._tensor(graph._emit(lib.ipu_tap, value, own, gradient))
     result._meta_shape = t.meta_shape

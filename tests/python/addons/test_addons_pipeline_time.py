@@ -1,10 +1,11 @@
 """What a pipeline costs in simulated time."""
 
 import numpy as np
+import pytest
+
 import popart
 import popxl
 import popxl_addons as addons
-import pytest
 from popxl import ops
 
 WIDTH, PRODUCTS = 256, 8

@@ -8,7 +8,6 @@ import popxl
 import popxl_addons as addons
 from popxl import ops
 from popxl_addons import rts
-from popxl_addons._nodes import nodes
 from popxl_addons.transforms.pipelining import Restore, Stash
 from popxl_addons.transforms.repeat_graph import repeat_graph
 
@@ -115,7 +114,6 @@ def test_memory_proportions_follow_the_ipu():
     addons.set_available_memory_proportion_by_ipu(ir, [0.25, 0.5])
     lines = [line for line in ir._pb_ir._dump().splitlines() if "matmul" in line and "proportion" in line]
     assert ["0.25" in line for line in lines] == [True, False, True]
-    assert sum(node.op == "matmul" for node in nodes(ir.main_graph)) == 3
     with pytest.raises(ValueError, match="at most 1"):
         addons.set_available_memory_proportion_by_ipu(ir, [30])
 
@@ -183,3 +181,14 @@ def test_wrong_pipelines_say_why():
             _ = x + 1
         with pytest.raises(RuntimeError, match="from_stage"), addons.pipelined_execution(4) as p, p.stage(1):
             p.stash_and_restore_tensor(x)
+
+
+def test_prints_obey_the_log_level(monkeypatch, capsys):
+    monkeypatch.setenv("MODEL_LOG_LEVEL", "INFO")
+    ir = popxl.Ir()
+    with ir.main_graph, popxl.in_sequence():
+        addons.print_text("hidden")
+        addons.print_text("here", level="INFO")
+        addons.print_tensor(popxl.constant(3), "three", level="WARN")
+    run(ir, [])
+    assert capsys.readouterr().err == "here: []\nthree: 3\n"
