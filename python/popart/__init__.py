@@ -65,6 +65,7 @@ from ._data_flow import AnchorReturnType, AnchorReturnTypeId, DataFlow, InputSha
 from ._graph_transformer import GraphTransformer
 from ._input_settings import ExchangeStrategy, InputSettings, ReplicatedStreamMode
 from ._names import *  # noqa: F403
+from ._numerics import NumericsReport
 from ._optimizers import (
     SGD,
     Adam,
@@ -131,6 +132,7 @@ __all__ = [
     "Logger",
     "MeanReductionStrategy",
     "MergeVarUpdateType",
+    "NumericsReport",
     "OperatorIdentifier",
     "Optimizer",
     "OptimizerValue",

@@ -67,7 +67,9 @@ class Graph:
         self._inner_opsets: dict[str, int] = {}
         graph = model.graph
         self.initializers = {tensor.name for tensor in graph.initializer}
-        self._nodes = {frozenset(node.output): node for node in graph.node}
+        self._nodes: dict[frozenset[str], onnx.NodeProto] = {
+            frozenset(node.output): node for node in graph.node
+        }
         self._names = self.initializers.union((info.name for info in graph.input), *self._nodes)
         self._inner_names: set[str] = set()
         self._suffixes: Counter[str] = Counter()

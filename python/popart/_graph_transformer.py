@@ -1,10 +1,10 @@
 """Changing the element types and the initializers of a finished model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, MutableSequence
+from typing import Any
 
 import numpy as np
-import onnx
 from onnx import TensorProto, helper
 
 from ipusim._arrays import Array
@@ -42,9 +42,9 @@ def _converted(array: Array, target: int, clip: bool) -> Array:
     return clipped.astype(dtype)
 
 
-def _delete(items: "Iterable[onnx.ValueInfoProto] | Iterable[TensorProto]", unwanted: set[str]) -> None:
+def _delete(items: MutableSequence[Any], unwanted: set[str]) -> None:
     for index in reversed([index for index, item in enumerate(items) if item.name in unwanted]):
-        del items[index]  # type: ignore[union-attr]
+        del items[index]
 
 
 class GraphTransformer:

@@ -25,7 +25,8 @@ class InputSettings:
         relicatedStreamMode: ReplicatedStreamMode = ReplicatedStreamMode.Replicate,  # the vendor's spelling
     ) -> None:
         if isinstance(tileSet, ReplicatedStreamMode):
-            tileSet, relicatedStreamMode = TileSet.Compute, tileSet
+            relicatedStreamMode = tileSet
+            tileSet = TileSet.Compute
         self._tile_set = TileSet(tileSet)
         self._strategy = ExchangeStrategy(exchangeStrategy)
         self._mode = ReplicatedStreamMode(relicatedStreamMode)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import TensorProto, numpy_helper
 
 from ipusim._arrays import Array
@@ -27,7 +27,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
     is_file = os.path.isfile(source)  # noqa: PTH113 - it takes bytes, and ones that cannot be a path
     try:
         data = Path(os.fsdecode(source)).read_bytes() if is_file else source
-        model = onnx.ModelProto.FromString(data) if isinstance(data, bytes) else None
+        model: onnx.ModelProto | None = onnx.ModelProto.FromString(data) if isinstance(data, bytes) else None
     except OSError as error:
         raise Error(f"Failed to open file {os.fsdecode(source)}: {error.strerror}") from None
     except DecodeError:
@@ -58,7 +58,7 @@ def _varint(number: int) -> bytes:
 
 def _clear_data(tensor: TensorProto) -> None:
     for field in (*_DATA_FIELDS, "external_data", "data_location"):
-        tensor.ClearField(field)  # type: ignore[arg-type]
+        tensor.ClearField(field)
 
 
 def store_array(tensor: TensorProto, value: Any) -> None:
@@ -68,7 +68,7 @@ def store_array(tensor: TensorProto, value: Any) -> None:
     if number == TensorProto.UNDEFINED:
         raise Error(f"Unsupported data type for initialized data ({array.dtype})")
     _clear_data(tensor)
-    tensor.data_type = number  # type: ignore[assignment]
+    tensor.data_type = number
     tensor.dims[:] = array.shape
     data = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     if number == TensorProto.FLOAT:  # far quicker than extending the field

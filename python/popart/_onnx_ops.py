@@ -49,7 +49,7 @@ _CHECKS = {
 
 
 def _param(schema: OpSchema, attribute: OpSchema.Attribute) -> Param:
-    name, kind = attribute.name, attribute.type.name
+    name, kind = attribute.name, str(attribute.type).rpartition(".")[2]
     convert = onnx_type_number if (schema.name, name) == ("Cast", "to") else _CONVERSIONS[kind]
     if attribute.required or kind == "TENSOR":
         return Param(name, convert, REQUIRED)

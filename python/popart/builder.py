@@ -142,7 +142,7 @@ class Builder(Annotations):
     ) -> str:
         """Adds a weight. The second argument may be the `debugContext`."""
         if isinstance(variableSettings, str):
-            variableSettings, debugContext = None, variableSettings
+            return self.addInitializedInputTensor(initVal, debugContext=variableSettings)
         name = self._graph.add_initializer(debugContext or "init_input", initVal)
         _metadata.store_variable_settings(self._graph.model, name, variableSettings or VariableSettings())
         return name

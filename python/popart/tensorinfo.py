@@ -12,9 +12,9 @@ from ipusim._enums import DataType
 from . import _data_types
 
 
-def _extents(shape: Iterable[Any] | str) -> list[int]:
+def _extents(shape: Any) -> list[int]:
     if isinstance(shape, str):  # "(2,3)"
-        return [int(extent) for extent in shape.strip("()").replace(",", " ").split()]
+        return [int(word) for word in shape.strip("()").replace(",", " ").split()]
     return [operator.index(extent) for extent in shape]
 
 
