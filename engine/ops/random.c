@@ -35,10 +35,14 @@ static ipu_value *seed_word(ipu_graph *g, ipu_value *seed, int64_t index) {
     return ipu_reshape(g, ipu_slice(g, seed, 0, index, 1, 1), 0, (const int64_t[]){0});
 }
 
-static ipu_value *draw(ipu_graph *g, const ipu_op *op, ipu_value *seed, const ipu_type *shape) {
+static ipu_value *draw_at(ipu_graph *g, const ipu_op *op, ipu_value *seed, ipu_value *positions) {
     ipu_value *first = seed_word(g, seed, 0);
     ipu_value *second = seed_word(g, seed, 1);
-    return ipu_emit(g, op, IPU_INPUTS(first, second, ipu_element_numbers(g, shape)), IPU_NO_ATTRS);
+    return ipu_emit(g, op, IPU_INPUTS(first, second, positions), IPU_NO_ATTRS);
+}
+
+static ipu_value *draw(ipu_graph *g, const ipu_op *op, ipu_value *seed, const ipu_type *shape) {
+    return draw_at(g, op, seed, ipu_element_numbers(g, shape));
 }
 
 static ipu_status *expect_seed(const ipu_value *seed) {
@@ -103,9 +107,27 @@ static ipu_status *dropout_shape(const ipu_node *n, ipu_type *out) {
     double ratio = ipu_node_real(n, "ratio", 0.5);
     if (!(ratio >= 0 && ratio <= 1))
         return ipu_error(IPU_INVALID, "the chance of dropping an element must be from 0 to 1, not %g", ratio);
+    int64_t part[3];
+    IPU_TRY(ipu_node_ints(n, "part", 3, 1, part));
+    if (part[0] < 0 || part[1] < 1 || part[2] < 1)
+        return ipu_error(IPU_INVALID, "'part' must be an index, a number of parts and a length");
     IPU_TRY(read_mask(n, out));
     *out = n->in[0]->type;
     return NULL;
+}
+
+/* With `part`, the mask is one of several whose runs of elements take turns in a larger one. */
+static ipu_value *mask_positions(ipu_graph *g, const ipu_node *n, const ipu_type *mask) {
+    const ipu_attr *part = ipu_node_attr(n, "part");
+    ipu_value *positions = ipu_element_numbers(g, mask);
+    if (!part)
+        return positions;
+    double index = (double)part->ints[0], count = (double)part->ints[1], run = (double)part->ints[2];
+    if (part->ints[2] < ipu_type_elems(mask)) {
+        ipu_value *runs = ipu_with_scalar(g, IPU_DIV, positions, run);
+        positions = ipu_add(g, positions, ipu_times(g, runs, fmod((count - 1) * run, 0x1p32)));
+    }
+    return ipu_plus(g, positions, fmod(index * run, 0x1p32));
 }
 
 static ipu_value *expand_dropout(ipu_graph *g, const ipu_node *n) {
@@ -116,7 +138,8 @@ static ipu_value *expand_dropout(ipu_graph *g, const ipu_node *n) {
         return x;
     if (ratio == 1)
         return ipu_filled(g, &x->type, 0);
-    ipu_value *is_dropped = ipu_with_scalar(g, IPU_LESS, draw(g, &bits, n->in[1], &mask), ratio * 0x1p32);
+    ipu_value *is_dropped = ipu_with_scalar(
+        g, IPU_LESS, draw_at(g, &bits, n->in[1], mask_positions(g, n, &mask)), ratio * 0x1p32);
     ipu_value *kept = ipu_times(g, x, 1 / (1 - ratio));
     return ipu_where(g, is_dropped, ipu_scalar(g, x, 0), kept);
 }
@@ -157,6 +180,6 @@ const ipu_op ipu_op_random_uniform = {
     RANDOM("random_uniform", 1, "dims to low high", sample_shape, expand_uniform)};
 const ipu_op ipu_op_random_normal = {
     RANDOM("random_normal", 1, "dims to mean std", sample_shape, expand_normal)};
-const ipu_op ipu_op_dropout = {RANDOM("dropout", 2, "ratio dims", dropout_shape, expand_dropout),
+const ipu_op ipu_op_dropout = {RANDOM("dropout", 2, "ratio dims part", dropout_shape, expand_dropout),
                                .grad = dropout_grad};
 const ipu_op ipu_op_random_seed = IPU_COMPOSITE("random_seed", 2, 2, NULL, seed_shape, expand_seed);

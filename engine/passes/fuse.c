@@ -30,7 +30,8 @@ static bool is_elementwise(const ipu_node *node) {
 }
 
 static bool same_op(const ipu_node *a, const ipu_node *b) {
-    return a->site.origin == b->site.origin && a->site.ipu == b->site.ipu && a->site.stage == b->site.stage;
+    return a->site.origin == b->site.origin && a->site.ipu == b->site.ipu && a->site.stage == b->site.stage &&
+           a->site.slice == b->site.slice;
 }
 
 /* Repeating such a cast in each reader is cheaper than storing its result. */

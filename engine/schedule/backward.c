@@ -3,6 +3,8 @@
 #include "engine/ops/scheduled.h"
 #include "engine/schedule/scheduler.h"
 
+#include <string.h>
+
 static bool is_trainable(const ipu_weight *weight) {
     return ipu_dtype_is_float(weight->variable->type.dtype) && !weight->assigned;
 }
@@ -27,8 +29,12 @@ static void take_gradients(ipu_scheduler *s, const ipu_chain *chain, size_t coun
     for (size_t n = 0; n < count; n++) {
         for (size_t i = 0; i < forward[n]->output_count; i++) {
             const ipu_value *value = forward[n]->out[i];
-            if (value->name && ipu_lookup(&chain->gradients, value))
-                ipu_note_tensor(s, ipu_gradient_name(value), &value->type);
+            if (!value->name || !ipu_lookup(&chain->gradients, value))
+                continue;
+            /* A slice of the batch has the name of the whole. */
+            const ipu_type *whole =
+                ipu_map_get(&s->schedule->types_by_name, value->name, strlen(value->name));
+            ipu_note_tensor(s, ipu_gradient_name(value), whole ? whole : &value->type);
         }
     }
 }

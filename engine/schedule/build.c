@@ -3,9 +3,9 @@
 #include "engine/schedule/update.h"
 
 static void (*const steps[])(ipu_scheduler *s) = {
-    ipu_read_model,        ipu_check_request,   ipu_prepare_optimizer,
-    ipu_place_model,       ipu_check_placement, ipu_order_nodes,
-    ipu_add_backward_pass, ipu_order_nodes,     ipu_choose_tracked_gradients,
+    ipu_read_model,      ipu_check_request,     ipu_prepare_optimizer, ipu_place_model,
+    ipu_check_placement, ipu_order_nodes,       ipu_slice_batch,       ipu_add_backward_pass,
+    ipu_order_nodes,     ipu_serialise_matmuls, ipu_recompute,         ipu_choose_tracked_gradients,
     ipu_assemble,
 };
 
@@ -19,6 +19,13 @@ void ipu_scheduler_begin_op(ipu_scheduler *s, const char *kind, const char *name
     ipu_site *site = &s->module->site;
     *site = (ipu_site){.ipu = ipu, .stage = site->stage, .phase = site->phase};
     ipu_module_begin_op(s->module, kind, name, NULL, 0);
+}
+
+const ipu_value *ipu_viewed_value(const ipu_value *value) {
+    while ((value->producer->op->flags & IPU_OP_VIEW) || value->producer->op == &ipu_op_identity ||
+           value->producer->op == &ipu_op_detach)
+        value = value->producer->in[0];
+    return value;
 }
 
 static void follow(ipu_value **value) {

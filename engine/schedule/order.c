@@ -5,7 +5,9 @@
 #include <stdlib.h>
 
 typedef struct entry {
-    int turn, slice_rank;
+    int turn;
+    int round;      /* of the slices: what needs them all, such as a join, ends one */
+    int slice_rank; /* even in a slice, and odd just after it */
     size_t position;
     ipu_node *node;
 } entry;
@@ -26,6 +28,8 @@ static int compare(const void *first, const void *second) {
     const entry *b = second;
     if (a->turn != b->turn)
         return a->turn < b->turn ? -1 : 1;
+    if (a->round != b->round)
+        return a->round < b->round ? -1 : 1;
     if (a->slice_rank != b->slice_rank)
         return a->slice_rank < b->slice_rank ? -1 : 1;
     return (a->position > b->position) - (a->position < b->position);
@@ -51,12 +55,17 @@ static entry entry_for(const ipu_scheduler *s, size_t position, const entry *con
     ipu_node *node = s->g->nodes.items[position];
     bool is_timeless = node->op == &ipu_op_variable || (node->output_count && node->out[0]->is_static);
     if (is_timeless)
-        return (entry){-1, INT_MIN, position, node};
-    entry e = {ipu_turn_of(s, &node->site), node->site.slice ? -node->site.slice : INT_MIN, position, node};
+        return (entry){-1, 0, INT_MIN, position, node};
+    int slice = node->site.slice;
+    entry e = {ipu_turn_of(s, &node->site), 0, slice ? -2 * slice : INT_MIN, position, node};
     for (size_t i = 0; i < node->input_count; i++) {
         const entry *maker = makers[node->in[i]->id];
-        if (compare(maker, &e) > 0)
-            e = (entry){maker->turn, maker->slice_rank, position, node};
+        if (compare(maker, &e) <= 0)
+            continue;
+        e.turn = maker->turn;
+        e.round = maker->round + (slice && maker->slice_rank > e.slice_rank);
+        if (!slice)
+            e.slice_rank = maker->slice_rank + (maker->node->site.slice > 0);
     }
     set_turn(s, &node->site, e.turn);
     return e;

@@ -30,6 +30,7 @@ static const setting settings[] = {
     {"phases", 0, INT32_MAX / 2, false},
     {"phase-ipus", 1, IPU_MAX_IPUS, false},
     {"recompute", 0, IPU_RECOMPUTE_ALL, false},
+    {"batch-axis", 0, IPU_MAX_RANK - 1, false},
     {"batch-slices", 0, INT32_MAX, false},
     {"mean", 0, 2, false},
     {"loss-scale-period", 0, INT32_MAX, false},

@@ -49,6 +49,8 @@ void ipu_scheduler_begin_op(ipu_scheduler *s, const char *kind, const char *name
 void ipu_follow_replacements(ipu_scheduler *s);
 /* Drops the nodes that no anchor, gradient, assignment or effect needs. */
 void ipu_scheduler_prune(ipu_scheduler *s);
+/* The value whose elements this one shows, through any views and identities; or else itself. */
+const ipu_value *ipu_viewed_value(const ipu_value *value);
 
 /* The steps. */
 void ipu_read_model(ipu_scheduler *s);
@@ -56,11 +58,16 @@ void ipu_check_request(ipu_scheduler *s);
 void ipu_check_placement(ipu_scheduler *s);
 /* Gives each node an IPU, a stage and a phase, and copies values between IPUs. */
 void ipu_place_model(ipu_scheduler *s);
+/* Gives site.slice to the ops that can run on a slice of the batch, and repeats them for each. */
+void ipu_slice_batch(ipu_scheduler *s);
 /* Appends the backward pass, whose nodes have site.is_backward. It takes later stages and phases. */
 void ipu_add_backward_pass(ipu_scheduler *s);
 /* Sorts by stage or phase, then from the highest site.slice to the lowest; slice 0 is as early as it can be.
  */
 void ipu_order_nodes(ipu_scheduler *s);
+/* These two keep that order. */
+void ipu_serialise_matmuls(ipu_scheduler *s);
+void ipu_recompute(ipu_scheduler *s);
 void ipu_assemble(ipu_scheduler *s);
 
 /* The node's stage, its phase, or 0 if neither is in use. */

@@ -1,3 +1,8 @@
 noinst_HEADERS += %reldir%/optimizers.h
+noinst_HEADERS += %reldir%/comparing.h
+noinst_HEADERS += %reldir%/random_model.h
 noinst_HEADERS += %reldir%/training.h
 check_PROGRAMS += %reldir%/test_schedules
+check_PROGRAMS += %reldir%/test_batch_slices
+check_PROGRAMS += %reldir%/test_recompute
+check_PROGRAMS += %reldir%/test_serial_matmul

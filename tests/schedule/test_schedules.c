@@ -1,57 +1,27 @@
 /* Random models under random schedules, against the plain one. */
-#include "engine/ops/scheduled.h"
-#include "engine/schedule/schedule.h"
 #include "tests/schedule/optimizers.h"
-#include "tests/schedule/training.h"
+#include "tests/schedule/random_model.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
 enum {
-    ROWS = 4,
-    WIDTH = 6,
-    MAX_LAYERS = 5,
     MICRO_BATCHES = 12, /* in a batch, over all replicas */
     BATCHES = 2
 };
 
-static const char *const weight_names[MAX_LAYERS] = {"w0", "w1", "w2", "w3", "w4"};
-
-static int64_t pick(uint64_t *seed, int64_t count) {
-    return random_int(seed, 0, count - 1);
-}
-
-static ipu_value *apply(ipu_graph *g, const char *op, size_t count, ipu_value *const *inputs) {
-    return ipu_apply(g, op, count, inputs, IPU_NO_ATTRS);
-}
-
-/* Layers may skip ahead, and use an earlier layer's weight. Returns how many there are. */
-static int build_model(ipu_module *model, uint64_t seed, bool has_dropout) {
-    static const char *const activations[] = {"tanh", "relu", "gelu", "softmax", "layer_norm"};
-    ipu_graph *g = ipu_module_main(model);
-    ipu_value *outputs[MAX_LAYERS + 1] = {ipu_host_load(g, "x", IPU_FLOAT32, DIMS(ROWS, WIDTH))};
-    ipu_value *weights[MAX_LAYERS];
-    int layers = 2 + (int)pick(&seed, MAX_LAYERS - 1);
-    for (int i = 0; i < layers; i++) {
-        model->site = (ipu_site){.ipu = i % 2, .stage = i, .phase = i};
-        weights[i] = random_weight(g, &seed, weight_names[i], DIMS(WIDTH, WIDTH));
-        ipu_value *w = pick(&seed, 2) ? ipu_transpose(g, weights[i], (int64_t[]){1, 0}) : weights[i];
-        ipu_value *y = apply(g, "matmul", IPU_INPUTS(outputs[i], w));
-        y = apply(g, activations[pick(&seed, IPU_COUNT(activations))], IPU_INPUTS(y));
-        if (pick(&seed, 3) == 0)
-            y = apply(g, "matmul", IPU_INPUTS(y, weights[pick(&seed, i + 1)]));
-        if (pick(&seed, 2) && has_dropout)
-            y = apply(g, "dropout", IPU_INPUTS(y, ipu_step_seed(g, (uint32_t)i)));
-        outputs[i + 1] = pick(&seed, 2) ? apply(g, "add", IPU_INPUTS(y, outputs[pick(&seed, i + 1)])) : y;
-    }
-    named(apply(g, "reduce_mean", IPU_INPUTS(apply(g, "sin", IPU_INPUTS(outputs[layers])))), "loss");
-    return layers;
+/* The other models leave recomputation to the setting. */
+static bool has_recompute_hints(uint64_t seed) {
+    return seed % 5 == 0;
 }
 
 static void choose_settings(const job *j, uint64_t *seed, int replicas) {
     static const char *const switches[] = {"weights-off-chip",    "weights-sharded", "activations-off-chip",
                                            "state-off-chip",      "state-sharded",   "accumulators-off-chip",
                                            "accumulators-sharded"};
+    set_int(j, "recompute",
+            has_recompute_hints(*seed) ? IPU_RECOMPUTE_NONE : pick(seed, IPU_RECOMPUTE_ALL + 1));
+    set_int(j, "batch-slices", 2 * pick(seed, 3));
     ipu_sharding sharding = (ipu_sharding)pick(seed, IPU_SHARDING_PHASES + 1);
     set_int(j, "sharding", sharding);
     set_int(j, "pipelining", sharding != IPU_SHARDING_PHASES && replicas == 1 && pick(seed, 2));
@@ -72,6 +42,9 @@ static void train(const ipu_module *model, int layers, int replicas, int accumul
     static float x[BATCHES * MICRO_BATCHES][ROWS * WIDTH];
     uint64_t seed = 7;
     fill_randomly(&seed, x[0], sizeof x / sizeof x[0][0]);
+    static int32_t ids[BATCHES * MICRO_BATCHES * ROWS + 1];
+    for (size_t i = 0; i < IPU_COUNT(ids); i++)
+        ids[i] = (int32_t)pick(&seed, WIDTH);
     job j = new_job("loss");
     assert_ok(ipu_options_set(j.options, "replicas", replicas == 1 ? "1" : (replicas == 2 ? "2" : "4")));
     set_int(&j, "batches", BATCHES);
@@ -82,6 +55,8 @@ static void train(const ipu_module *model, int layers, int replicas, int accumul
     assert_ok(ipu_schedule_add_anchor(j.schedule, "loss", IPU_ANCHOR_ALL, 0));
     assert_ok(load_job(&j, model));
     assert_ok(ipu_session_bind_stream(j.session, "x", false, x, (int64_t)BATCHES * MICRO_BATCHES));
+    assert_ok(ipu_session_bind_stream(j.session, "ids", false, ids, (int64_t)BATCHES * MICRO_BATCHES));
+    assert_ok(ipu_session_bind_stream(j.session, "labels", false, ids + 1, (int64_t)BATCHES * MICRO_BATCHES));
     assert_ok(
         ipu_session_bind_stream(j.session, "loss", true, out->losses, (int64_t)BATCHES * MICRO_BATCHES));
     assert_ok(ipu_session_run(j.session, NULL, NULL));
@@ -96,7 +71,7 @@ TEST(every_schedule_trains_the_same_weights) {
         int replicas = seed % 3 ? 1 : 2 << (seed % 2);
         int micro_batches = seed % 4 ? MICRO_BATCHES : replicas;
         ipu_module *model = new_model();
-        int layers = build_model(model, seed, replicas == 1);
+        int layers = build_model(model, seed, replicas == 1, has_recompute_hints(seed));
         outcome plain = {0};
         outcome scheduled = {0};
         train(model, layers, 1, micro_batches, 0, seed, &plain);
@@ -112,7 +87,7 @@ TEST(anchors_return_the_values_that_they_name) {
     ipu_module *model = new_model();
     ipu_graph *g = ipu_module_main(model);
     ipu_value *x = ipu_host_load(g, "x", IPU_FLOAT32, 0, NULL);
-    named(apply(g, "mul", IPU_INPUTS(x, ipu_variable(g, "w", IPU_FLOAT32, 0, NULL, &(float){1}))), "loss");
+    named(OP("mul", x, ipu_variable(g, "w", IPU_FLOAT32, 0, NULL, &(float){1})), "loss");
     job j = new_job("loss");
     set_int(&j, "batches", 4);
     assert_ok(ipu_schedule_add_anchor(j.schedule, "w", IPU_ANCHOR_ALL, 0));
