@@ -106,6 +106,17 @@ static ipu_value *restore(loop *l, ipu_draft *draft, ipu_value *counter, size_t 
     return ipu_reshape_like(draft->graph, ipu_gather(draft->graph, l->stashes[i], pass, 0), &like);
 }
 
+/* A pass that reads one row adds to that row of the sum, not to all of it. */
+static ipu_value *add_to_sum(ipu_graph *g, ipu_value *sum, ipu_value *term) {
+    const ipu_node *scatter = term ? term->producer : NULL;
+    double base = 1;
+    if (scatter && scatter->op == &ipu_op_scatter && ipu_node_int(scatter, "mode", 0) == IPU_SCATTER_ADD &&
+        ipu_value_scalar(scatter->in[0], &base) && base == 0)
+        return ipu_emit(g, scatter->op, IPU_INPUTS(sum, scatter->in[1], scatter->in[2]), scatter->attr_count,
+                        scatter->attrs);
+    return ipu_add(g, sum, term);
+}
+
 /* It carries a gradient for each active argument: the latest for a carried one, and the sum for the others.
  */
 static void write_backward_body(loop *l, ipu_draft *draft) {
@@ -136,7 +147,7 @@ static void write_backward_body(loop *l, ipu_draft *draft) {
             continue;
         ipu_work_beside(gradients[i]);
         ipu_value *next = ipu_or_zeros(g, dx[i], gradients[i]);
-        ipu_draft_result(draft, i < carried ? next : ipu_add(g, gradients[i], next));
+        ipu_draft_result(draft, i < carried ? next : add_to_sum(g, gradients[i], next));
     }
     ipu_draft_prune(draft);
 }

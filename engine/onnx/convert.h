@@ -35,10 +35,11 @@ typedef struct ipu_onnx_converter {
     const ipu_op *op;
     ipu_opcode opcode;
     /* A bit for each input; the last stands for all later ones. */
-    unsigned static_inputs; /* the importer reads their values */
-    unsigned type_inputs;   /* only their shapes or dtypes matter */
-    unsigned bound_inputs;  /* limits, where a saturated integer means what the original did */
-    unsigned moved_inputs;  /* their elements pass to the result unchanged, saturated or not */
+    unsigned static_inputs;   /* the importer reads their values */
+    unsigned type_inputs;     /* only their shapes or dtypes matter */
+    unsigned bound_inputs;    /* limits, where a saturated integer means what the original did */
+    unsigned moved_inputs;    /* their elements pass to the result unchanged, saturated or not */
+    unsigned optional_inputs; /* of a variadic op, those that may be left out */
 } ipu_onnx_converter;
 
 /* The op_type, in any family's table, of an op of PopART's own domain. */
@@ -67,7 +68,11 @@ ipu_value *ipu_onnx_convert_depth_to_space(ipu_onnx_node *n);
 ipu_value *ipu_onnx_convert_multiconv(ipu_onnx_node *n);
 ipu_value *ipu_onnx_convert_reshape(ipu_onnx_node *n);
 ipu_value *ipu_onnx_convert_slice(ipu_onnx_node *n);
+extern const ipu_onnx_converter ipu_onnx_batch_norms[], ipu_onnx_ctc[], ipu_onnx_loops[], ipu_onnx_random[],
+    ipu_onnx_recurrent[];
+
 ipu_value *ipu_onnx_convert_einsum(ipu_onnx_node *n);
+ipu_value *ipu_onnx_convert_packed_block(ipu_onnx_node *n);
 void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function);
 
 /* hints.c. What a node says of where it was written, and of how to compute it. */
@@ -83,12 +88,16 @@ bool ipu_onnx_is_mixed_product(const ipu_onnx_node *n);
 /* These return NULL. */
 void *ipu_onnx_invalid(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
 void *ipu_onnx_unsupported(const ipu_onnx_node *n, const char *format, ...) IPU_PRINTF(2, 3);
+/* For a message that programs match from its start, so that it must name the op itself. */
+void *ipu_onnx_refuse_verbatim(const ipu_onnx_node *n, ipu_status *status);
 bool ipu_onnx_failed(const ipu_onnx_node *n);
 /* Lasts as long as the import. NULL on failure. */
 void *ipu_onnx_alloc(const ipu_onnx_node *n, size_t count, size_t item_bytes);
 bool ipu_onnx_is_training(const ipu_onnx_node *n);
 /* An ipu_step_seed that no other op of the model has. */
 ipu_value *ipu_onnx_next_seed(const ipu_onnx_node *n);
+/* The ipu_step_seed of this number, made to differ in each pass of the loops around the node. */
+ipu_value *ipu_onnx_seed(const ipu_onnx_node *n, uint32_t number);
 /* Its index among words separated by spaces, or -1. */
 int ipu_onnx_find_word(const char *words, const char *word);
 

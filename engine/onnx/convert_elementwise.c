@@ -170,22 +170,6 @@ static ipu_value *convert_identity(ipu_onnx_node *n) {
     return n->in[0];
 }
 
-static ipu_value *convert_dropout(ipu_onnx_node *n) {
-    enum {
-        BOOL_MASK_OPSET = 10
-    };
-    if (ipu_onnx_read_scalar(n, "training_mode", 2, 0) != 0 &&
-        (!n->in[1] || !n->in[1]->is_static || ipu_onnx_read_scalar(n, "ratio", 1, 0) != 0))
-        return ipu_onnx_unsupported(n, "training mode is not supported");
-    if (n->output_count > 1 && *n->proto->output[1]) {
-        ipu_type mask = n->in[0]->type;
-        if (n->opset >= BOOL_MASK_OPSET)
-            mask.dtype = IPU_BOOL;
-        n->outputs[1].value = ipu_filled(n->g, &mask, 1);
-    }
-    return n->in[0];
-}
-
 #define UNARY(op_type, code)                                                                                 \
     { op_type, convert_unary, 1, 1, .opcode = (code) }
 #define BINARY(op_type, code)                                                                                \
@@ -258,7 +242,6 @@ const ipu_onnx_converter ipu_onnx_elementwise[] = {
     {"CastLike", convert_cast_like, 2, 2, "saturate round_mode", .bound_inputs = IPU_ONNX_BIT(0),
      .type_inputs = IPU_ONNX_BIT(1)},
     {"Clip", convert_clip, 1, 3, "min max", .bound_inputs = IPU_ONNX_BIT(1) | IPU_ONNX_BIT(2)},
-    {"Dropout", convert_dropout, 1, 3, "is_test ratio seed", .static_inputs = IPU_ONNX_BIT(2)},
     {"GeGLU", convert_geglu, 2, 2, .attributes = "approximate"},
     {"Gelu", convert_gelu, 1, 1, .attributes = "approximate"},
     {"Identity", convert_identity, 1, 1, .moved_inputs = IPU_ONNX_BIT(0)},

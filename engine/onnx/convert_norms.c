@@ -12,14 +12,6 @@ static bool has_later_outputs(const ipu_onnx_node *n) {
     return false;
 }
 
-/* Old opsets ask for training by naming the statistics as outputs. With `spatial` off, statistics that are
- * more than one for each channel fail the shape rule. */
-static ipu_value *convert_batch_norm(ipu_onnx_node *n) {
-    if (ipu_onnx_int(n, "training_mode", 0) || has_later_outputs(n))
-        return ipu_onnx_unsupported(n, "training mode is not supported");
-    return ipu_emit(n->g, &ipu_op_batch_norm, 5, n->in, IPU_ATTRS(epsilon_of(n)));
-}
-
 static ipu_value *convert_instance_norm(ipu_onnx_node *n) {
     return ipu_emit(n->g, &ipu_op_instance_norm, 3, n->in, IPU_ATTRS(epsilon_of(n)));
 }
@@ -126,8 +118,6 @@ static ipu_value *convert_mean_variance_norm(ipu_onnx_node *n) {
 }
 
 const ipu_onnx_converter ipu_onnx_norms[] = {
-    {"BatchNormalization", convert_batch_norm, 5, 5,
-     .attributes = "epsilon is_test momentum spatial training_mode"},
     {"GroupNormalization", convert_group_norm, 3, 3, .attributes = "epsilon num_groups stash_type"},
     {"InstanceNormalization", convert_instance_norm, 3, 3, .attributes = "epsilon"},
     {"LRN", convert_lrn, 1, 1, .attributes = "size alpha beta bias"},

@@ -33,6 +33,36 @@ static void walk_call(walker *w, ipu_map *needed, const ipu_pb_node *node) {
             need(w, needed, node->input[i]);
 }
 
+static const ipu_pb_shape *declared_shape(const ipu_pb_value_info *info) {
+    return info->type && info->type->tensor_type ? info->type->tensor_type->shape : NULL;
+}
+
+static bool shapes_differ(const ipu_pb_shape *a, const ipu_pb_shape *b) {
+    bool differ = a && b && a->n_dim != b->n_dim;
+    for (size_t i = 0; a && b && !differ && i < a->n_dim; i++)
+        differ = a->dim[i]->dim_value != b->dim[i]->dim_value;
+    return differ;
+}
+
+static bool branches_differ(const ipu_pb_node *node) {
+    const ipu_pb_graph *first = NULL;
+    for (size_t i = 0; i < node->n_attribute; i++) {
+        const ipu_pb_graph *branch = node->attribute[i]->g;
+        for (size_t k = 0; first && branch && k < first->n_output && k < branch->n_output; k++)
+            if (shapes_differ(declared_shape(first->output[k]), declared_shape(branch->output[k])))
+                return true;
+        first = first ? first : branch;
+    }
+    return false;
+}
+
+/* A condition is left to the run unless a shape follows from it, as that of a Loop's scan output does. */
+static bool condition_decides_shape(const ipu_pb_node *node, size_t input) {
+    if (strcmp(node->op_type, "Loop") == 0)
+        return input == 1 && node->n_output + 2 > node->n_input;
+    return strcmp(node->op_type, "If") == 0 && branches_differ(node);
+}
+
 static void walk_op(walker *w, ipu_map *needed, const ipu_pb_node *node,
                     const ipu_onnx_converter *converter) {
     bool is_needed = false;
@@ -52,7 +82,7 @@ static void walk_op(walker *w, ipu_map *needed, const ipu_pb_node *node,
                 need(w, needed, node->input[k]);
     }
     for (size_t i = 0; i < node->n_input; i++)
-        if (ipu_onnx_has_bit(converter->static_inputs, i) ||
+        if (ipu_onnx_has_bit(converter->static_inputs, i) || condition_decides_shape(node, i) ||
             (is_needed && !ipu_onnx_has_bit(converter->type_inputs, i)))
             need(w, needed, node->input[i]);
 }

@@ -7,7 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const ipu_onnx_converter *const families[] = {ipu_onnx_graphcore_indexing,
+static const ipu_onnx_converter *const families[] = {ipu_onnx_batch_norms,
+                                                     ipu_onnx_ctc,
+                                                     ipu_onnx_loops,
+                                                     ipu_onnx_random,
+                                                     ipu_onnx_recurrent,
+                                                     ipu_onnx_graphcore_indexing,
                                                      ipu_onnx_graphcore_losses,
                                                      ipu_onnx_graphcore_math,
                                                      ipu_onnx_graphcore_program,

@@ -74,7 +74,7 @@ static void check_inputs(const ipu_onnx_node *n) {
         ipu_onnx_invalid(n, "it has %zu inputs, but takes at most %d", n->input_count, converter->max_inputs);
     size_t required = (size_t)ipu_max64(converter->min_inputs, is_variadic ? (int64_t)n->input_count : 0);
     for (size_t i = 0; i < required; i++)
-        if (i >= n->input_count || !n->in[i])
+        if ((i >= n->input_count || !n->in[i]) && !ipu_onnx_has_bit(converter->optional_inputs, i))
             ipu_onnx_invalid(n, "input %zu is missing", i);
     for (size_t i = 0; i < n->input_count; i++)
         if (!ipu_onnx_has_bit(converter->type_inputs | converter->bound_inputs | converter->moved_inputs, i))

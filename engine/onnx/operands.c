@@ -1,6 +1,7 @@
 /* Reading a node's attributes, and the inputs whose values are needed at once. */
 #include "base/arithmetic.h"
 #include "engine/onnx/convert.h"
+#include "engine/ops/inner.h"
 #include "engine/ops/scheduled.h"
 #include "engine/passes/compile.h"
 
@@ -26,6 +27,15 @@ void *ipu_onnx_unsupported(const ipu_onnx_node *n, const char *format, ...) {
     return NULL;
 }
 
+void *ipu_onnx_refuse_verbatim(const ipu_onnx_node *n, ipu_status *status) {
+    ipu_module *module = n->g->module;
+    const ipu_origin *origin = module->site.origin;
+    module->site.origin = NULL;
+    ipu_module_fail(module, status);
+    module->site.origin = origin;
+    return NULL;
+}
+
 bool ipu_onnx_failed(const ipu_onnx_node *n) {
     return ipu_module_failed(n->g->module);
 }
@@ -41,8 +51,19 @@ bool ipu_onnx_is_training(const ipu_onnx_node *n) {
     return n->scope->importer->is_training;
 }
 
+static ipu_value *seed_within(ipu_inner *inner, ipu_graph *g, uint32_t number) {
+    if (!inner)
+        return ipu_step_seed(g, number);
+    ipu_value *seed = ipu_inner_read(inner, seed_within(inner->parent, inner->outer, number));
+    return inner->pass ? ipu_emit(g, &ipu_op_random_seed, IPU_INPUTS(seed, inner->pass), IPU_NO_ATTRS) : seed;
+}
+
+ipu_value *ipu_onnx_seed(const ipu_onnx_node *n, uint32_t number) {
+    return seed_within(n->scope->importer->inner, n->g, number);
+}
+
 ipu_value *ipu_onnx_next_seed(const ipu_onnx_node *n) {
-    return ipu_step_seed(n->g, n->scope->importer->seed_count++);
+    return ipu_onnx_seed(n, n->scope->importer->seed_count++);
 }
 
 int ipu_onnx_find_word(const char *words, const char *word) {

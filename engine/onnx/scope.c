@@ -1,5 +1,6 @@
 #include "engine/onnx/scope.h"
 
+#include "engine/ops/inner.h"
 #include "engine/passes/compile.h"
 
 static ipu_module *module_of(const ipu_onnx_scope *scope) {
@@ -53,6 +54,20 @@ static void read_initializer(const ipu_onnx_scope *scope, ipu_onnx_binding *bind
     name_value(scope, binding->value, tensor->name);
 }
 
+/* A static value becomes a constant of the graph, so that shapes can still depend on it. */
+static ipu_value *bring_here(const ipu_onnx_importer *importer, ipu_value *x) {
+    if (!x || x->graph == importer->g || ipu_module_failed(importer->g->module))
+        return x;
+    if (!x->is_static)
+        return ipu_inner_read(importer->inner, x);
+    if (!x->contents && !ipu_succeeds(importer->g, ipu_evaluate(importer->g->module, 1, &x)))
+        return NULL;
+    ipu_value *constant = ipu_constant_sharing(importer->g, &x->type, x->contents);
+    if (constant)
+        constant->name = x->name;
+    return constant;
+}
+
 ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name) {
     ipu_module *module = module_of(scope);
     for (const ipu_onnx_scope *owner = scope; owner; owner = owner->outer) {
@@ -63,7 +78,9 @@ ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name)
             read_initializer(owner, binding);
         if (binding->refusal)
             ipu_module_fail(module, ipu_error(IPU_UNSUPPORTED, "'%s' is %s", name, binding->refusal));
-        return *binding;
+        ipu_onnx_binding found = *binding;
+        found.value = bring_here(scope->importer, found.value);
+        return found;
     }
     ipu_module_fail(module, ipu_error(IPU_INVALID, "no input, initializer or node gives tensor '%s'", name));
     return (ipu_onnx_binding){0};

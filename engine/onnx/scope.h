@@ -16,6 +16,7 @@ typedef struct ipu_onnx_binding {
 typedef struct ipu_onnx_importer {
     ipu_onnx *model;
     ipu_graph *g;
+    struct ipu_inner *inner; /* which is writing `g`, unless that is the main graph */
     ipu_arena scratch;
     size_t node_count;
     bool is_forward; /* for a schedule */
@@ -38,7 +39,7 @@ typedef struct ipu_onnx_scope {
 
 /* These keep their errors in the module. */
 void ipu_onnx_bind(ipu_onnx_scope *scope, const char *name, ipu_onnx_binding binding);
-/* Its value is NULL on failure. */
+/* Its value is one of the importer's current graph, or NULL on failure. */
 ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name);
 void ipu_onnx_bind_initializers(ipu_onnx_scope *scope, const ipu_pb_graph *graph);
 /* Reads the main graph's initializers at once: as variables, where they can be. */

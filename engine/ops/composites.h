@@ -11,7 +11,7 @@ extern const ipu_op ipu_op_sinh, ipu_op_cosh, ipu_op_asinh, ipu_op_acosh, ipu_op
 extern const ipu_op ipu_op_clip, ipu_op_reciprocal, ipu_op_mod, ipu_op_is_nan, ipu_op_is_inf;
 extern const ipu_op ipu_op_softmax, ipu_op_log_softmax;
 extern const ipu_op ipu_op_layer_norm, ipu_op_rms_norm, ipu_op_group_norm, ipu_op_instance_norm,
-    ipu_op_batch_norm, ipu_op_lrn;
+    ipu_op_batch_norm, ipu_op_batch_norm_training, ipu_op_lrn;
 extern const ipu_op ipu_op_rotary, ipu_op_sharded_cross_entropy, ipu_op_sharded_layer_norm;
 extern const ipu_op ipu_op_max_pool, ipu_op_average_pool;
 extern const ipu_op ipu_op_reduce_sum, ipu_op_reduce_mean, ipu_op_reduce_max, ipu_op_reduce_min,

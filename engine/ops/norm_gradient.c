@@ -10,6 +10,13 @@ typedef struct norm_shapes {
 
 static ipu_status *read_shapes(const ipu_node *n, norm_shapes *out) {
     const ipu_type *x = &n->in[0]->type;
+    if (n->op == &ipu_op_batch_norm_training) {
+        ipu_type weights = {x->dtype, x->rank - 1, {x->dims[1]}};
+        for (int a = 1; a < weights.rank; a++)
+            weights.dims[a] = 1;
+        *out = (norm_shapes){*x, {weights, weights}, ((1U << x->rank) - 1) & ~2U};
+        return NULL;
+    }
     if (n->op != &ipu_op_group_norm && n->op != &ipu_op_instance_norm) {
         out->x = *x;
         for (size_t i = 1; i < n->input_count; i++)

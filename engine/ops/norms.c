@@ -123,6 +123,45 @@ static ipu_value *batch_norm(ipu_graph *g, const ipu_node *n) {
     return scale_channels(g, n, ipu_widen(g, n->in[0]), scale, bias);
 }
 
+/* The results are y, the running mean and variance, and the batch's own. */
+static size_t five_outputs(const ipu_node *n) {
+    (void)n;
+    return 5;
+}
+
+static ipu_status *training_shape(const ipu_node *n, ipu_type *out_types) {
+    out_types[1] = out_types[3] = n->in[3]->type;
+    out_types[2] = out_types[4] = n->in[4]->type;
+    return channel_shape(n, out_types);
+}
+
+static void batch_norm_training(ipu_graph *g, const ipu_node *n, ipu_value **out) {
+    const ipu_type *type = &n->in[0]->type;
+    unsigned axes = axes_after_second(type->rank) | 1U;
+    ipu_value *mean = ipu_mean(g, ipu_widen(g, n->in[0]), axes);
+    ipu_value *offset = ipu_sub(g, ipu_widen(g, n->in[0]), mean);
+    ipu_value *variance = ipu_mean(g, ipu_mul(g, offset, offset), axes);
+    offset = ipu_sub(g, ipu_widen(g, n->in[0]), mean); /* afresh, so that it fuses and is never stored */
+    out[0] = scale_channels(g, n, ipu_div(g, offset, deviation(g, n, variance)), n->in[1], n->in[2]);
+    double count = (double)ipu_elems_along(type, axes);
+    if (ipu_node_int(n, "unbiased", 0) && count > 1)
+        variance = ipu_times(g, variance, count / (count - 1));
+    double momentum = ipu_node_real(n, "momentum", 0.9);
+    for (int i = 0; i < 2; i++) {
+        ipu_value *old = n->in[3 + i];
+        ipu_value *own = ipu_reshape_like(g, i ? variance : mean, old);
+        ipu_value *kept = ipu_times(g, ipu_widen(g, old), momentum);
+        out[1 + i] = ipu_cast(g, ipu_add(g, kept, ipu_times(g, own, 1 - momentum)), old->type.dtype);
+        out[3 + i] = ipu_cast(g, own, old->type.dtype);
+    }
+}
+
+/* No gradient passes through the statistics that it gives. */
+static void training_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    if (b->dy[0])
+        ipu_norm_gradient(b, n, out_dx);
+}
+
 static ipu_status *lrn_shape(const ipu_node *n, ipu_type *out_type) {
     int64_t size = ipu_node_int(n, "size", 0);
     if (size < 1 || size > INT32_MAX)
@@ -164,4 +203,12 @@ const ipu_op ipu_op_instance_norm =
 const ipu_op ipu_op_group_norm =
     IPU_DIFFERENTIABLE("group_norm", 3, 3, "groups epsilon", group_shape, group_norm, ipu_norm_gradient);
 const ipu_op ipu_op_batch_norm = IPU_COMPOSITE("batch_norm", 5, 5, "epsilon", channel_shape, batch_norm);
+const ipu_op ipu_op_batch_norm_training = {.name = "batch_norm_training",
+                                           .min_inputs = 5,
+                                           .max_inputs = 5,
+                                           .attrs = "epsilon momentum unbiased",
+                                           .count_outputs = five_outputs,
+                                           .shape = training_shape,
+                                           .expand_all = batch_norm_training,
+                                           .grad = training_gradient};
 const ipu_op ipu_op_lrn = IPU_COMPOSITE("lrn", 1, 1, "size alpha beta bias", lrn_shape, lrn);

@@ -223,11 +223,7 @@ def test_malformed_models(nodes, message):
         run(model_of(nodes, X), X)
 
 
-def test_training_and_max_pool_indices_are_refused():
-    with pytest.raises(Error, match="training mode"):
-        run_op("Dropout", noise(3), scalar(0.5), scalar(True, bool))
-    with pytest.raises(Error, match="training mode"):
-        run_op("BatchNormalization", noise(2, 3), *[noise(3)] * 4, outputs=5, opset=9)
+def test_max_pool_indices_are_refused():
     with pytest.raises(Error, match="output 1 of MaxPool"):
         run(*one_op("MaxPool", noise(1, 1, 4), kernel_shape=[2], outputs=2))
 

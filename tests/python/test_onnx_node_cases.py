@@ -10,7 +10,7 @@ from onnx.backend.test.case.node import collect_testcases
 from ipusim import Error, onnx_backend
 
 REFUSALS = re.compile(
-    r"has unsupported ops|element type .* is not supported|is not a tensor|training mode is not supported"
+    r"has unsupported ops|element type .* is not supported|is not a tensor|batched Scan|data-dependent shapes"
     r"|output 1 of MaxPool|more than 32 bits|at output_half_pixel"
 )
 # Cases that we answer differently, and the absolute difference allowed. With None, only types are compared.
@@ -20,6 +20,8 @@ DIFFERENCES = {
     "test_logsoftmax_small_log_probability_.*_expanded.*": 1e-4,
     # It counts what ceil_mode adds as padding. ONNX Runtime does not, and other tests compare with that.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": None,
+    # They expect NumPy's random numbers.
+    "test_bernoulli.*_expanded|test_training_dropout(_default)?(_mask)?": None,
     # Its input is -1 once narrowed.
     "test_log1p_near_negative_one_float64": None,
 }
