@@ -50,11 +50,6 @@ static ipu_status *check_settings(const ipu_scheduler *s) {
 
 static ipu_status *check_all_or_none(const ipu_scheduler *s) {
     census c = take_census(s->g);
-    if (s->sharding == IPU_SHARDING_OFF && c.with_ipu)
-        return ipu_error(IPU_INVALID,
-                         "SessionOptions flag virtualGraphMode is VirtualGraphMode::Off, but at least one op "
-                         "(%s) has virtualGraphId set.",
-                         label_of(c.with_ipu).chars);
     if (s->sharding == IPU_SHARDING_MANUAL && c.without_ipu && !c.mentions_ipu)
         return ipu_error(IPU_INVALID, "SessionOptions flag virtualGraphMode is VirtualGraphMode::Manual, but "
                                       "no Ops have been annotated with virtual graph information.");
