@@ -82,6 +82,7 @@ void ipu_onnx_tune(const ipu_onnx_node *n, size_t first_node);
 
 /* popart_rules.c. */
 void ipu_onnx_check_as_popart(const ipu_onnx_node *n);
+void ipu_onnx_refuse_attribute(const ipu_onnx_node *n, const char *name);
 /* PopART multiplies float16 by one float32, and gives float16. */
 bool ipu_onnx_is_mixed_product(const ipu_onnx_node *n);
 

@@ -14,7 +14,7 @@ static const char common_attributes[] =
     "__exchange_strategy __exclude_patterns __execution_context __inplace_op_names __inplace_op_priorities "
     "__output_tensor_location __partials_type __ping_pong_phase __recompute_output_in_backward_pass "
     "__schedule_priority __serialize_matmul_factor __serialize_matmul_mode __serialize_matmul_precision "
-    "__tile_set consumed_inputs";
+    "__tile_set __collectiveCommGroup consumed_inputs";
 
 static bool is_common(const char *attribute) {
     static const char outlining[] = "__outline"; /* the user's own name follows this */
@@ -51,7 +51,7 @@ static void read_attributes(ipu_onnx_node *n) {
             continue;
         if (n->converter && ipu_onnx_find_word(n->converter->attributes, attribute->name) < 0 &&
             !is_common(attribute->name))
-            ipu_onnx_unsupported(n, "attribute '%s' is not supported", attribute->name);
+            ipu_onnx_refuse_attribute(n, attribute->name);
         n->attributes[n->attribute_count++] = attribute;
     }
 }

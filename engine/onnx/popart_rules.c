@@ -212,3 +212,10 @@ void ipu_onnx_check_as_popart(const ipu_onnx_node *n) {
         if (ipu_onnx_find_word(rules[i].op_types, n->proto->op_type) >= 0)
             rules[i].check(n);
 }
+
+void ipu_onnx_refuse_attribute(const ipu_onnx_node *n, const char *name) {
+    if (n->scope->importer->is_forward && !strcmp(name, "sparse_value"))
+        refuse(n, "The Constant op attribute 'sparse_value' is not supported.");
+    else
+        ipu_onnx_unsupported(n, "attribute '%s' is not supported", name);
+}

@@ -201,7 +201,7 @@ class Graph:
         names = frozenset([outputs] if isinstance(outputs, str) else outputs)
         if names not in self._nodes:
             raise Error(
-                f"Could not find a node with outputs {', '.join(sorted(names))}. "
+                f"Could not find a node with outputs {' ,'.join(sorted(names))}. "
                 "Must specify all outputs of a node"
             )
         return self._nodes[names]

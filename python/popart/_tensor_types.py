@@ -1,6 +1,7 @@
 """The types of a graph's tensors, worked out node by node as it is built."""
 
 import math
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 
 import onnx
@@ -14,6 +15,23 @@ from . import _data_types
 
 # A larger constant is not a shape or a list of axes, so its type is enough.
 _MAX_SETTING_ELEMS = 4096
+
+_LOSSES = {"IdentityLoss", "L1", "Nll"}
+_LIKE_FIRST_INPUT = {
+    *("BatchNormalization", "CopyVarUpdate", "Detach", "DynamicAdd", "DynamicUpdate", "DynamicZero", "Expm1"),
+    *(
+        "Gelu",
+        "GeluErf",
+        "GroupNormalization",
+        "Log1p",
+        "NearbyInt",
+        "Nop",
+        "PrintTensor",
+        "Reverse",
+        "Round",
+    ),
+    *("ReplicatedAllReduce", "Scale", "ShapedDropout", "Swish", "TensorRemap"),
+}
 
 
 def _is_setting(tensor: TensorProto) -> bool:
@@ -29,6 +47,7 @@ class TensorTypes:
             "ipu_onnx_draft", lib.ipu_onnx_draft_create, outer._draft if outer else ffi.NULL
         )
         self._types: dict[str, onnx.TypeProto] = {}
+        self._settings: ChainMap[str, TensorProto] = outer._settings.new_child() if outer else ChainMap()
 
     def find(self, name: str) -> onnx.TypeProto | None:
         if name in self._types or self._outer is None:
@@ -55,6 +74,7 @@ class TensorTypes:
         self._types[name] = kind
         graph = onnx.GraphProto(initializer=[tensor])
         graph.initializer[0].name = name
+        self._settings[name] = graph.initializer[0]
         self._feed(graph)
 
     def add_node(self, node: onnx.NodeProto, opset: int, declared: Mapping[str, onnx.TypeProto]) -> None:
@@ -65,7 +85,11 @@ class TensorTypes:
             return
         self._feed(onnx.GraphProto(node=[node]), opset)
         unknown = self._read_draft(filter(None, node.output))
-        inferred = self._ask_onnx(node, opset) if unknown else {}
+        if not unknown:
+            return
+        inferred = (
+            self._guess_graphcore(node) if node.domain == "ai.graphcore" else self._ask_onnx(node, opset)
+        )
         for name in unknown:
             kind = declared.get(name, inferred.get(name))
             if kind is not None:
@@ -84,17 +108,28 @@ class TensorTypes:
         return unknown
 
     def _ask_onnx(self, node: onnx.NodeProto, opset: int) -> dict[str, onnx.TypeProto]:
-        inputs = {name: self.find(name) or onnx.TypeProto() for name in node.input}
+        graph = onnx.GraphProto(node=[node])
+        for name in set(filter(None, node.input)):
+            graph.input.add(name=name, type=self.find(name))
+            if name in self._settings:
+                graph.initializer.append(self._settings[name])
+        imports = [helper.make_opsetid("", opset), helper.make_opsetid("ai.onnx.ml", 1)]
         try:
-            schema = onnx.defs.get_schema(node.op_type, 1 if node.domain else opset, node.domain)
-            imports = [helper.make_opsetid("", opset)]
-            return onnx.shape_inference.infer_node_outputs(schema, node, inputs, opset_imports=imports)
-        except (
-            onnx.defs.SchemaError,
-            onnx.checker.ValidationError,
-            onnx.shape_inference.InferenceError,
-            ValueError,
-            RuntimeError,
-            IndexError,
-        ):
+            model = onnx.shape_inference.infer_shapes(
+                onnx.ModelProto(ir_version=4, graph=graph, opset_import=imports)
+            )
+        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError, RuntimeError):
             return {}
+        return {info.name: info.type for info in model.graph.value_info}
+
+    def _guess_graphcore(self, node: onnx.NodeProto) -> dict[str, onnx.TypeProto]:
+        """ONNX knows nothing of these ops. Most keep their first input's type."""
+        inputs = [self.find(name) or onnx.TypeProto() for name in node.input]
+        if not inputs or not node.output or node.op_type not in _LIKE_FIRST_INPUT | _LOSSES:
+            return {}
+        result = onnx.TypeProto()
+        result.CopyFrom(inputs[-1 if node.op_type == "Nll" else 0])
+        result.tensor_type.elem_type = inputs[0].tensor_type.elem_type
+        if node.op_type in _LOSSES and all(item.s != b"None" for item in node.attribute):
+            result = helper.make_tensor_type_proto(result.tensor_type.elem_type, [])
+        return {node.output[0]: result}

@@ -61,6 +61,37 @@ def test_shapes_go_on_after_a_node_that_cannot_be_imported():
     assert builder.getTensorShape(builder.aiOnnx.exp([x])) == [5, 3, 3]
 
 
+def test_symbolic_extents_leave_the_others_known():
+    x = onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["batch", 6])
+    model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [x], []))
+    model.opset_import[0].version = 11
+    builder = popart.Builder(model.SerializeToString())
+    y = builder.aiGraphcore.gelu([builder.reshape_const(builder.aiOnnx, ["x"], [0, 2, 3])])
+    assert builder.getTensorShape(y) == [0, 2, 3]
+    assert builder.getTensorDtypeString(builder.aiGraphcore.l1loss([y], 0.1)) == "float32"
+
+
+def start_session(builder, output):
+    device = popart.DeviceManager().createCpuDevice()
+    return popart.InferenceSession(builder.getModelProto(), popart.DataFlow(1, [output]), device)
+
+
+def test_a_sessions_error_names_the_users_line():
+    builder = popart.Builder()
+    x = builder.addInputTensor("FLOAT", [2])
+    y, line = builder.aiOnnx.concat([x, x], 3, "join"), inspect.currentframe().f_lineno
+    with pytest.raises(popart.popart_exception, match=rf"Concat 'join' \(.*builder.py:{line}\)"):
+        start_session(builder, y)
+
+
+def test_any_op_may_be_in_any_scope():
+    builder = popart.Builder()
+    x = builder.addInputTensor("FLOAT", [2])
+    with builder.commGroup(1, 2), builder.schedulePriority(1), builder.outlineAttributes({"layer": 1}):
+        y = builder.checkpointOutput([builder.aiOnnx.exp([x])])[0]
+    assert start_session(builder, y).getInfo(y).shape() == [2]
+
+
 def test_a_loaded_model_can_be_extended(tmp_path):
     first = popart.Builder(opsets={"ai.onnx": 9})
     y = first.aiOnnx.exp([first.addInputTensor("FLOAT", [3], "x")])
