@@ -201,6 +201,8 @@ static void slice_node(const slicer *z, const ipu_node *node) {
 }
 
 static bool choose_cuts(const slicer *z, const ipu_node *node) {
+    if (node->op == &ipu_op_copy && ipu_setting_int(z->s->schedule, NULL, "batch-whole-copies", 0))
+        return false;
     size_t count = node->op == &ipu_op_zeros ? 1 : node->input_count;
     for (size_t i = 0; i < count; i++) {
         const value_state *state = &z->states[(node->input_count ? node->in[i] : node->out[0])->id];

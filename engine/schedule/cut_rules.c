@@ -1,7 +1,7 @@
 /* Along which axes each op can be cut. As in an einsum, a rule labels the axes of each operand: axes with one
  * label are cut together, and a label that the results lack is summed over. */
 #include "base/arithmetic.h"
-#include "engine/ops/formula.h"
+#include "engine/ops/recurrent.h"
 #include "engine/schedule/cuts.h"
 
 #include <string.h>
@@ -9,12 +9,6 @@
 enum {
     MIXED = -1, /* the label of an axis that must stay whole */
     DEPTH = 2 * IPU_MAX_RANK
-};
-
-enum {
-    IPU_RECURRENT_X,
-    IPU_RECURRENT_STATE = 4,
-    IPU_RECURRENT_LENGTHS
 };
 
 typedef struct operand_axis {

@@ -29,9 +29,21 @@ static bool is_repeatable(const ipu_node *node) {
     return true;
 }
 
+/* A batch norm's running statistics only pass through it. Its twin does without them. */
+static bool is_running_input(const ipu_node *node, size_t input) {
+    return node->op == &ipu_op_batch_norm_training && input > 2;
+}
+
+static bool is_running_result(const ipu_value *value) {
+    const ipu_node *node = value->producer;
+    return node->op == &ipu_op_batch_norm_training && (value == node->out[1] || value == node->out[2]);
+}
+
 /* By the time of a later stage, later micro-batches have changed a variable that the model assigns. */
 static bool reads_running_state(const ipu_scheduler *s, const ipu_node *node) {
     for (size_t i = 0; s->is_pipelined && i < node->input_count; i++) {
+        if (is_running_input(node, i))
+            continue;
         const ipu_value *source = ipu_viewed_value(node->in[i]);
         for (size_t w = 0; source->producer->op == &ipu_op_variable && w < s->weights.count; w++)
             if (s->weights.items[w].variable == source && s->weights.items[w].assigned)
@@ -106,6 +118,7 @@ static bool is_made_again(const recomputer *r, const ipu_value *value, const ipu
     const ipu_scheduler *s = r->s;
     int turns = s->is_pipelined ? s->stages : s->phases;
     return !value->producer->site.is_backward && *ipu_repeat_flag(r->is_repeated, value) &&
+           !is_running_result(ipu_viewed_value(value)) &&
            ipu_turn_of(s, &ipu_viewed_value(value)->producer->site) + ipu_turn_of(s, reader) ==
                2 * (turns - 1);
 }
@@ -113,7 +126,8 @@ static bool is_made_again(const recomputer *r, const ipu_value *value, const ipu
 static void require_inputs(recomputer *r, const ipu_node *node, const ipu_site *reader) {
     for (size_t i = 0; i < node->input_count; i++) {
         const ipu_node *maker = node->in[i]->producer;
-        if (is_made_again(r, node->in[i], reader) && !r->twins[maker->out[0]->id] &&
+        if (!is_running_input(node, i) && is_made_again(r, node->in[i], reader) &&
+            !r->twins[maker->out[0]->id] &&
             IPU_PUSH(&r->s->scratch, r->due, (due_node){maker, r->positions[maker->out[0]->id]}))
             r->twins[maker->out[0]->id] = maker;
     }
@@ -143,7 +157,8 @@ static const ipu_origin *twin_origin(recomputer *r, const ipu_origin *origin) {
 static void make_twin(recomputer *r, const ipu_node *node, const ipu_site *reader) {
     ipu_value **inputs = IPU_NEW(&r->s->scratch, ipu_value *, node->input_count);
     for (size_t i = 0; inputs && i < node->input_count; i++)
-        inputs[i] = read_again(r, node->in[i], reader);
+        inputs[i] = is_running_input(node, i) ? ipu_filled(r->s->g, &node->in[i]->type, 0)
+                                              : read_again(r, node->in[i], reader);
     ipu_node twin = *node;
     twin.site.origin = twin_origin(r, node->site.origin);
     twin.site.stage = reader->stage;
@@ -175,7 +190,8 @@ static bool visit(ipu_node *node, void *context) {
     for (size_t i = 0; i < r->due.count && !ipu_scheduler_failed(r->s); i++)
         make_twin(r, r->due.items[i].node, &node->site);
     for (size_t i = 0; i < node->input_count && !ipu_scheduler_failed(r->s); i++)
-        node->in[i] = read_again(r, node->in[i], &node->site);
+        if (!is_running_input(node, i))
+            node->in[i] = read_again(r, node->in[i], &node->site);
     return false;
 }
 

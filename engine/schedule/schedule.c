@@ -32,6 +32,7 @@ static const setting settings[] = {
     {"recompute", 0, IPU_RECOMPUTE_ALL, false},
     {"batch-axis", 0, IPU_MAX_RANK - 1, false},
     {"batch-slices", 0, INT32_MAX, false},
+    {"batch-whole-copies", 0, 1, false},
     {"mean", 0, 2, false},
     {"loss-scale-period", 0, INT32_MAX, false},
     {"loss-scale-tracking", 0, 2, false},

@@ -144,6 +144,16 @@ def _locate(schedule: Schedule, where: TensorLocation, replicas: int, prefix: st
         schedule.set(f"{prefix}shard-groups", group_numbers(where.shardingDomain, replicas), name)
 
 
+def _joins_slices_before_copies(given: SessionOptions) -> bool:
+    slices = given.batchSerializationSettings
+    has_phases = given.virtualGraphMode is VirtualGraphMode.ExecutionPhases
+    return (
+        slices.concatOnVirtualGraphChange
+        or (slices.concatOnPipelineStageChange and given.enablePipelining)
+        or (slices.concatOnExecutionPhaseChange and has_phases)
+    )
+
+
 def set_up(
     schedule: Schedule, given: SessionOptions, device: DeviceInfo, locations: Mapping[str, TensorLocation]
 ) -> None:
@@ -154,6 +164,7 @@ def set_up(
         field, _, inner = path.partition(".")
         value = getattr(getattr(given, field), inner) if inner else getattr(given, field)
         schedule.set(setting, value if isinstance(value, float) else int(value), source=path)
+    schedule.set("batch-whole-copies", _joins_slices_before_copies(given))
     stages = min(given.executionPhaseSettings.stages, _ipus_of_replica(given, device))
     schedule.set("phase-ipus", stages, source="executionPhaseSettings.stages")
     for field, prefix in _LOCATIONS.items():

@@ -8,6 +8,7 @@
 
 #define OP(name, ...) ipu_apply(g, name, IPU_INPUTS(__VA_ARGS__), IPU_NO_ATTRS)
 #define OP_WITH(name, attrs, ...) ipu_apply(g, name, IPU_INPUTS(__VA_ARGS__), attrs)
+#define UNLISTED_OP(op, ...) ipu_emit(g, op, IPU_INPUTS(__VA_ARGS__), IPU_NO_ATTRS)
 
 enum {
     MAX_TEST_INDEX = 3

@@ -1,3 +1,4 @@
+#include "engine/ops/recurrent.h"
 #include "engine/ops/scheduled.h"
 #include "engine/schedule/cuts.h"
 #include "tests/schedule/comparing.h"
@@ -60,6 +61,49 @@ TEST(the_axis_follows_a_transpose_and_a_hint) {
     assert_int_equal(count_nodes(&t.sliced, "zeros", F32(4, 4, 2)), 4);
     assert_int_equal(count_nodes(&t.sliced, "tanh", F32(4, 4, 2)), 4);
     end(&t);
+}
+
+TEST(an_lstm_implies_the_axis_of_its_inputs) {
+    trial t = begin("loss");
+    ipu_graph *g = t.g;
+    ipu_value *x = OP("erf", ipu_host_load(g, "x", IPU_FLOAT32, DIMS(4, 8, 3)));
+    ipu_value *start = ipu_host_load(g, "state", IPU_FLOAT32, DIMS(2, 8, 5));
+    ipu_value *w = random_weight(g, &t.seed, "w", DIMS(3, 20));
+    ipu_value *r = random_weight(g, &t.seed, "r", DIMS(5, 20));
+    compare(&t, UNLISTED_OP(&ipu_op_lstm, x, w, r, random_weight(g, &t.seed, "b", DIMS(20)), start), "y");
+    assert_int_equal(count_nodes(&t.sliced, "erf", F32(4, 2, 3)), 4);
+    assert_int_equal(count_nodes(&t.sliced, "lstm", F32(4, 2, 5)), 4);
+    end(&t);
+}
+
+TEST(a_batch_norm_sees_the_whole_batch) {
+    trial t = begin("loss");
+    ipu_graph *g = t.g;
+    ipu_value *x = OP("matmul", ipu_host_load(g, "x", IPU_FLOAT32, DIMS(8, 3)),
+                      random_weight(g, &t.seed, "w", DIMS(3, 3)));
+    ipu_value *scale = random_weight(g, &t.seed, "scale", DIMS(3));
+    ipu_value *ones = ipu_filled(g, F32(3), 1);
+    compare(&t, OP("tanh", UNLISTED_OP(&ipu_op_batch_norm_training, x, scale, ones, ones, ones)), "y");
+    assert_int_equal(count_nodes(&t.sliced, "batch_norm_training", F32(8, 3)), 1);
+    assert_int_equal(count_nodes(&t.sliced, "tanh", F32(2, 3)), 4);
+    end(&t);
+}
+
+TEST(copies_between_ipus_can_take_the_whole_batch) {
+    for (int is_whole = 0; is_whole < 2; is_whole++) {
+        trial t = begin("loss");
+        ipu_graph *g = t.g;
+        set_int(&t.sliced, "sharding", IPU_SHARDING_MANUAL);
+        set_int(&t.sliced, "batch-whole-copies", is_whole);
+        t.model->site.ipu = 0;
+        ipu_value *x = OP("matmul", ipu_host_load(g, "x", IPU_FLOAT32, DIMS(8, 3)),
+                          random_weight(g, &t.seed, "w", DIMS(3, 3)));
+        t.model->site.ipu = 1;
+        compare(&t, OP("tanh", x), "y");
+        assert_int_equal(count_nodes(&t.sliced, "copy", NULL), is_whole ? 2 : 8);
+        assert_int_equal(count_nodes(&t.sliced, "tanh", F32(2, 3)), 4);
+        end(&t);
+    }
 }
 
 TEST(a_stated_axis_survives_being_merged_and_dropout_keeps_its_mask) {
@@ -145,6 +189,9 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slices_lower_peak_memory),
         cmocka_unit_test(the_axis_follows_a_transpose_and_a_hint),
+        cmocka_unit_test(an_lstm_implies_the_axis_of_its_inputs),
+        cmocka_unit_test(a_batch_norm_sees_the_whole_batch),
+        cmocka_unit_test(copies_between_ipus_can_take_the_whole_batch),
         cmocka_unit_test(a_stated_axis_survives_being_merged_and_dropout_keeps_its_mask),
         cmocka_unit_test(a_loss_counts_the_labels_of_the_whole_batch),
         cmocka_unit_test(every_rule_leaves_results_alone),

@@ -79,6 +79,26 @@ TEST(a_stage_or_a_phase_keeps_only_its_inputs) {
     assert_int_equal(check_trade((variant){.mode = IPU_RECOMPUTE_STANDARD, .has_phases = true}, 70), 9);
 }
 
+TEST(a_pipeline_repeats_a_batch_norm_but_updates_its_statistics_once) {
+    ipu_module *model = new_model();
+    ipu_graph *g = ipu_module_main(model);
+    uint64_t seed = 1;
+    model->site = (ipu_site){.ipu = 0, .stage = 0, .phase = IPU_UNPLACED};
+    ipu_value *scale = random_weight(g, &seed, "scale", DIMS(3));
+    ipu_value *mean = random_weight(g, &seed, "mean", DIMS(3));
+    ipu_value *x = ipu_host_load(g, "x", IPU_FLOAT32, DIMS(8, 3));
+    x = UNLISTED_OP(&ipu_op_batch_norm_training, x, scale, scale, mean, ipu_filled(g, F32(3), 1));
+    ipu_emit(g, &ipu_op_assign, IPU_INPUTS(mean, x->producer->out[1]), IPU_NO_ATTRS);
+    x = OP("sin", x);
+    model->site.ipu = model->site.stage = 1;
+    named(OP("reduce_mean", OP("exp", x)), "loss");
+    job plain = job_for((variant){.is_pipelined = true});
+    job repeating = job_for((variant){.is_pipelined = true, .mode = IPU_RECOMPUTE_STAGES});
+    assert_same_results(model, &plain, &repeating, "loss");
+    assert_int_equal(count_nodes(&repeating, "batch_norm_training", NULL), 2);
+    end_comparison(model, &plain, &repeating);
+}
+
 TEST(hints_and_a_mode_do_not_mix) {
     variant v = {.mode = IPU_RECOMPUTE_STANDARD, .has_hints = true};
     ipu_module *model = deep_model(v);
@@ -92,6 +112,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_mode_trades_memory_for_cycles),
         cmocka_unit_test(a_stage_or_a_phase_keeps_only_its_inputs),
+        cmocka_unit_test(a_pipeline_repeats_a_batch_norm_but_updates_its_statistics_once),
         cmocka_unit_test(hints_and_a_mode_do_not_mix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
