@@ -123,6 +123,7 @@ typedef struct ipu_payload {
     const ipu_contents *contents; /* constant, variable */
     ipu_type type;                /* of a constant, a variable or an expression */
     const char *name;             /* variable */
+    int64_t groups; /* if not 0, a model's variable has this many values in a row, for groups of replicas */
     ipu_stream *stream;
     ipu_remote_buffer *remote_buffer;
     ipu_graph *graphs[2];

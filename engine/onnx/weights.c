@@ -24,6 +24,7 @@ static ipu_value *make_variable(ipu_graph *g, const char *name, const ipu_value 
                            .type = constant->type,
                            .contents = constant->contents};
     if (is_grouped) {
+        payload.groups = payload.type.dims[0];
         payload.type.rank--;
         memmove(payload.type.dims, payload.type.dims + 1, (size_t)payload.type.rank * sizeof(int64_t));
     }

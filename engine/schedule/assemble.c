@@ -56,11 +56,13 @@ static void find_reads(const assembler *a) {
     }
 }
 
-static void fill_home(const ipu_kept *kept, const ipu_contents *contents) {
+static void fill_home(const ipu_kept *kept, const ipu_payload *variable) {
+    const char *data = variable->contents->data;
+    int64_t value_bytes = ipu_type_bytes(&kept->type);
     for (int64_t group = 0; group < kept->info.groups; group++) {
         char *home = (char *)kept->info.data + group * kept->info.group_bytes;
-        if (contents->data)
-            memcpy(home, contents->data, (size_t)ipu_type_bytes(&kept->type));
+        if (data)
+            memcpy(home, data + (group < variable->groups ? group * value_bytes : 0), (size_t)value_bytes);
     }
 }
 
@@ -75,7 +77,7 @@ static void keep_weight(const assembler *a, ipu_weight *w) {
                                           .location = "weights-",
                                           .weight = w->name});
     if (w->kept)
-        fill_home(w->kept, w->variable->producer->payload.contents);
+        fill_home(w->kept, &w->variable->producer->payload);
     const ipu_value *change = w->assigned ? w->assigned : w->gradient;
     if (!change)
         return;

@@ -15,7 +15,7 @@ from ipusim._schedule import Kept, Role, Schedule, TensorType
 from ipusim._session import Session, Stream
 from ipusim._session_options import SessionOptions
 
-from . import _metadata, _translate
+from . import _gradient_options, _metadata, _translate
 from ._data_flow import AnchorReturnTypeId, DataFlow, InputShapeInfo
 from ._input_settings import ExchangeStrategy, ReplicatedStreamMode
 from ._optimizers import Optimizer
@@ -100,7 +100,9 @@ class Program:
             self._purpose = lib.IPU_ONNX_TRAINING
             self.schedule.set_loss(loss)
             optimizer._apply(self.schedule.handle)
+        _gradient_options.set_up(self.schedule, given)
         self._build(flow.anchors())
+        _gradient_options.check_tracked(self.schedule, given)
 
     def forward_pass(self) -> "Program":
         """A program of its own, without the backward pass or its anchors."""
@@ -142,7 +144,7 @@ class Program:
             self.schedule.add_anchor(name, _ANCHOR_KINDS[kind.id()], kind._period)
         handle = self.model.parse()
         self.schedule.build(self._import(handle), self.options, handle)
-        for name in (*self.groups, *self.model.state):
+        for name in self.model.state:
             if name in self.schedule.kept:
                 self.reset(name, self.model.value_of(name))
         for kept in self.schedule.with_roles(Role.INPUT):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
@@ -18,6 +19,7 @@ from ipusim._library import Pointer, encode, ffi, lib
 from ._model_io import ModelSource, graphs_of, load_model, read_array, store_array
 
 _LAST_IR_WITH_INITIALIZERS_AS_INPUTS = 3
+_STATE_NAME = re.compile("___|^PreviousLossScaling_|^lossScaleUpdateFactor$|^Histogram_counter$")
 
 
 def _external(tensor: TensorProto) -> dict[str, str]:
@@ -49,7 +51,7 @@ class StoredModel:
         self._folder = Path.cwd() if isinstance(source, bytes) else Path(source).absolute().parent
         graph = self.proto.graph
         read = {name for inner in graphs_of(graph) for node in inner.node for name in node.input}
-        state = {t.name for t in graph.initializer if "___" in t.name and t.name not in read}
+        state = {t.name for t in graph.initializer if _STATE_NAME.search(t.name) and t.name not in read}
         self.state = {t.name: TensorProto.FromString(t.SerializeToString()) for t in self._find(state)}
         for entries in (graph.initializer, graph.input):
             for index in reversed(range(len(entries))):

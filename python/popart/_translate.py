@@ -21,6 +21,7 @@ from ipusim._options import Options
 from ipusim._schedule import Schedule
 from ipusim._session_options import SessionOptions
 
+from . import _gradient_options
 from ._input_settings import ExchangeStrategy
 from ._patterns import Patterns
 
@@ -47,6 +48,7 @@ _HANDLED = {
     *(path.partition(".")[0] for path in _SETTINGS),
     *_OPTIONS,
     *_LOCATIONS,
+    *_gradient_options.FIELDS,
     "_enableRngStateManagement",
     "createImplicitPipeliningFwdOnlyProgram",
     "disableGradAccumulationTensorStreams",
