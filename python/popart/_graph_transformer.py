@@ -49,7 +49,7 @@ def _delete(items: MutableSequence[Any], unwanted: set[str]) -> None:
 
 class GraphTransformer:
     def __init__(self, modelProtoOrFilename: _model_io.ModelSource) -> None:
-        self._model = _model_io.load_model(modelProtoOrFilename)
+        self._model = _model_io.load_to_edit(modelProtoOrFilename)
 
     def getModelProto(self) -> bytes:
         data: bytes = self._model.SerializeToString()

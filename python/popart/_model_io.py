@@ -12,7 +12,7 @@ from onnx import TensorProto, numpy_helper
 
 from ipusim._arrays import Array
 from ipusim._errors import Error
-from ipusim._files import replacing as replacing
+from ipusim._files import replacing
 
 from . import _data_types
 
@@ -41,6 +41,23 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
         f"Failed to load a ModelProto from the string '{shown}'.\nCheck that it is either a valid path to an "
         "existing onnx model file, or is a valid onnx ModelProto string."
     )
+
+
+def _external_files(model: onnx.ModelProto) -> Iterator[tuple[str, Path]]:
+    for tensor in model.graph.initializer:
+        if tensor.data_location == TensorProto.EXTERNAL:
+            yield from (
+                (tensor.name, Path(item.value)) for item in tensor.external_data if item.key == "location"
+            )
+
+
+def load_to_edit(source: ModelSource) -> onnx.ModelProto:
+    """The edited model has no folder, so its external data must be found from the working directory."""
+    model = load_model(source)
+    for name, path in _external_files(model):
+        if not path.is_file():
+            raise Error(f"Tensor '{name}' has its data in {path}, but it doesn't exist or is not accessible")
+    return model
 
 
 def graphs_of(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
@@ -119,6 +136,9 @@ def save_externally(model: onnx.ModelProto, ids: Iterable[str], filename: str | 
                 raise Error(f"Tensor '{name}' has no data to save externally")
             extents[name] = (len(data), file.tell())
             file.write(data)
+        for name, path in _external_files(model):
+            if path.resolve() == Path(location).resolve():
+                raise Error(f"{location} holds the data of tensor '{name}', which would be lost")
     for name, (length, offset) in extents.items():
         tensor = initializers[name]
         _clear_data(tensor)

@@ -48,7 +48,7 @@ class StoredModel:
 
     def __init__(self, source: ModelSource) -> None:
         self.proto = load_model(source)
-        self._folder = Path.cwd() if isinstance(source, bytes) else Path(source).absolute().parent
+        self._folder = Path() if isinstance(source, bytes) else Path(source).absolute().parent
         graph = self.proto.graph
         read = {name for inner in graphs_of(graph) for node in inner.node for name in node.input}
         state = {t.name for t in graph.initializer if _STATE_NAME.search(t.name) and t.name not in read}
@@ -105,7 +105,9 @@ class StoredModel:
 
     def save(self, path: Path, values: Mapping[str, Array]) -> None:
         """External data is updated in the files where it is."""
-        added = {name: self._add_state(name, x) for name, x in values.items() if name not in self.tensors}
+        added = {
+            name: self._add_state(name, x) for name, x in sorted(values.items()) if name not in self.tensors
+        }
         saved = onnx.ModelProto()
         saved.CopyFrom(self.proto)
         for tensor in (self.state | added).values():
@@ -118,8 +120,8 @@ class StoredModel:
             model_file = stack.enter_context(replacing(path))
             files: dict[Path, BinaryIO] = {}
             for tensor in saved.graph.initializer:
-                if tensor.name in values and _external(tensor):
-                    where = self._file_of(tensor)
+                where = self._file_of(tensor) if _external(tensor) else None  # a constant's must exist too
+                if tensor.name in values and where:
                     if where not in files:
                         files[where] = stack.enter_context(replacing(where, start_from=where))
                     _write_external(files[where], tensor, values[tensor.name], tensor.name in added)

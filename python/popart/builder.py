@@ -8,6 +8,7 @@ import numpy as np
 from onnx import helper
 
 from ipusim._errors import Error
+from ipusim._files import replacing
 
 from . import _data_types, _graphcore_ops, _metadata, _model_io, _onnx_ops
 from ._annotations import Annotations
@@ -33,7 +34,7 @@ class Builder(Annotations):
         modelProtoOrFilename: _model_io.ModelSource | None = None,
         opsets: Mapping[str, int] | None = None,
     ) -> None:
-        model = None if modelProtoOrFilename is None else _model_io.load_model(modelProtoOrFilename)
+        model = None if modelProtoOrFilename is None else _model_io.load_to_edit(modelProtoOrFilename)
         self._start(Graph(model=model))
         if opsets and opsets.get("ai.graphcore", 1) != 1:
             raise ValueError(f"Unsupported or unrecognized ai.graphcore version: {opsets['ai.graphcore']}")
@@ -202,7 +203,7 @@ class Builder(Annotations):
         return self._graph.serialise()
 
     def saveModelProto(self, filename: str | os.PathLike[str]) -> None:
-        with _model_io.replacing(filename) as file:
+        with replacing(filename) as file:
             file.write(self.getModelProto())
 
     def saveInitializersExternally(self, ids: Iterable[str], filename: str | os.PathLike[str]) -> None:

@@ -92,6 +92,25 @@ def test_any_op_may_be_in_any_scope():
     assert start_session(builder, y).getInfo(y).shape() == [2]
 
 
+def test_calls_and_loops_have_shapes():
+    builder = popart.Builder(opsets={"ai.onnx": 11})
+    ops = builder.aiOnnx
+    x = builder.addInputTensor("FLOAT", [2, 3])
+    callee = builder.createSubgraphBuilder()
+    callee.addOutputTensor(callee.aiOnnx.transpose([callee.addUntypedInputTensor()]))
+    (called,) = builder.aiGraphcore.call([x], 1, callee)
+    body = builder.createSubgraphBuilder()
+    _, going, carried = (
+        body.addInputTensor(*kind) for kind in [("INT64", []), ("BOOL", []), ("FLOAT", [3, 2])]
+    )
+    total = body.aiOnnx.add([carried, called])
+    for output in (going, total, total):
+        body.addOutputTensor(output)
+    looped = ops.loop([ops.constant(np.int64(4)), ops.constant(np.True_), called], 2, body)
+    assert body.getTensorShape(total) == [3, 2]
+    assert [builder.getTensorShape(name) for name in (called, *looped)] == [[3, 2], [3, 2], [4, 3, 2]]
+
+
 def test_a_loaded_model_can_be_extended(tmp_path):
     first = popart.Builder(opsets={"ai.onnx": 9})
     y = first.aiOnnx.exp([first.addInputTensor("FLOAT", [3], "x")])
@@ -178,6 +197,11 @@ def test_a_failed_external_save_keeps_the_file_and_the_weights(tmp_path):
     assert path.read_bytes() == b"precious"
     builder.saveInitializersExternally(names, str(path))
     assert path.read_bytes() == b"".join(array.tobytes() for array in arrays)
+    with pytest.raises(popart.popart_exception, match="would be lost"):
+        builder.saveInitializersExternally([builder.addInitializedInputTensor(arrays[0])], str(path))
+    path.unlink()
+    with pytest.raises(popart.popart_exception, match="doesn't exist"):
+        popart.Builder(builder.getModelProto())
 
 
 def test_floats_become_halves_in_casts_and_branches_too():
