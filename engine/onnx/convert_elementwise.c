@@ -107,6 +107,8 @@ static ipu_value *convert_is_inf(ipu_onnx_node *n) {
 
 /* NULL if there is none. */
 static ipu_value *clip_bound(const ipu_onnx_node *n, const char *name, size_t input) {
+    if (n->in[input] && n->scope->importer->is_forward) /* PopART takes any type */
+        return ipu_cast(n->g, ipu_onnx_scalar_input(n, input), n->in[0]->type.dtype);
     if (n->in[input])
         return ipu_onnx_scalar_input(n, input);
     return ipu_onnx_find_attribute(n, name) ? ipu_scalar(n->g, n->in[0], ipu_onnx_real(n, name, 0)) : NULL;

@@ -40,9 +40,11 @@ static ipu_value *convert_reverse(ipu_onnx_node *n) {
 static ipu_value *dynamic(const ipu_onnx_node *n, const ipu_op *op, ipu_value *update) {
     ipu_onnx_ints axes = ipu_onnx_read_ints(n, "axes", IPU_ONNX_NO_INPUT);
     ipu_onnx_ints sizes = ipu_onnx_read_ints(n, "sizes", IPU_ONNX_NO_INPUT);
-    return ipu_emit(
-        n->g, op, (size_t)op->min_inputs, (ipu_value *[]){n->in[0], n->in[1], update},
-        IPU_ATTRS(IPU_INTS("axes", axes.count, axes.items), IPU_INTS("sizes", sizes.count, sizes.items)));
+    const ipu_attr attrs[] = {IPU_INTS("axes", axes.count, axes.items),
+                              IPU_INTS("sizes", sizes.count, sizes.items), IPU_INT("no_overlap", 1)};
+    bool is_disjoint = n->converter->op == op && ipu_onnx_int(n, "noOverlap", 0);
+    return ipu_emit(n->g, op, (size_t)op->min_inputs, (ipu_value *[]){n->in[0], n->in[1], update},
+                    IPU_COUNT(attrs) - !is_disjoint, attrs);
 }
 
 /* A third input only lends its shape. `noOverlap` allows a cheaper gradient, and ours is right either way. */
@@ -141,7 +143,8 @@ const ipu_onnx_converter ipu_onnx_graphcore_indexing[] = {
     {IPU_GRAPHCORE("DynamicAdd"), convert_dynamic_add, 3, 3, .attributes = "axes noOverlap sizes"},
     {IPU_GRAPHCORE("DynamicSlice"), convert_dynamic_slice, 2, 3, "axes noOverlap sizes",
      .type_inputs = IPU_ONNX_BIT(2)},
-    {IPU_GRAPHCORE("DynamicUpdate"), convert_dynamic_update, 3, 3, .attributes = "axes noOverlap sizes"},
+    {IPU_GRAPHCORE("DynamicUpdate"), convert_dynamic_update, 3, 3, "axes noOverlap sizes",
+     .op = &ipu_op_dynamic_update},
     {IPU_GRAPHCORE("DynamicZero"), convert_dynamic_zero, 2, 2, .attributes = "axes noOverlap sizes"},
     {IPU_GRAPHCORE("GroupedGather"), convert_grouped_gather, 2, 2, .attributes = "axis group_size"},
     {IPU_GRAPHCORE("Reshape"), ipu_onnx_convert_reshape, 1, 1, .attributes = "shape"},

@@ -1,4 +1,5 @@
 /* The ops of the domain ai.graphcore that compute. */
+#include "base/arithmetic.h"
 #include "engine/onnx/convert.h"
 #include "engine/ops/storage.h"
 
@@ -46,19 +47,34 @@ static ipu_value *convert_normalize_image(ipu_onnx_node *n) {
                     IPU_ATTRS(IPU_REAL("scale", ipu_onnx_real(n, "scale", 1))));
 }
 
+/* Reads the channels along `axis` as rows of `columns`, and lists them column by column. */
+static ipu_value *deal_channels(ipu_graph *g, ipu_value *x, int axis, int64_t columns) {
+    if (!x || columns < 2 || x->type.rank <= axis || x->type.dims[axis] % columns)
+        return x;
+    int64_t channels = x->type.dims[axis];
+    x = ipu_regroup(g, x, axis, 1, IPU_DIMS(channels / columns, columns));
+    return ipu_regroup(g, ipu_move_axis(g, x, axis + 1, axis), axis, 2, IPU_DIMS(channels));
+}
+
 /* The further outputs are each group's mean and the inverse of its deviation. */
 static ipu_value *convert_group_norm(ipu_onnx_node *n) {
     ipu_graph *g = n->g;
     const ipu_type *type = &n->in[0]->type;
     int64_t groups = ipu_onnx_required_int(n, "num_groups");
     double epsilon = ipu_onnx_real(n, "epsilon", 1e-5);
-    ipu_value *y = ipu_emit(g, &ipu_op_group_norm, 3, n->in,
+    int64_t stride = n->scope->importer->model->has_strided_groups ? groups : 1;
+    ipu_value *inputs[3];
+    for (size_t i = 0; i < IPU_COUNT(inputs); i++)
+        inputs[i] = deal_channels(g, n->in[i], i == 0, stride);
+    ipu_value *y = ipu_emit(g, &ipu_op_group_norm, 3, inputs,
                             IPU_ATTRS(IPU_INT("groups", groups), IPU_REAL("epsilon", epsilon)));
+    if (y && stride > 1)
+        y = deal_channels(g, y, 1, type->dims[1] / stride);
     if (!y || n->output_count == 1)
         return y;
     int64_t rows = type->dims[0] * groups;
     ipu_value *x =
-        ipu_widen(g, ipu_reshape(g, n->in[0], IPU_DIMS(rows, ipu_elems_along(type, ~1U) / groups)));
+        ipu_widen(g, ipu_reshape(g, inputs[0], IPU_DIMS(rows, ipu_elems_along(type, ~1U) / groups)));
     ipu_value *mean = ipu_mean(g, x, 1U << 1);
     ipu_value *centred = ipu_sub(g, x, mean);
     ipu_value *variance = ipu_plus(g, ipu_mean(g, ipu_mul(g, centred, centred), 1U << 1), epsilon);
@@ -66,6 +82,10 @@ static ipu_value *convert_group_norm(ipu_onnx_node *n) {
     for (size_t i = 1; i < n->output_count && i < 3; i++)
         n->outputs[i].value = ipu_reshape(g, ipu_cast(g, statistics[i - 1], type->dtype), 1, &rows);
     return y;
+}
+
+void ipu_onnx_set_strided_groups(ipu_onnx *model, bool are_strided) {
+    model->has_strided_groups = are_strided;
 }
 
 static ipu_value *convert_median(ipu_onnx_node *n) {

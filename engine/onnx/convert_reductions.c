@@ -9,7 +9,9 @@ static ipu_value *reduce(const ipu_onnx_node *n, const ipu_onnx_axes *axes, int6
 static ipu_value *convert_reduce(ipu_onnx_node *n) {
     int rank = n->in[0]->type.rank;
     ipu_onnx_axes axes = ipu_onnx_resolve_axes(n, ipu_onnx_read_ints(n, "axes", 1), rank);
-    if (axes.count == 0 && !ipu_onnx_int(n, "noop_with_empty_axes", 0))
+    /* To PopART, an empty attribute means no axes. */
+    bool means_none = n->scope->importer->is_forward && ipu_onnx_find_attribute(n, "axes");
+    if (axes.count == 0 && !ipu_onnx_int(n, "noop_with_empty_axes", means_none))
         axes = ipu_onnx_axis_range(0, rank);
     return reduce(n, &axes, ipu_onnx_int(n, "keepdims", 1));
 }

@@ -29,13 +29,13 @@ static int nearest_mode_of(const ipu_onnx_node *n) {
     return ipu_onnx_choice(n, "nearest_mode", "round_prefer_floor round_prefer_ceil floor ceil pytorch");
 }
 
-/* PopART's own nearest mode, which is what it gives the old opsets. */
-static bool is_like_pytorch(const ipu_onnx_node *n) {
-    return nearest_mode_of(n) == PYTORCH || (is_legacy(n) && n->scope->importer->is_forward);
+/* PopART lets the old opsets choose a nearest mode too. */
+static bool samples_in_old_way(const ipu_onnx_node *n) {
+    return nearest_mode_of(n) == PYTORCH || (is_legacy(n) && !ipu_onnx_find_attribute(n, "nearest_mode"));
 }
 
 static int coordinates_of(const ipu_onnx_node *n) {
-    if (is_legacy(n) || is_like_pytorch(n))
+    if (samples_in_old_way(n))
         return IPU_ASYMMETRIC;
     return ipu_onnx_choice(n, "coordinate_transformation_mode",
                            "half_pixel half_pixel_symmetric pytorch_half_pixel align_corners asymmetric "
@@ -103,8 +103,8 @@ static void place_crop(resampling *r, double from, double to) {
 static ipu_attr rounding_of(const ipu_onnx_node *n, const resampling *r) {
     static const int64_t roundings[] = {IPU_ROUND_HALF_DOWN, IPU_ROUND_HALF_UP, IPU_ROUND_DOWN, IPU_ROUND_UP};
     int choice = nearest_mode_of(n);
-    if (is_legacy(n) || choice == PYTORCH)
-        choice = r->scale < 1 && !is_like_pytorch(n) ? CEIL : FLOOR;
+    if (samples_in_old_way(n)) /* ONNX Runtime rounds up to shrink, and PopART never does */
+        choice = r->scale < 1 && choice != PYTORCH && !n->scope->importer->is_forward ? CEIL : FLOOR;
     return (ipu_attr)IPU_INTS("rounding", 1, &roundings[choice]);
 }
 

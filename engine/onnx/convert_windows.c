@@ -140,9 +140,12 @@ static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
     ipu_onnx_ints wanted = ipu_onnx_read_ints(n, "output_shape", IPU_ONNX_NO_INPUT);
     if (wanted.count && wanted.count != rank && wanted.count != rank + FIRST_SPACE_AXIS)
         return ipu_onnx_invalid(n, "'output_shape' has %zu values, but needs %zu", wanted.count, rank);
+    ipu_same_padding same = same_padding_of(n);
+    if (wanted.count && n->scope->importer->is_forward) /* PopART crops an odd element at the other end */
+        same = same == IPU_SAME_UPPER ? IPU_SAME_LOWER : IPU_SAME_UPPER;
     const ipu_attr attrs[] = {
-        WINDOW_ATTRS(n, &filter), IPU_INT("groups", ipu_onnx_int(n, "group", 1)),
-        IPU_INTS("output_padding", rank, extra),
+        IPU_FILTER_ATTRS(&filter), IPU_INT("same_padding", same),
+        IPU_INT("groups", ipu_onnx_int(n, "group", 1)), IPU_INTS("output_padding", rank, extra),
         IPU_INTS("output_shape", rank, wanted.count ? wanted.items + wanted.count - rank : NULL)};
     return add_bias(
         n, n->in[2],

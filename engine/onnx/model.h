@@ -46,7 +46,8 @@ typedef struct ipu_onnx_input {
 struct ipu_onnx {
     ipu_arena arena;
     ipu_pb_model *proto;
-    int64_t opset;      /* of the default domain; 0 if it is not imported */
+    int64_t opset; /* of the default domain; 0 if it is not imported */
+    bool has_strided_groups;
     int64_t replicas;   /* 0 until it is set */
     const char *folder; /* of external data, with links resolved; may be NULL */
     const char *store;  /* where the model file really is, if it is a link; may be NULL */

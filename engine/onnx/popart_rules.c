@@ -160,6 +160,35 @@ static void check_resize(const ipu_onnx_node *n) {
                   "that only one of the two tensors shall have data.");
 }
 
+static void check_reshape(const ipu_onnx_node *n) {
+    ipu_onnx_ints shape = ipu_onnx_read_ints(n, "shape", 1);
+    size_t unknown = 0;
+    for (size_t i = 0; i < shape.count; i++)
+        unknown += shape.items[i] == -1;
+    if (unknown > 1)
+        ipu_onnx_invalid(n, "shape input to ReshapeOp can only use -1 to specify one unknown dimension");
+}
+
+static void check_variadic(const ipu_onnx_node *n) {
+    enum {
+        BROADCAST_OPSET = 8
+    };
+    for (size_t i = 1; i < n->input_count && n->opset < BROADCAST_OPSET; i++)
+        if (!ipu_type_equal(&n->in[i]->type, &n->in[0]->type))
+            ipu_onnx_invalid(n, "Inputs to ai.onnx.%s:6 do not all the same type & shape", n->proto->op_type);
+}
+
+static void check_clip(const ipu_onnx_node *n) {
+    for (size_t i = 1; i < n->input_count; i++) {
+        const ipu_value *limit = n->in[i];
+        if (limit && !limit->is_static && limit->producer && limit->producer->op != &ipu_op_variable)
+            refuse(n, text(n,
+                           "Op %s(ai.onnx.Clip:11), inputs=[%s] currently only supports constant min/max "
+                           "parameters. Input '%s' (%s) has no data.",
+                           n->proto->name, n->proto->input[0], i == 1 ? "min" : "max", n->proto->input[i]));
+    }
+}
+
 static void check_average_pool(const ipu_onnx_node *n) {
     if (ipu_onnx_int(n, "count_include_pad", 0))
         refuse(n, text(n, "`count_include_pad` is not supported by PopART, but %s has it",
@@ -194,13 +223,16 @@ static const struct {
 } rules[] = {
     {"Add Div Mul Sub", check_arithmetic},
     {"AveragePool", check_average_pool},
+    {"Clip", check_clip},
     {"Expand", check_expand},
     {"MatMul", check_matmul},
+    {"Max Mean Min Sum", check_variadic},
     {"MaxPool", check_max_pool},
     {"Nll", check_labels},
     {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMedian ReduceMin ReduceProd "
      "ReduceSum ReduceSumSquare",
      check_reduction},
+    {"Reshape", check_reshape},
     {"Resize", check_resize},
     {"Slice", check_slice},
     {"Tile", check_tile},

@@ -51,12 +51,21 @@ static ipu_status *bucket_shape(const ipu_node *n, ipu_type *out_type) {
     return NULL;
 }
 
-/* Counting the levels that are not above an element puts NaN in the last bucket. */
+/* A binary search, which probes the levels that PyTorch's does. NaN goes to the last bucket. */
 static ipu_value *bucketize(ipu_graph *g, const ipu_node *n) {
-    ipu_value *x = ipu_along_axis(g, n->in[0], 0, 2);
-    ipu_value *is_above = ipu_binary(g, ipu_node_int(n, "right", 0) ? IPU_LESS : IPU_LESS_EQUAL, x, n->in[1]);
-    ipu_value *passed = ipu_cast(g, ipu_unary(g, IPU_NOT, is_above), IPU_INT32);
-    return ipu_as_result(g, n, ipu_reduce(g, IPU_REDUCE_SUM, passed, 2U, 1));
+    int64_t count = n->in[1]->type.dims[0];
+    ipu_opcode is_below = ipu_node_int(n, "right", 0) ? IPU_LESS : IPU_LESS_EQUAL;
+    ipu_value *low = ipu_filled(g, &n->out[0]->type, 0);
+    ipu_value *high = ipu_filled(g, &n->out[0]->type, (double)count);
+    for (int64_t left = count; left > 0; left /= 2) {
+        ipu_value *middle = ipu_with_scalar(g, IPU_DIV, ipu_add(g, low, high), 2);
+        ipu_value *level =
+            ipu_gather(g, n->in[1], ipu_with_scalar(g, IPU_MINIMUM, middle, (double)count - 1), 0);
+        ipu_value *goes_down = ipu_binary(g, is_below, n->in[0], level);
+        low = ipu_where(g, goes_down, low, ipu_binary(g, IPU_MINIMUM, ipu_plus(g, middle, 1), high));
+        high = ipu_where(g, goes_down, middle, high);
+    }
+    return low;
 }
 
 /* Unlike a constant, it is on one IPU, and can be written to. */

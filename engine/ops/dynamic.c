@@ -1,5 +1,5 @@
 /* Slices that start where a tensor says. As on the IPU, one that runs off the end goes on from the start. */
-#include "engine/ops/formula.h"
+#include "engine/ops/backward.h"
 
 #include <inttypes.h>
 
@@ -108,7 +108,26 @@ static ipu_value *dynamic_update(ipu_graph *g, const ipu_node *n) {
     return ipu_succeeds(g, read_cuts(n, &c)) ? updated(g, n, &c, 0, n->in[0]) : NULL;
 }
 
+static ipu_value *cut_like(ipu_graph *g, const ipu_op *op, const ipu_node *n, ipu_value *const *inputs) {
+    const ipu_attr *sizes = ipu_node_attr(n, "sizes");
+    const ipu_attr attrs[] = {*ipu_node_attr(n, "axes"), sizes ? *sizes : (ipu_attr){0}};
+    return ipu_emit(g, op, (size_t)op->min_inputs, inputs, sizes ? 2 : 1, attrs);
+}
+
+/* `no_overlap` promises that the gradient of what was replaced does not matter, so it is not cleared. */
+static void update_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    bool clears = b->is_wanted[0] && !ipu_node_int(n, "no_overlap", 0);
+    ipu_value *starts = clears || b->is_wanted[2] ? ipu_recall(b, n->in[1]) : NULL;
+    if (b->is_wanted[2])
+        out_dx[2] = ipu_reshape_like(
+            g, cut_like(g, &ipu_op_dynamic_slice, n, (ipu_value *[]){b->dy[0], starts}), n->in[2]);
+    out_dx[0] =
+        clears ? cut_like(g, n->op, n, (ipu_value *[]){b->dy[0], starts, ipu_filled(g, &n->in[2]->type, 0)})
+               : b->dy[0];
+}
+
 const ipu_op ipu_op_dynamic_slice =
     IPU_COMPOSITE("dynamic_slice", 2, 2, "axes sizes", slice_shape, dynamic_slice);
-const ipu_op ipu_op_dynamic_update =
-    IPU_COMPOSITE("dynamic_update", 3, 3, "axes sizes", update_shape, dynamic_update);
+const ipu_op ipu_op_dynamic_update = IPU_DIFFERENTIABLE("dynamic_update", 3, 3, "axes sizes no_overlap",
+                                                        update_shape, dynamic_update, update_gradient);

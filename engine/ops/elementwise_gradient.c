@@ -88,8 +88,10 @@ static ipu_value *of_power(const ipu_backward *b, const ipu_node *n, size_t inpu
         slope = ipu_mul(g, power, ipu_binary(g, IPU_POW, x, ipu_sub(g, power, ipu_scalar(g, x, 1))));
     else
         slope = ipu_mul(g, ipu_binary(g, IPU_POW, x, power), ipu_unary(g, IPU_LOG, x));
-    return ipu_masked(g, ipu_differs(g, input == 0 ? power : x, ipu_scalar(g, x, 0)),
-                      ipu_mul(g, b->dy[0], slope));
+    ipu_value *is_flat = ipu_with_scalar(g, IPU_EQUAL, input == 0 ? power : x, 0);
+    if (input == 1)
+        is_flat = ipu_binary(g, IPU_AND, is_flat, ipu_binary(g, IPU_LESS_EQUAL, x, power));
+    return ipu_where(g, is_flat, ipu_scalar(g, x, 0), ipu_mul(g, b->dy[0], slope));
 }
 
 /* Floats that tie get half each. */

@@ -1,6 +1,7 @@
 /* The backward pass, in the graph of the forward pass. */
 #include "engine/autodiff/autodiff.h"
 #include "engine/ops/scheduled.h"
+#include "engine/ops/storage.h"
 #include "engine/schedule/scheduler.h"
 
 #include <string.h>
@@ -18,13 +19,39 @@ static void want_gradients(const ipu_scheduler *s, ipu_chain *chain) {
             ipu_chain_want(chain, s->schedule->anchors.items[i]->value);
 }
 
+/* Whether the loss is computed from `value`, other than through a detach, a change of kind or another graph.
+ */
+static bool leads_to_loss(const ipu_scheduler *s, ipu_autodiff *ad, const ipu_value *value, size_t count,
+                          ipu_node *const *forward) {
+    ipu_map reached = {0};
+    ipu_record(ad, &reached, value, ad);
+    for (size_t n = 0; n < count; n++) {
+        const ipu_node *node = forward[n];
+        bool passes = node->op != &ipu_op_detach && !node->payload.graphs[0];
+        for (size_t i = 0; passes && i < node->input_count; i++)
+            for (size_t k = 0; k < node->output_count; k++)
+                if (ipu_lookup(&reached, node->in[i]) && ipu_can_flow(node, i))
+                    ipu_record(ad, &reached, node->out[k], ad);
+    }
+    return ipu_lookup(&reached, s->loss);
+}
+
+/* The chain rule makes no gradient that is always 0, as that of a rounding is, but it can be anchored. */
+static ipu_value *anchored_gradient(ipu_scheduler *s, const ipu_chain *chain, const ipu_value *value,
+                                    size_t count, ipu_node *const *forward) {
+    ipu_value *gradient = ipu_lookup(&chain->gradients, value);
+    if (gradient || !leads_to_loss(s, chain->draft->autodiff, value, count, forward))
+        return gradient;
+    return ipu_filled(s->g, &value->type, 0);
+}
+
 static void take_gradients(ipu_scheduler *s, const ipu_chain *chain, size_t count, ipu_node *const *forward) {
     for (ipu_weight *w = s->weights.items; w < s->weights.items + s->weights.count; w++)
         w->gradient = is_trainable(w) ? ipu_lookup(&chain->gradients, w->variable) : NULL;
     for (size_t i = 0; i < s->schedule->anchors.count; i++) {
         ipu_anchor *anchor = s->schedule->anchors.items[i];
         if (anchor->awaits_gradient)
-            anchor->value = ipu_lookup(&chain->gradients, anchor->value);
+            anchor->value = anchored_gradient(s, chain, anchor->value, count, forward);
     }
     for (size_t n = 0; n < count; n++) {
         for (size_t i = 0; i < forward[n]->output_count; i++) {

@@ -59,7 +59,7 @@ static ipu_status *check_loss(const ipu_scheduler *s) {
     if (name && !s->loss)
         return ipu_error(IPU_INVALID, "Could not find loss tensor '%s' in main graph tensors", name);
     if (name && ipu_type_elems(&s->loss->type) != 1)
-        return ipu_error(IPU_INVALID, "Loss tensor, '%s', must be a scalar tensor, but is %s", name,
+        return ipu_error(IPU_INVALID, "Loss tensor, '%s', is %s, but must be a scalar tensor", name,
                          ipu_type_label(&s->loss->type).chars);
     return NULL;
 }

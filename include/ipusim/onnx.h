@@ -65,6 +65,9 @@ IPU_API ipu_status *ipu_onnx_group_initializer(ipu_onnx *model, const char *init
 
 /* How many replicas the model's collective ops are shared among. It is 1 at first. */
 IPU_API ipu_status *ipu_onnx_set_replicas(ipu_onnx *model, int64_t replicas);
+/* Whether PopART's GroupNormalization puts channel c in group c modulo their count. At first they are
+ * adjacent. */
+IPU_API void ipu_onnx_set_strided_groups(ipu_onnx *model, bool are_strided);
 
 /* The types of a graph's tensors while it is being written. Use from one thread at a time. */
 typedef struct ipu_onnx_draft ipu_onnx_draft;

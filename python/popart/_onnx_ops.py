@@ -70,11 +70,13 @@ def _op(schema: OpSchema) -> Op:
     if "sparse_value" in schema.attributes:
         params.append(Param("is_value_sparse", _opset.integer, 0))
     first = [ARGS] * (schema.max_input > 0) + [NUM_OUTPUTS] * (schema.min_output != schema.max_output)
+    # The vendor's methods lack auto_pad, so it cannot take the position of another argument.
+    last = [_param(schema, item) for name, item in schema.attributes.items() if name == "auto_pad"]
     optional = OpSchema.FormalParameterOption.Optional
     blank = {index for index, item in enumerate(schema.inputs) if item.option == optional}
     return Op(
         schema.name,
-        [*first, *params, DEBUG_CONTEXT],
+        [*first, *params, DEBUG_CONTEXT, *last],
         (schema.min_input, ANY_COUNT if schema.max_input == _VARIADIC else schema.max_input),
         (schema.min_output, ANY_COUNT if schema.max_output == _VARIADIC else schema.max_output),
         _CHECKS.get(schema.name),

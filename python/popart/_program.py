@@ -131,6 +131,7 @@ class Program:
 
     def _import(self, handle: Pointer) -> Pointer:
         check(lib.ipu_onnx_set_replicas(handle, self.replicas))
+        lib.ipu_onnx_set_strided_groups(handle, bool(self.given.groupNormStridedChannelGrouping))
         for name, shape in self.input_shapes.items():
             check(lib.ipu_onnx_set_shape(handle, encode(name), len(shape), shape))
         for name, numbers in self.groups.items():
