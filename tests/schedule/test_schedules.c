@@ -2,6 +2,7 @@
 #include "tests/schedule/optimizers.h"
 #include "tests/schedule/random_model.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -24,7 +25,8 @@ static void choose_settings(const job *j, uint64_t *seed, int replicas) {
     set_int(j, "batch-slices", 2 * pick(seed, 3));
     ipu_sharding sharding = (ipu_sharding)pick(seed, IPU_SHARDING_PHASES + 1);
     set_int(j, "sharding", sharding);
-    set_int(j, "pipelining", sharding != IPU_SHARDING_PHASES && replicas == 1 && pick(seed, 2));
+    bool has_stages = sharding == IPU_SHARDING_MANUAL || sharding == IPU_SHARDING_AUTO;
+    set_int(j, "pipelining", has_stages && replicas == 1 && pick(seed, 2));
     set_int(j, "weights-sharded-elems", 0);
     set_int(j, "state-sharded-elems", 0);
     set_int(j, "accumulators-sharded-elems", 0);
@@ -68,6 +70,8 @@ static void train(const ipu_module *model, int layers, int replicas, int accumul
 TEST(every_schedule_trains_the_same_weights) {
     const char *count = getenv("IPUSIM_TEST_PROGRAMS");
     for (uint64_t seed = 1; seed <= (count ? strtoull(count, NULL, 10) : 60); seed++) {
+        if (count)
+            print_message("seed %" PRIu64 "\n", seed);
         int replicas = seed % 3 ? 1 : 2 << (seed % 2);
         int micro_batches = seed % 4 ? MICRO_BATCHES : replicas;
         ipu_module *model = new_model();
