@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/include \
-	$(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(PROTOBUF_C_CFLAGS) $(KERNEL_CFLAGS) $(CMOCKA_CFLAGS)
+	$(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(PROTOBUF_C_CFLAGS) $(KERNEL_CFLAGS) $(CMOCKA_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(CHECK_CFLAGS)
 # Compile each file once: the static library takes the shared one's objects.
@@ -10,7 +10,7 @@ AM_LIBTOOLFLAGS = --tag=disable-static
 # Tests link this archive, so that they can reach what the installed library hides.
 noinst_LTLIBRARIES = libcore.la
 libcore_la_SOURCES =
-libcore_la_LIBADD = $(HWLOC_LIBS) $(JANSSON_LIBS) $(PROTOBUF_C_LIBS) $(KERNEL_LIBS)
+libcore_la_LIBADD = $(HWLOC_LIBS) $(JANSSON_LIBS) $(SQLITE_LIBS) $(PROTOBUF_C_LIBS) $(KERNEL_LIBS)
 
 # Objects rather than the archive, whose symbols --exclude-libs would hide too.
 lib_LTLIBRARIES = libipusim.la

@@ -19,6 +19,7 @@ AS_IF([test -z "$PKG_CONFIG"], [IPU_MISSING([pkg-config], [pkg-config], [pkg-con
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([exp], [m])
 IPU_REQUIRE_MODULE([HWLOC], [hwloc >= 2], [libhwloc-dev], [libhwloc])
+IPU_REQUIRE_MODULE([SQLITE], [sqlite3], [libsqlite3-dev], [libsqlite])
 IPU_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev], [jansson])
 IPU_REQUIRE_MODULE([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev], [protobuf-c])
 m4_include([m4/kernels.m4])

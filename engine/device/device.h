@@ -4,6 +4,7 @@
 #define IPU_ENGINE_DEVICE_DEVICE_H
 
 #include "engine/device/options.h"
+#include "engine/profile/profile.h"
 
 typedef struct ipu_loaded ipu_loaded; /* a device's own record of a program that is ready to run */
 
@@ -51,7 +52,9 @@ typedef struct ipu_device {
      * it, the device takes it only if they never would. Writing an entry from where it lies does nothing. */
     ipu_status *(*lend)(ipu_loaded *loaded, ipu_place place, void *data, bool may_write);
     void (*seed_rounding)(ipu_loaded *loaded, uint64_t seed);
-    ipu_status *(*profile)(const ipu_loaded *loaded, ipu_profile **out_profile);
+    int64_t (*cycles)(const ipu_loaded *loaded); /* of the last run */
+    /* `details` is NULL unless the profile will be saved. */
+    ipu_status *(*profile)(const ipu_loaded *loaded, const ipu_details *details, ipu_profile **out_profile);
 } ipu_device;
 
 extern const ipu_device ipu_device_sim, ipu_device_cpu, ipu_device_hardware;

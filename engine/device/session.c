@@ -4,7 +4,6 @@
 #include "engine/profile/profile.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 /* What can be known to fail, before any long work. */
 static ipu_status *check_job(const ipu_module *module, const ipu_options *options) {
@@ -45,35 +44,6 @@ void ipu_session_seed_rounding(ipu_session *session, uint64_t seed) {
     session->device->seed_rounding(session->loaded, seed);
 }
 
-ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile **out_profile) {
-    *out_profile = NULL;
-    return session->device->profile(session->loaded, out_profile);
-}
-
-static double now_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-/* Writing a file takes longer than a short run, so the next one waits. */
-static ipu_status *save_profile(ipu_session *session) {
-    const double interval_seconds = 1;
-    ipu_profile *profile;
-    IPU_TRY(ipu_session_profile(session, &profile));
-    ipu_status *status = ipu_profile_save(profile, session->profile_folder);
-    ipu_profile_destroy(profile);
-    if (!status) {
-        session->has_unsaved_profile = false;
-        session->profile_due_seconds = now_seconds() + interval_seconds;
-    }
-    return status;
-}
-
-ipu_status *ipu_session_flush_profile(ipu_session *session) {
-    return session->has_unsaved_profile ? save_profile(session) : NULL;
-}
-
 void ipu_session_destroy(ipu_session *session) {
     if (!session)
         return;
@@ -90,8 +60,7 @@ ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void
     IPU_TRY(ipu_session_ready_ports(session));
     IPU_TRY(session->device->run(session->loaded, progress, context));
     session->has_results = true;
-    session->has_unsaved_profile = session->profile_folder != NULL;
-    return now_seconds() >= session->profile_due_seconds ? ipu_session_flush_profile(session) : NULL;
+    return ipu_session_record_run(session);
 }
 
 static ipu_status *estimate(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile) {

@@ -28,7 +28,9 @@ struct ipu_session {
     const char *profile_folder; /* NULL for none */
     double profile_due_seconds; /* when the folder may next be written, on the monotonic clock */
     bool has_unsaved_profile;
-    bool has_results; /* the last run finished */
+    IPU_VECTOR(ipu_run_record) runs;
+    const char *run_name; /* of the next one; may be NULL */
+    bool has_results;     /* the last run finished */
     size_t port_count;
     ipu_port *ports;
     ipu_result *results;   /* one for each port */
@@ -46,6 +48,9 @@ const ipu_state *ipu_session_find_state(const ipu_session *session, const char *
 ipu_status *ipu_unknown_state(const char *name);
 /* An error if some of the state is attached to memory that is not writable. */
 ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_state *state);
+
+/* After a run that finished. It writes the profile if that is due. */
+ipu_status *ipu_session_record_run(ipu_session *session);
 
 /* Checks that every input is set, and makes room for the outputs. */
 ipu_status *ipu_session_ready_ports(ipu_session *session);

@@ -58,6 +58,7 @@ static ipu_status *estimate(const ipu_module *module, const ipu_options *options
     ipu_executable *executable = NULL;
     IPU_TRY(compile(module, options, true, &executable));
     ipu_costs costs = costs_without_cycles(executable, options);
+    costs.details = options->profile_folder ? &(ipu_details){0} : NULL;
     ipu_status *status =
         costs.is_modelled ? estimate_cycles(costs, out_profile) : ipu_profile_make(&costs, out_profile);
     ipu_executable_destroy(executable);
@@ -225,8 +226,14 @@ static ipu_status *lend(ipu_loaded *loaded, ipu_place place, void *data, bool ma
                                      is_usable ? data : NULL);
 }
 
-static ipu_status *profile(const ipu_loaded *loaded, ipu_profile **out_profile) {
-    return ipu_profile_make(&loaded->costs, out_profile);
+static int64_t cycles(const ipu_loaded *loaded) {
+    return ipu_costs_cycles(&loaded->costs);
+}
+
+static ipu_status *profile(const ipu_loaded *loaded, const ipu_details *details, ipu_profile **out_profile) {
+    ipu_costs costs = loaded->costs;
+    costs.details = details;
+    return ipu_profile_make(&costs, out_profile);
 }
 
 /* The multiplier is odd and large, so that nearby seeds start far apart. */
@@ -236,7 +243,7 @@ static void seed_rounding(ipu_loaded *loaded, uint64_t seed) {
 
 #define FUNCTIONS                                                                                            \
     .estimate = estimate, .load = load, .unload = unload, .run = run, .write = write_place,                  \
-    .read = read_place, .lend = lend, .seed_rounding = seed_rounding, .profile = profile
+    .read = read_place, .lend = lend, .seed_rounding = seed_rounding, .cycles = cycles, .profile = profile
 
 const ipu_device ipu_device_sim = {
     .name = "sim", .description = "simulated IPUs: results, cycles and tile memory", FUNCTIONS};

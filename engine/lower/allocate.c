@@ -32,12 +32,19 @@ enum {
 
 typedef struct tile_state {
     ipu_heap heap;
-    int64_t high_water;
+    int64_t high_water, live_bytes;
+    ipu_tile_use use;
     const event *peak; /* that set the high-water mark */
 } tile_state;
 
+/* The most that any caller of a routine holds. */
+typedef struct frame_start {
+    int64_t top, live_bytes;
+} frame_start;
+
 typedef struct allocator {
     ipu_program *program;
+    ipu_tile_use *tile_uses;
     ipu_arena *arena;
     ipu_liveness liveness;
     size_t frame_count;
@@ -45,7 +52,7 @@ typedef struct allocator {
     /* For the current batch of tiles. */
     int64_t first_tile, tile_count;
     tile_state tiles[BATCH_TILES];
-    int64_t (*frame_starts)[BATCH_TILES];
+    frame_start (*frame_starts)[BATCH_TILES];
     int64_t (*offsets)[BATCH_TILES]; /* by buffer index */
 } allocator;
 
@@ -100,10 +107,14 @@ static void apply(allocator *a, const event *e) {
         if (slot < 0)
             continue;
         if (e->kind == GIVE_BACK) {
+            tile->live_bytes -= buffer.slot_bytes;
             ipu_heap_give_back(&tile->heap, offsets[t], buffer.slot_bytes);
             continue;
         }
         offsets[t] = ipu_heap_take(&tile->heap, buffer.slot_bytes);
+        tile->live_bytes += buffer.slot_bytes;
+        tile->use.peak_live_bytes = ipu_max64(tile->use.peak_live_bytes, tile->live_bytes);
+        tile->use.always_live_bytes += e->frame == 0 ? buffer.slot_bytes : 0;
         if (buffer.offset_words)
             buffer.offset_words[slot] = (uint32_t)(offsets[t] / IPU_WORD_BYTES);
         if (tile->heap.top > tile->high_water) {
@@ -111,6 +122,16 @@ static void apply(allocator *a, const event *e) {
             tile->peak = e;
         }
     }
+}
+
+static void start_frame(tile_state *tile, frame_start start) {
+    tile->heap = (ipu_heap){start.top, tile->heap.holes, 0};
+    tile->live_bytes = start.live_bytes;
+}
+
+static void note_call(const tile_state *tile, frame_start *start) {
+    *start =
+        (frame_start){ipu_max64(start->top, tile->heap.top), ipu_max64(start->live_bytes, tile->live_bytes)};
 }
 
 static void allocate_batch(allocator *a, const event_list *events) {
@@ -121,12 +142,12 @@ static void allocate_batch(allocator *a, const event_list *events) {
     for (size_t i = 0; i < events->count; i++) {
         const event *e = &events->items[i];
         for (int t = 0; e->frame != frame && frame > 0 && t < BATCH_TILES; t++)
-            a->tiles[t].heap = (ipu_heap){a->frame_starts[e->frame][t], a->tiles[t].heap.holes, 0};
+            start_frame(&a->tiles[t], a->frame_starts[e->frame][t]);
         frame = e->frame;
         if (e->kind != CALL)
             apply(a, e);
         for (int t = 0; e->kind == CALL && t < BATCH_TILES; t++)
-            a->frame_starts[e->callee][t] = ipu_max64(a->frame_starts[e->callee][t], a->tiles[t].heap.top);
+            note_call(&a->tiles[t], &a->frame_starts[e->callee][t]);
     }
 }
 
@@ -171,6 +192,7 @@ static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
         int64_t arena_bytes = state->high_water;
         int64_t code_bytes = a->program->code_bytes[ipu * tiles + tile];
         a->program->arena_bytes[ipu * tiles + tile] = arena_bytes;
+        a->tile_uses[ipu * tiles + tile] = state->use;
         use->code_bytes += code_bytes;
         use->total_bytes += arena_bytes + code_bytes;
         if (arena_bytes + code_bytes > use->max_tile_bytes) {
@@ -192,6 +214,8 @@ static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequen
     a->offsets = ipu_arena_alloc(a->arena, program->buffers.count, sizeof *a->offsets);
     for (int t = 0; t < BATCH_TILES; t++)
         a->tiles[t].heap.holes = IPU_NEW(a->arena, ipu_hole, program->buffers.count + 1);
+    a->tile_uses = executable->tiles =
+        IPU_NEW(&program->arena, ipu_tile_use, program->ipus * program->target.tiles);
     executable->memory = IPU_NEW(&program->arena, ipu_memory_use, program->ipus);
     for (size_t b = 0; keeps_offsets && b < program->buffers.count; b++)
         program->buffers.items[b]->offset_words =

@@ -56,11 +56,17 @@ typedef struct ipu_memory_use {
     ipu_memory_item largest[IPU_LARGEST_ITEMS]; /* on the fullest tile at its peak, largest first */
 } ipu_memory_use;
 
+/* A tile's tensors, without the gaps between them. */
+typedef struct ipu_tile_use {
+    int64_t always_live_bytes, peak_live_bytes;
+} ipu_tile_use;
+
 typedef struct ipu_executable {
     ipu_program *program;           /* its arena holds the lists below */
     IPU_VECTOR(ipu_stream) streams; /* in the order of the module's list, and of the program's */
     IPU_VECTOR(ipu_resident) residents;
     ipu_memory_use *memory; /* for each IPU of one replica */
+    ipu_tile_use *tiles;    /* for each of their tiles */
     int stages;             /* that overlap in a pipeline; 1 if there is none */
     ipu_module *module;     /* after the passes; it holds folded constants until they are loaded */
 } ipu_executable;

@@ -1,3 +1,4 @@
+libcore_la_SOURCES += %reldir%/database.c
 libcore_la_SOURCES += %reldir%/json.c
 libcore_la_SOURCES += %reldir%/profile.c
 libcore_la_SOURCES += %reldir%/profile.h

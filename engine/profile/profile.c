@@ -6,6 +6,7 @@ struct ipu_profile {
     int64_t cycles;
     ipu_status *misfit; /* NULL if the program fits */
     ipu_text summary, json;
+    ipu_image database;
 };
 
 static ipu_report add_up(const ipu_costs *costs, bool fits) {
@@ -28,6 +29,10 @@ static ipu_report add_up(const ipu_costs *costs, bool fits) {
     return report;
 }
 
+int64_t ipu_costs_cycles(const ipu_costs *costs) {
+    return add_up(costs, true).cycles;
+}
+
 ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile) {
     *out_profile = NULL;
     ipu_profile *profile = calloc(1, sizeof *profile);
@@ -38,12 +43,15 @@ ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile) 
     profile->cycles = report.cycles;
     ipu_report_summary(&report, &profile->summary);
     ipu_report_json(&report, &profile->json);
-    if (profile->summary.failed || profile->json.failed || profile->misfit == ipu_no_memory()) {
+    bool failed = profile->summary.failed || profile->json.failed || profile->misfit == ipu_no_memory();
+    ipu_status *status = failed ? ipu_no_memory() : NULL;
+    if (!status && costs->details)
+        status = ipu_report_database(costs, profile->json.chars, profile->summary.chars, &profile->database);
+    if (status)
         ipu_profile_destroy(profile);
-        return ipu_no_memory();
-    }
-    *out_profile = profile;
-    return NULL;
+    else
+        *out_profile = profile;
+    return status;
 }
 
 void ipu_profile_destroy(ipu_profile *profile) {
@@ -52,6 +60,7 @@ void ipu_profile_destroy(ipu_profile *profile) {
     ipu_status_free(profile->misfit);
     ipu_text_release(&profile->summary);
     ipu_text_release(&profile->json);
+    ipu_image_release(&profile->database);
     free(profile);
 }
 
@@ -69,4 +78,8 @@ const char *ipu_profile_summary(const ipu_profile *profile) {
 
 const char *ipu_profile_json(const ipu_profile *profile) {
     return profile->json.chars;
+}
+
+const ipu_image *ipu_profile_database(const ipu_profile *profile) {
+    return &profile->database;
 }

@@ -6,6 +6,17 @@
 
 #include <ipusim/session.h>
 
+typedef struct ipu_run_record {
+    const char *name; /* may be NULL */
+    int64_t cycles;
+} ipu_run_record;
+
+/* What only the database holds. */
+typedef struct ipu_details {
+    size_t run_count;
+    const ipu_run_record *runs;
+} ipu_details;
+
 /* All of it is borrowed for the call that takes it. */
 typedef struct ipu_costs {
     const char *device;
@@ -18,13 +29,15 @@ typedef struct ipu_costs {
     bool is_bound;                 /* control flow depends on data, and the dearest path was taken */
     const char *const *unmodelled; /* settings that would matter on hardware */
     size_t unmodelled_count;
+    const ipu_details *details; /* NULL unless the profile will be saved */
 } ipu_costs;
 
+int64_t ipu_costs_cycles(const ipu_costs *costs); /* of the latest clock */
 ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile);
 
 /* Creates `folder` and its parents if need be, and checks that it can be written. */
 ipu_status *ipu_profile_prepare_folder(const char *folder);
-/* Replaces summary.json in `folder`, or leaves the old one whole. */
+/* For a profile that has details. It replaces each file in `folder`, or leaves the old one whole. */
 ipu_status *ipu_profile_save(const ipu_profile *profile, const char *folder);
 
 #endif

@@ -1,4 +1,4 @@
-/* The figures of a profile, and its two renderings. */
+/* The figures of a profile, and its renderings. */
 #ifndef IPU_ENGINE_PROFILE_REPORT_H
 #define IPU_ENGINE_PROFILE_REPORT_H
 
@@ -20,5 +20,16 @@ static inline ipu_clock ipu_costs_clock(const ipu_costs *costs, int replica, int
 /* These append to `text`, whose `failed` says whether memory ran out. */
 void ipu_report_summary(const ipu_report *report, ipu_text *text);
 void ipu_report_json(const ipu_report *report, ipu_text *text);
+
+/* The bytes of a file. */
+typedef struct ipu_image {
+    void *bytes;
+    size_t size_bytes;
+} ipu_image;
+
+ipu_status *ipu_report_database(const ipu_costs *costs, const char *json, const char *summary,
+                                ipu_image *out_image);
+void ipu_image_release(ipu_image *image);
+const ipu_image *ipu_profile_database(const ipu_profile *profile);
 
 #endif

@@ -1,5 +1,5 @@
 /* Writing a profile into its folder. */
-#include "engine/profile/profile.h"
+#include "engine/profile/report.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -29,11 +29,14 @@ static int make_folders(char *path) {
     return make_folder(path);
 }
 
-static int write_file(const char *path, const char *contents) {
+static int write_file(const char *path, const void *bytes, size_t size_bytes) {
     FILE *file = fopen(path, "wx");
     if (!file)
         return errno;
-    int error = fputs(contents, file) < 0 || fflush(file) != 0 || fsync(fileno(file)) != 0 ? errno : 0;
+    int error =
+        fwrite(bytes, 1, size_bytes, file) != size_bytes || fflush(file) != 0 || fsync(fileno(file)) != 0
+            ? errno
+            : 0;
     return fclose(file) != 0 && !error ? errno : error;
 }
 
@@ -49,25 +52,26 @@ ipu_status *ipu_profile_prepare_folder(const char *folder) {
                  : NULL;
 }
 
-static ipu_status *replace_file(const char *path, const char *draft, const char *contents) {
-    int error = write_file(draft, contents);
+static ipu_status *replace_file(const char *folder, const char *name, const void *bytes, size_t size_bytes) {
+    static atomic_uint drafts; /* sessions on several threads may share a folder */
+    ipu_arena scratch = {0};
+    const char *path = ipu_arena_format(&scratch, "%s/%s", folder, name);
+    const char *draft = ipu_arena_format(&scratch, "%s/.%s-%ld-%u.tmp", folder, name, (long)getpid(),
+                                         atomic_fetch_add(&drafts, 1));
+    int error = scratch.failed ? ENOMEM : write_file(draft, bytes, size_bytes);
     if (!error && rename(draft, path) != 0)
         error = errno;
-    if (!error)
-        return NULL;
-    unlink(draft);
-    return ipu_error(IPU_IO, "cannot write the profile '%s': %s", path, strerror(error));
+    if (error && draft)
+        unlink(draft);
+    ipu_arena_release(&scratch);
+    return error ? ipu_error(IPU_IO, "cannot write the profile '%s/%s': %s", folder, name, strerror(error))
+                 : NULL;
 }
 
 ipu_status *ipu_profile_save(const ipu_profile *profile, const char *folder) {
-    static atomic_uint drafts; /* sessions on several threads may share a folder */
+    const ipu_image *database = ipu_profile_database(profile);
+    const char *json = ipu_profile_json(profile);
     IPU_TRY(ipu_profile_prepare_folder(folder));
-    ipu_arena scratch = {0};
-    const char *path = ipu_arena_format(&scratch, "%s/summary.json", folder);
-    const char *draft = ipu_arena_format(&scratch, "%s/.summary-%ld-%u.tmp", folder, (long)getpid(),
-                                         atomic_fetch_add(&drafts, 1));
-    ipu_status *status =
-        scratch.failed ? ipu_no_memory() : replace_file(path, draft, ipu_profile_json(profile));
-    ipu_arena_release(&scratch);
-    return status;
+    IPU_TRY(replace_file(folder, "summary.json", json, strlen(json)));
+    return replace_file(folder, "profile.pop", database->bytes, database->size_bytes);
 }

@@ -110,6 +110,10 @@ IPU_API ipu_status *ipu_session_profile(const ipu_session *session, ipu_profile 
 /* Runs write into the option `profile`'s folder at most once a second. This, or destroying, writes the last.
  */
 IPU_API ipu_status *ipu_session_flush_profile(ipu_session *session);
+/* Writes the profile into any folder, now. docs/profiles.md describes its files. */
+IPU_API ipu_status *ipu_session_save_profile(const ipu_session *session, const char *folder);
+/* What the saved profile calls the next run. */
+IPU_API ipu_status *ipu_session_name_run(ipu_session *session, const char *name);
 /* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
  */
 IPU_API ipu_status *ipu_estimate(const ipu_module *module, const ipu_options *options,

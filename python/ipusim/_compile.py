@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Container, Iterator, Mapping
+from pathlib import Path
 
 from . import _unmodelled
 from ._devices import DeviceInfo
@@ -11,6 +12,7 @@ from ._enums import SyncPattern
 from ._errors import DoesNotFitError, Error, OutOfMemoryException, check, create
 from ._library import Pointer, lib
 from ._options import Options
+from ._report import FILE_NAME
 from ._session import Session
 from ._session_options import NotModelled, SessionOptions
 
@@ -19,7 +21,13 @@ from ._session_options import NotModelled, SessionOptions
 _PRODUCT_KEYS = {"availableMemoryProportion": "memory-proportion", "partialsType": "partials"}
 _KEYS: dict[str, Mapping[str, str | None]] = {
     "engineOptions": {
-        "debug.allowOutOfMemory": "allow-oom",
+        "autoReport.all": None,
+        "autoReport.directory": None,
+        "autoReport.outputDebugInfo": None,
+        "autoReport.outputExecutionProfile": None,
+        "autoReport.outputGraphProfile": None,
+        "debug.allowOutOfMemory": None,  # it only lets a profile be written, which we always do
+        "debug.instrument": None,
         "debug.nanOverflowMode": "nan-on-overflow",
         "debug.retainDebugInformation": None,
         "prng.enableStochasticRounding": "stochastic-rounding",
@@ -73,6 +81,13 @@ def _apply_keys(options: Options, given: SessionOptions) -> None:
             _note(options, "autoReport" if key.startswith("autoReport.") else group, label)
 
 
+def request_report(options: Options, given: SessionOptions, session_name: str) -> None:
+    keys = given.engineOptions | _engine_options_in_environment()
+    switches = ("all", "outputGraphProfile", "outputExecutionProfile")
+    if any(str(keys.get(f"autoReport.{name}")).lower() == "true" for name in switches):
+        options.report_to(Path(str(keys.get("autoReport.directory", ".")), session_name))
+
+
 def translate(
     given: SessionOptions, defaults: SessionOptions, device: DeviceInfo, handled: Container[str] = ()
 ) -> Options:
@@ -103,6 +118,7 @@ def compile_for(
     device: DeviceInfo, module: Pointer, given: SessionOptions, defaults: SessionOptions
 ) -> Session:
     options = translate(given, defaults, device)
+    request_report(options, given, "fromIr")  # the vendor's name for a PopXL session
     if given.enableInplaceAmbiguityChecking:
         check(lib.ipu_module_check_order(module))
     return load(module, options)
@@ -115,5 +131,6 @@ def load(module: Pointer, options: Options) -> Session:
         misfit = OutOfMemoryException(*error.args)
     if options.profile_folder:  # which is where users look for what took the memory
         with options.for_new_session() as handle, create("ipu_profile", lib.ipu_estimate, module, handle):
-            pass
+            misfit._profile_path = str(Path(options.get("profile"), FILE_NAME))
+        misfit.args = (f"{misfit}\nProfile saved to: {misfit._profile_path}",)
     raise misfit

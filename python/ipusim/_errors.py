@@ -28,6 +28,12 @@ class NotModelledWarning(UserWarning):
 
 
 class OutOfMemoryException(DoesNotFitError):
+    _profile_path = ""
+
+    def getProfilePath(self) -> str:
+        """Empty unless a profile was asked for."""
+        return self._profile_path
+
     def getSummaryReport(self) -> str:
         return str(self)
 

@@ -31,6 +31,12 @@ class Options:
             self.set(name.replace("_", "-"), value)
         folder = decode(lib.ipu_options_get(self.handle, b"profile"))
         self.profile_folder = Path(folder).absolute() if folder else None
+        self._numbers_sessions = True
+
+    def report_to(self, folder: Path) -> None:
+        """For the vendor's autoReport, where a later session of the same name replaces the profile."""
+        if self.profile_folder is None:
+            self.profile_folder, self._numbers_sessions = folder.absolute(), False
 
     def set(self, name: str, value: object, source: str = "") -> None:
         """An error starts with `source`, which is the user's name for the setting."""
@@ -55,7 +61,7 @@ class Options:
             yield self.handle
             return
         with _counting:
-            number = _sessions_in_folder[folder] + 1
+            number = _sessions_in_folder[folder] + 1 if self._numbers_sessions else 1
             self.set("profile", folder if number == 1 else folder / f"session-{number}")
             yield self.handle
             _sessions_in_folder[folder] = number

@@ -1,10 +1,12 @@
 """A compiled program, loaded on a device."""
 
 import json
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import TracebackType
 from typing import Any, NamedTuple
 
@@ -15,6 +17,7 @@ from ._arrays import Array
 from ._errors import Error, check, create
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
+from ._report import FILE_NAME, Report, open_report
 
 
 class Stream(NamedTuple):
@@ -45,6 +48,7 @@ class Session:
     def __init__(self, module: Pointer, options: Options) -> None:
         with options.for_new_session() as handle:
             self._handle = create("ipu_session", lib.ipu_session_create, module, handle)
+            profile_folder = options.get("profile")
         self._lock = threading.RLock()
         self._is_running = False
         self._raised: list[BaseException] = []
@@ -53,6 +57,7 @@ class Session:
         self._attached: dict[tuple[str, int], Pointer] = {}
         self.streams = {(stream.name, stream.is_output): stream for stream in self._list_streams()}
         if options.profile_folder:
+            self._call(lib.ipu_session_save_profile, encode(profile_folder))
             weakref.finalize(self, _flush_last_profile, self._handle, self._lock)
 
     def _list_streams(self) -> Iterator[Stream]:
@@ -167,6 +172,15 @@ class Session:
         with self.turn():
             self._call(lib.ipu_session_output, encode(stream), *outs)
             return _arrays.from_c(*(out[0] for out in outs))
+
+    def name_run(self, name: str) -> None:
+        self._call(lib.ipu_session_name_run, encode(name))
+
+    def report(self) -> Report:
+        self.flush_profile()
+        with tempfile.TemporaryDirectory() as folder:
+            self._call(lib.ipu_session_save_profile, encode(folder))
+            return open_report(Path(folder, FILE_NAME))
 
     def flush_profile(self) -> None:
         self._call(lib.ipu_session_flush_profile)

@@ -10,8 +10,9 @@ from ipusim import _compile
 from ipusim._arrays import Array
 from ipusim._devices import DeviceInfo
 from ipusim._enums import DeviceType, Instrumentation, SyntheticDataMode
-from ipusim._errors import Error, popart_runtime_error
+from ipusim._errors import Error, popart_runtime_error, poplar_exception
 from ipusim._log import get_logger
+from ipusim._report import Report, summary_text
 from ipusim._schedule import Role
 from ipusim._session import Session
 from ipusim._session_options import SessionOptions
@@ -60,6 +61,7 @@ class RunningSession:
             loss,
             optimizer,
         )
+        _compile.request_report(self._program.options, self._options, name)
         self._schedule = self._program.schedule
         self._compiled: Session | None = None
         self._is_frozen = loss is None and self._options.constantWeights
@@ -122,8 +124,10 @@ class RunningSession:
         self.loadEngineAndConnectStreams()
         return self._compiled
 
-    def run(self, stepio: IStepIO, debugName: str = "") -> None:  # noqa: ARG002
-        self._loaded("run(const IStepIO &)")
+    def run(self, stepio: IStepIO, debugName: str = "") -> None:
+        compiled = self._loaded("run(const IStepIO &)")
+        if debugName:
+            compiled.name_run(debugName)
         self._run(stepio, self._ports)
 
     def _run(self, stepio: IStepIO, ports: Ports) -> None:
@@ -140,6 +144,17 @@ class RunningSession:
                 self._device._rounding_state = (self._device._rounding_state + _STATE_STEP) % _STATES
             stepio._run(ports)
         self._has_run = True
+
+    def getReport(self) -> Report:
+        if not self._compiled or not self._options.compileEngine:
+            raise popart_runtime_error("Session must have been prepared before a report can be fetched")
+        if self._device.type is DeviceType.Cpu:
+            raise poplar_exception("Profiling is disabled for current device type.")
+        return self._compiled.report()
+
+    def getSummaryReport(self, resetProfile: bool = True) -> str:  # noqa: ARG002
+        """Its cycles are those of the last run alone, so there is nothing to reset."""
+        return summary_text(self.getReport())
 
     def getCycleCount(self, id: str = "") -> int:
         """Of the last run, or for "inner_ipu_<n>", the mean for one of its micro-batches."""

@@ -166,6 +166,12 @@ static void expect_saved(const char *path, ipu_profile *profile) {
     json_decref(expected);
 }
 
+static void remove_database(const char *folder) {
+    char path[128];
+    snprintf(path, sizeof path, "%s/profile.pop", folder);
+    assert_int_equal(unlink(path), 0);
+}
+
 CASE(the_profile_option_saves_a_summary) {
     char root[] = "profile-XXXXXX", folder[64], path[96];
     assert_non_null(mkdtemp(root));
@@ -182,6 +188,7 @@ CASE(the_profile_option_saves_a_summary) {
     set(f, "profile", path);
     assert_fails(ipu_estimate(f->module, f->options, &profile), IPU_IO, "as the profile folder");
     assert_int_equal(unlink(path), 0);
+    remove_database(folder);
     assert_int_equal(rmdir(folder), 0); /* so no draft was left */
     assert_int_equal(rmdir(root), 0);
 }
@@ -210,6 +217,7 @@ CASE(the_last_of_many_runs_is_saved) {
     f->session = NULL;
     expect_saved(path, last);
     assert_int_equal(unlink(path), 0);
+    remove_database(folder);
     assert_int_equal(rmdir(folder), 0);
 }
 

@@ -58,7 +58,7 @@ def test_options_warn_exactly_if_they_are_not_modelled(section):
         ("numIOTiles", 32, "io-tiles", "32"),
         ("replicatedGraphCount", 4, "replicas", "4"),
         ("matmulOptions", {"availableMemoryProportion": "0.2"}, "memory-proportion", "0.2"),
-        ("engineOptions", {"debug.allowOutOfMemory": "true"}, "allow-oom", "true"),
+        ("engineOptions", {"debug.nanOverflowMode": "true"}, "nan-on-overflow", "true"),
     ],
 )
 def test_modelled_options_become_ours(name, value, ours, text):
@@ -69,14 +69,14 @@ def test_modelled_options_become_ours(name, value, ours, text):
 
 
 def test_what_is_not_modelled_warns_once_at_the_users_line_and_shows_in_every_profile(monkeypatch):
-    monkeypatch.setenv("POPLAR_ENGINE_OPTIONS", '{"autoReport.all": "true"}')
+    monkeypatch.setenv("POPLAR_ENGINE_OPTIONS", '{"autoReport.outputArchive": "true"}')
     ir = popxl.Ir()
     options = ir._pb_ir.getSessionOptions()
     options.engineOptions["opt.enableInlining"] = "false"
     options.batchSerializationSettings.factor = 2
     expected = [
         'engineOptions["opt.enableInlining"]',
-        'engineOptions["autoReport.all"]',
+        'engineOptions["autoReport.outputArchive"]',
         "batchSerializationSettings",
     ]
     with pytest.warns(ipusim.NotModelledWarning) as caught:
