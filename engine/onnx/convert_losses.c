@@ -37,6 +37,7 @@ static ipu_value *convert_nll_loss(ipu_onnx_node *n) {
                                 ipu_type_label(&n->in[1]->type).chars);
     const ipu_attr attrs[] = {IPU_INT("reduction", reduction_of(n)),
                               IPU_INT("logarithms", ipu_onnx_int(n, "inputIsLogProbability", 0)),
+                              IPU_INT("any_labels", 1),
                               IPU_INT("ignore_index", ipu_onnx_int(n, "ignoreIndex", 0))};
     return ipu_emit(n->g, &ipu_op_nll_loss, 2, n->in,
                     IPU_COUNT(attrs) - !ipu_onnx_find_attribute(n, "ignoreIndex"), attrs);

@@ -34,6 +34,7 @@ static ipu_status *loss_shape(const ipu_node *n, ipu_type *out_type) {
 typedef struct samples {
     ipu_value *labels;     /* int32, with 0 for one that is ignored */
     ipu_value *is_ignored; /* NULL if none can be */
+    ipu_value *is_class;   /* NULL if any other label stops the run */
     ipu_value *divisor;    /* a float32 scalar, or NULL for 1 */
     int rank;
 } samples;
@@ -52,6 +53,12 @@ static samples read_samples(ipu_graph *g, const ipu_node *n, ipu_value *labels) 
         s.is_ignored = ipu_with_scalar(g, IPU_EQUAL, s.labels, ipu_node_real(n, "ignore_index", 0));
         s.labels = ipu_where(g, s.is_ignored, ipu_scalar(g, s.labels, 0), s.labels);
     }
+    if (ipu_node_int(n, "any_labels", 0)) {
+        ipu_value *is_below = ipu_with_scalar(g, IPU_LESS, s.labels, (double)n->in[0]->type.dims[s.rank]);
+        s.is_class = ipu_binary(g, IPU_AND, is_below,
+                                ipu_unary(g, IPU_NOT, ipu_with_scalar(g, IPU_LESS, s.labels, 0)));
+        s.labels = ipu_where(g, s.is_class, s.labels, ipu_scalar(g, s.labels, 0));
+    }
     if (reduction_of(n) == MEAN && s.is_ignored) {
         ipu_value *counts = ipu_cast(g, ipu_unary(g, IPU_NOT, s.is_ignored), IPU_FLOAT32);
         ipu_value *count = ipu_reduce(g, IPU_REDUCE_SUM, counts, (1U << s.rank) - 1, 1);
@@ -67,6 +74,11 @@ static ipu_value *weighted(ipu_graph *g, const samples *s, ipu_value *x) {
     if (s->divisor)
         x = ipu_div(g, x, s->divisor);
     return s->is_ignored ? ipu_where(g, s->is_ignored, ipu_scalar(g, x, 0), x) : x;
+}
+
+/* The hardware multiplies by a one-hot row, which is all zeros for a label that is no class. */
+static ipu_value *if_class(ipu_graph *g, const samples *s, ipu_value *x) {
+    return s->is_class ? ipu_where(g, s->is_class, x, ipu_scalar(g, x, 0)) : x;
 }
 
 #define ALONG_CLASSES(s) IPU_INT("axis", (s)->rank), IPU_INT("batch_dims", (s)->rank)
@@ -90,7 +102,7 @@ static ipu_value *at_least(ipu_graph *g, const ipu_node *n, ipu_value *x, double
 
 static ipu_value *nll_loss(ipu_graph *g, const ipu_node *n) {
     samples s = read_samples(g, n, n->in[1]);
-    ipu_value *x = of_labels(g, &s, n->in[0]);
+    ipu_value *x = if_class(g, &s, of_labels(g, &s, n->in[0]));
     return loss_from(g, n, &s,
                      ipu_node_int(n, "logarithms", 0) ? x : ipu_unary(g, IPU_LOG, at_least(g, n, x, 1e-7)));
 }
@@ -105,7 +117,7 @@ static void nll_grad(const ipu_backward *b, const ipu_node *n, ipu_value **out_d
     ipu_value *slope = weighted(g, &s, ipu_unary(g, IPU_NEG, ipu_widen(g, by_row(g, n, b->dy[0]))));
     if (!ipu_node_int(n, "logarithms", 0))
         slope = ipu_div(g, slope, at_least(g, n, of_labels(g, &s, ipu_recall(b, n->in[0])), 1e-10));
-    slope = ipu_broadcast(g, ipu_cast(g, slope, type->dtype), s.rank, type->dims);
+    slope = ipu_broadcast(g, ipu_cast(g, if_class(g, &s, slope), type->dtype), s.rank, type->dims);
     out_dx[0] = ipu_emit(g, &ipu_op_scatter, IPU_INPUTS(ipu_filled(g, type, 0), s.labels, slope),
                          IPU_ATTRS(ALONG_CLASSES(&s)));
 }
@@ -143,7 +155,7 @@ static void loss_and_gradient(ipu_graph *g, const ipu_node *n, ipu_value **out_r
 const ipu_op ipu_op_nll_loss = {.name = "nll_loss",
                                 .min_inputs = 2,
                                 .max_inputs = 2,
-                                .attrs = "ignore_index reduction logarithms",
+                                .attrs = "ignore_index reduction logarithms any_labels",
                                 .shape = loss_shape,
                                 .expand = nll_loss,
                                 .grad = nll_grad};

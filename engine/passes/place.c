@@ -209,8 +209,10 @@ ipu_status *ipu_pass_place(ipu_compilation *c) {
         IPU_TRY(place_implicit(c));
     int used = ipus_used(c->module);
     if (!c->module->is_implicit && c->options.ipus > 0 && used > c->options.ipus)
-        return ipu_error(IPU_INVALID, "the program uses %d IPUs, but the option ipus is %d", used,
-                         c->options.ipus);
+        return ipu_error(IPU_INVALID,
+                         "the program uses %d IPUs, but the option ipus is %d: "
+                         "an op has been assigned to an invalid virtual graph %d",
+                         used, c->options.ipus, used - 1);
     c->options.ipus = larger(used, c->options.ipus);
     return NULL;
 }

@@ -16,6 +16,7 @@ static bool is_users_op(const ipu_node *node) {
 /* The first of the user's ops that states each thing, and the first that does not. */
 typedef struct census {
     const ipu_node *with_ipu, *without_ipu, *with_stage, *without_stage;
+    size_t ops;
     bool mentions_ipu; /* ops on constants count too */
 } census;
 
@@ -26,6 +27,7 @@ static census take_census(const ipu_graph *g) {
         c.mentions_ipu |= node->site.ipu != IPU_UNPLACED;
         if (!is_users_op(node))
             continue;
+        c.ops++;
         *(node->site.ipu == IPU_UNPLACED ? &c.without_ipu : &c.with_ipu) = node;
         *(node->site.stage == IPU_UNPLACED ? &c.without_stage : &c.with_stage) = node;
     }
@@ -37,10 +39,6 @@ static ipu_label label_of(const ipu_node *node) {
 }
 
 static ipu_status *check_settings(const ipu_scheduler *s) {
-    if (s->is_pipelined && (s->sharding == IPU_SHARDING_OFF || s->options->ipus == 1))
-        return ipu_error(IPU_INVALID,
-                         "Pipelining requires more than 1 IPU for each replica, and a model that "
-                         "is sharded over them");
     if (s->is_pipelined && s->sharding == IPU_SHARDING_PHASES)
         return ipu_error(IPU_INVALID, "a model can be pipelined, or run in execution phases, but not both");
     if (ipu_setting_int(s->schedule, NULL, "phases", 0) > 1 && s->sharding != IPU_SHARDING_PHASES)
@@ -48,8 +46,15 @@ static ipu_status *check_settings(const ipu_scheduler *s) {
     return NULL;
 }
 
-static ipu_status *check_all_or_none(const ipu_scheduler *s) {
+static ipu_status *check_annotations(const ipu_scheduler *s) {
     census c = take_census(s->g);
+    if (s->is_pipelined && (s->sharding == IPU_SHARDING_OFF || s->options->ipus == 1))
+        return ipu_error(IPU_INVALID,
+                         "Pipelining requires more than 1 IPU for each replica, and a model that "
+                         "is sharded over them");
+    if (s->sharding == IPU_SHARDING_AUTO && c.ops > 0 && c.ops < (size_t)s->options->ipus)
+        return ipu_error(IPU_INVALID, "[AutoVirtualGraph] Couldn't find enough splits for %d IPUs in %zu ops",
+                         s->options->ipus, c.ops);
     if (s->sharding == IPU_SHARDING_MANUAL && c.without_ipu && !c.mentions_ipu)
         return ipu_error(IPU_INVALID, "SessionOptions flag virtualGraphMode is VirtualGraphMode::Manual, but "
                                       "no Ops have been annotated with virtual graph information.");
@@ -63,10 +68,19 @@ static ipu_status *check_all_or_none(const ipu_scheduler *s) {
     return NULL;
 }
 
-static ipu_status *check_stage_order(const ipu_node *node) {
+static bool is_strict(const ipu_scheduler *s) {
+    return ipu_setting_int(s->schedule, NULL, "strict-placement", 0);
+}
+
+/* Under strict placement, an op that states no stage is in that of its IPU's number. */
+static int stage_of(const ipu_scheduler *s, const ipu_node *node) {
+    return node->site.stage == IPU_UNPLACED && is_strict(s) ? node->site.ipu : node->site.stage;
+}
+
+static ipu_status *check_stage_order(const ipu_scheduler *s, const ipu_node *node) {
     for (size_t i = 0; i < node->input_count; i++) {
         const ipu_node *maker = node->in[i]->producer;
-        if (is_users_op(maker) && maker->site.stage > node->site.stage)
+        if (is_users_op(maker) && stage_of(s, maker) > stage_of(s, node))
             return ipu_error(
                 IPU_INVALID,
                 "Tensor %s is consumed in an earlier pipeline stage than it is produced: %s is in "
@@ -96,15 +110,15 @@ static ipu_status *check_stated_stages(ipu_scheduler *s) {
                 node->site.ipu);
     }
     for (size_t n = 0; n < s->g->nodes.count; n++)
-        if (is_users_op(s->g->nodes.items[n]) && s->g->nodes.items[n]->site.stage != IPU_UNPLACED)
-            IPU_TRY(check_stage_order(s->g->nodes.items[n]));
+        if (is_users_op(s->g->nodes.items[n]) && stage_of(s, s->g->nodes.items[n]) != IPU_UNPLACED)
+            IPU_TRY(check_stage_order(s, s->g->nodes.items[n]));
     return NULL;
 }
 
 void ipu_check_request(ipu_scheduler *s) {
     ipu_status *status = check_settings(s);
-    if (!status && ipu_setting_int(s->schedule, NULL, "strict-placement", 0))
-        status = check_all_or_none(s);
+    if (!status && is_strict(s))
+        status = check_annotations(s);
     if (!status && s->is_pipelined && s->sharding == IPU_SHARDING_MANUAL)
         status = check_stated_stages(s);
     refuse(s, status);

@@ -97,6 +97,7 @@ static ipu_status *make_home(ipu_scheduler *s, ipu_kept *kept) {
         kept->info.groups = ipu_max64(kept->info.groups, kept->groups.numbers[r] + 1);
     }
     kept->pieces = pieces;
+    kept->info.is_sharded = kept->shards > 1;
     kept->info.group_bytes = ipu_type_bytes(&part) * kept->shards;
     kept->info.data = calloc((size_t)kept->info.groups, (size_t)ipu_max64(kept->info.group_bytes, 1));
     return kept->info.data ? NULL : ipu_no_memory();
@@ -124,7 +125,8 @@ ipu_kept *ipu_keep(ipu_scheduler *s, ipu_kept_spec spec) {
     ipu_site site = s->module->site;
     ipu_scheduler_begin_op(s, "tensor", spec.name, spec.ipu);
     *kept = (ipu_kept){
-        .info = {spec.name, -1, spec.role, spec.type.dtype, spec.type.rank, kept->type.dims, 0, 0, NULL},
+        .info = {spec.name, -1, spec.role, spec.type.dtype, spec.type.rank, kept->type.dims, 0, 0, NULL,
+                 false},
         .type = spec.type,
         .ipu = spec.ipu,
         .groups = groups_from(s, spec.weight ? ipu_setting(schedule, spec.weight, "groups") : NULL, all),

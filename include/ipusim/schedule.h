@@ -64,6 +64,7 @@ typedef struct ipu_kept_info {
     int64_t groups;      /* of replicas, each with a value of its own */
     int64_t group_bytes; /* from one group's row-major value to the next */
     void *data;
+    bool is_sharded; /* each replica has only a part of its group's value */
 } ipu_kept_info;
 
 IPU_API const ipu_kept_info *ipu_schedule_kept(const ipu_schedule *schedule,

@@ -35,6 +35,7 @@ class Kept:
         self.name = decode(info.name)
         self.role = Role(info.role)
         self.type = TensorType(DTYPES[info.dtype], tuple(info.dims[axis] for axis in range(info.rank)))
+        self.is_sharded = bool(info.is_sharded)
         self._entry = info.entry
         self._owner = owner  # of the memory
         raw = np.frombuffer(ffi.buffer(info.data, info.groups * info.group_bytes), np.uint8)

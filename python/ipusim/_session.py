@@ -144,6 +144,10 @@ class Session:
         )
         self._attached[name, entry] = data
 
+    def read(self, name: str, replica: int, array: Array) -> None:
+        data = ffi.from_buffer(array, require_writable=True)
+        self._call(lib.ipu_session_read, encode(name), replica, data, array.nbytes)
+
     def upload(self, name: str, entry: int) -> None:
         self._call(lib.ipu_session_upload, encode(name), entry)
 

@@ -55,6 +55,7 @@ TABLE: dict[str, str] = {
     "enable_conv_dithering": "every buffer starts on the next tiles in rotation",
     "groupNormStridedChannelGrouping": "a group's channels are adjacent",
     "remote_code_load": "code stays in tile memory, and loading it takes no cycles",
+    "schedule": "ipusim's schedule decides when and where that happens",
     "syncPattern": "every transfer synchronises all of the IPUs",
     "syntheticDataMode": "streams carry the host's data",
     "updatableNamedBuffers": "all of the variables are written together",

@@ -3,7 +3,11 @@
 import enum
 from collections.abc import Iterable
 
+import onnx
+
 from ipusim._errors import Error
+
+from ._model_io import graphs_of
 
 
 class PatternsLevel(enum.Enum):
@@ -27,7 +31,7 @@ _DEFAULT = _MANDATORY | frozenset(
     TransposeToIdentityOrReshapePattern UpsampleToResize ViewSimplifyPattern
     ZerosLikeOpPattern""".split()  # noqa: SIM905
 )
-NAMES = _DEFAULT | {
+_NAMES = _DEFAULT | {
     "LSTMOp",
     "Slice2SliceSubsample",
     "SplitGather",
@@ -35,13 +39,21 @@ NAMES = _DEFAULT | {
     "TiedGatherAccumulate",
     "UpdateInplacePrioritiesForIpu",
 }
-_LEVELS = dict(zip(PatternsLevel, (frozenset[str](), _MANDATORY, _DEFAULT, NAMES), strict=True))
+_LEVELS = dict(zip(PatternsLevel, (frozenset[str](), _MANDATORY, _DEFAULT, _NAMES), strict=True))
 
 
 def _known(name: str) -> str:
-    if name not in NAMES:
+    if name not in _NAMES:
         raise Error(f"Unknown pattern {name}" + (", did you mean InPlace?" if name == "Inplace" else ""))
     return name
+
+
+def check_exclusions(model: onnx.ModelProto) -> None:
+    """Of Builder.excludePatterns."""
+    nodes = (node for graph in graphs_of(model.graph) for node in graph.node)
+    for attribute in (a for node in nodes for a in node.attribute if a.name == "__exclude_patterns"):
+        for name in {name.decode(errors="replace") for name in attribute.strings} - _NAMES:
+            raise Error(f"Invalid pattern name '{name}' in excludePatterns")
 
 
 def _switch(name: str) -> property:

@@ -6,20 +6,22 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import onnx
 
+from ipusim import _unmodelled
 from ipusim._arrays import Array
 from ipusim._devices import DeviceInfo
 from ipusim._enums import SyntheticDataMode
 from ipusim._errors import Error, check, create, popart_runtime_error
 from ipusim._library import Pointer, encode, lib
+from ipusim._options import Options
 from ipusim._schedule import Kept, Role, Schedule, TensorType
 from ipusim._session import Session, Stream
 from ipusim._session_options import SessionOptions
 
-from . import _gradient_options, _metadata, _translate
+from . import _gradient_options, _metadata, _option_rules, _translate
 from ._data_flow import AnchorReturnTypeId, DataFlow, InputShapeInfo
-from ._input_settings import ExchangeStrategy, ReplicatedStreamMode
+from ._input_settings import ReplicatedStreamMode
 from ._optimizers import Optimizer
-from ._patterns import Patterns
+from ._patterns import Patterns, check_exclusions
 from ._printing import connect_printers
 from ._step_io import Port, Ports
 from ._stored_model import StoredModel
@@ -90,8 +92,8 @@ class Program:
         self.input_shapes = {value.name: _shape_of(value, shapes) for value in inputs}
         self._inputs = _metadata.input_settings(model.proto)
         self.variables = _metadata.variable_settings(model.proto)
-        _translate.check(given, loss is not None, self._exchange_strategies())
-        self.options = _translate.options_for(given, device, patterns)
+        check_exclusions(model.proto)
+        self.options = self._translate_options(loss is not None, device, patterns)
         self.groups = dict(self._find_groups())
         self.loss, self._device = loss, device
         self._purpose = lib.IPU_ONNX_FROZEN if given.constantWeights else lib.IPU_ONNX_INFERENCE
@@ -118,9 +120,18 @@ class Program:
         schedule.set("batches", self.flow.batchesPerStep(), source="batchesPerStep")
         return schedule
 
-    def _exchange_strategies(self) -> Iterator[ExchangeStrategy]:
-        yield from (self.flow.art(name).exchangeStrategy() for name in self.flow.anchors())
-        yield from (settings.exchangeStrategy() for settings in self._inputs.values())
+    def _translate_options(self, is_training: bool, device: DeviceInfo, patterns: Patterns) -> Options:
+        streams: list[_option_rules.StreamSettings] = [
+            *map(self.flow.art, self.flow.anchors()),
+            *self._inputs.values(),
+        ]
+        for reason in _option_rules.objections(self.given, is_training, streams):
+            raise Error(reason)
+        options = _translate.options_for(self.given, device, patterns)
+        for detail in _option_rules.unmodelled(self.given, streams):
+            _unmodelled.warn("schedule", detail)
+            options.note_unmodelled(detail)
+        return options
 
     def _find_groups(self) -> Iterator[tuple[str, list[int]]]:
         for name, settings in self.variables.items():

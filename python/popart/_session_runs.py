@@ -177,13 +177,14 @@ class RunningSession:
 
     def setRandomSeed(self, seedValue: int) -> None:
         """Seeds the random ops and stochastic rounding."""
-        compiled = self._loaded("setRandomSeedFromHost(uint64_t)")
+        if self._schedule.with_roles(Role.SEED) or self._options.enableStochasticRounding:
+            self._loaded("setRandomSeedFromHost(uint64_t)")
         if not 0 <= operator.index(seedValue) < _STATES:
             raise TypeError(f"a seed is from 0 to 2^64 - 1, but got {seedValue}")
         self._seed = self._device._rounding_state = int(seedValue)
         for kept in self._schedule.with_roles(Role.SEED):
             kept.host[...] = divmod(self._seed, _WORD)
-            kept.upload(compiled)
+            kept.upload(self._ports.session)
 
     def getRandomSeed(self) -> int:
         """The seed that would make the random ops go on from where they are."""

@@ -1,7 +1,10 @@
 """The part of a session that moves and saves its weights. The host has its own copy of each."""
 
+import functools
 import os
 from pathlib import Path
+
+import numpy as np
 
 from ipusim._arrays import Array
 from ipusim._enums import DeviceType
@@ -14,9 +17,15 @@ from ._program import as_saved
 from ._session_runs import RunningSession
 from ._step_io import PyWeightsIO
 from ._stored_model import StoredModel
+from ._variable_settings import VariableRetrievalMode
 
 
 class SessionWithWeights(RunningSession):
+    @functools.cached_property
+    def _replicas_values(self) -> dict[str, Array]:
+        """What weightsToHost found on each replica, for the weights that ask for all of them."""
+        return {}
+
     def _streamed(self) -> list[Kept]:
         roles = [Role.WEIGHT]
         if not self._options.disableOptimizerStateTensorStreams:
@@ -35,6 +44,25 @@ class SessionWithWeights(RunningSession):
         compiled = self._loaded("weightsToHost")
         for kept in () if self._awaits_weights else self._streamed():
             kept.download(compiled)
+            if self._is_retrieved_from_all(kept.name) and not kept.is_sharded:
+                values = np.empty((self.replicationFactor, *kept.type.shape), kept.type.dtype)
+                for replica in range(self.replicationFactor):
+                    compiled.read(kept.name, replica, values[replica : replica + 1])
+                self._replicas_values[kept.name] = values
+
+    def _is_retrieved_from_all(self, name: str) -> bool:
+        settings = self._program.variables.get(name)
+        return settings is not None and settings.getRetrievalMode() is VariableRetrievalMode.AllReplicas
+
+    def _on_host(self, name: str) -> Array:
+        if name not in self._schedule.kept and name in self._program.model.tensors:
+            value = self._program.model.value_of(name)[np.newaxis]
+        else:
+            value = self._kept(name).host
+        if not self._is_retrieved_from_all(name):
+            return value
+        groups = self._program.groups.get(name, [0] * self.replicationFactor)
+        return self._replicas_values.get(name, value[groups])
 
     def _kept(self, name: str) -> Kept:
         if name not in self._schedule.kept:
@@ -44,11 +72,7 @@ class SessionWithWeights(RunningSession):
     def readWeights(self, weightsIo: PyWeightsIO) -> None:
         """Copies the host's weights, which weightsToHost brings up to date."""
         for name, array in weightsIo._arrays.items():
-            is_constant = name not in self._schedule.kept and name in self._program.model.tensors
-            value = self._program.model.value_of(name) if is_constant else self._kept(name).host
-            settings = self._program.variables.get(name)
-            if settings and settings.getRetrievalMode().name == "AllReplicas" and not is_constant:
-                value = value[self._program.groups.get(name, [0] * self.replicationFactor)]
+            value = self._on_host(name)
             _check_size(name, array, value)
             array[...] = value.reshape(array.shape)
 
@@ -64,6 +88,7 @@ class SessionWithWeights(RunningSession):
         for name, array in weightsIo._arrays.items():
             host = self._kept(name).host
             host[...] = array.reshape(host.shape)
+            self._replicas_values.pop(name, None)
 
     def resetHostWeights(
         self,
@@ -78,12 +103,14 @@ class SessionWithWeights(RunningSession):
             if not is_known and not ignoreWeightsInModelWithoutCorrespondingHostWeight:
                 raise popart_runtime_error(f"resetWeights, no tensor '{name}' in tensors")
         self._reset({name: saved.value_of(name) for name in saved.tensors if name in kept})
+        self._awaits_weights = self._program.loss is not None and bool(self._program.model.tensors)
 
     def _reset(self, values: dict[str, Array]) -> None:
         for name, value in values.items():
             self._program.check_saved(self._kept(name), value)
         for name, value in values.items():
             self._program.reset(name, value)
+            self._replicas_values.pop(name, None)
 
     def _saved_values(self) -> dict[str, Array]:
         return {kept.name: as_saved(kept) for kept in self._streamed()}

@@ -1,13 +1,11 @@
 """SessionOptions as a schedule's settings and the compiler's options. docs/popart.md has the table."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ipusim import _compile
 from ipusim._devices import DeviceInfo
 from ipusim._enums import (
-    BatchSerializationMethod,
-    BatchSerializationTransformContext,
     CommGroupType,
     ReplicatedTensorSharding,
     SyncPattern,
@@ -22,7 +20,6 @@ from ipusim._schedule import Schedule
 from ipusim._session_options import SessionOptions
 
 from . import _gradient_options
-from ._input_settings import ExchangeStrategy
 from ._patterns import Patterns
 
 # A field, or a field's field, and the setting that takes its value as it is.
@@ -76,42 +73,6 @@ def group_numbers(group: CommGroup, replicas: int) -> list[int]:
     return [r % (replicas // size) if is_orthogonal else r // size for r in range(replicas)]
 
 
-def check(given: SessionOptions, is_training: bool, strategies: Iterable[ExchangeStrategy]) -> None:
-    """The rules that are PopART's own. The schedule has those that hold for any front end."""
-    is_explicit = given.useHostCopyOps and given.enableExplicitMainLoops
-    overlaps = set(strategies) - {ExchangeStrategy.JustInTime}
-    forward_only = given.createImplicitPipeliningFwdOnlyProgram
-    unsupported = "Implicit pipelining forward-only program is not supported"
-    slices = given.batchSerializationSettings
-    rules = {
-        "enableGradientAccumulation is false, but accumulationFactor > 1. Either enable gradient "
-        "accumulation, or set the accumulation factor to 1": given.accumulationFactor > 1
-        and not given.enableGradientAccumulation,
-        "Gradient Accumulation only available when training.": given.enableGradientAccumulation
-        and not is_training,
-        "enableExplicitMainLoops requires useHostCopyOps.": given.enableExplicitMainLoops and not is_explicit,
-        "Alias zero copy is not supported with implicit pipelining.": given.aliasZeroCopy
-        and given.enablePipelining
-        and not is_explicit,
-        "Alias zero copy is currently not supported with implicit recomputation.": given.aliasZeroCopy
-        and not given.explicitRecomputation,
-        f"{unsupported} with explicit pipelining.": forward_only and given.enablePipelining and is_explicit,
-        f"{unsupported} without implicit pipelining.": forward_only and not given.enablePipelining,
-        f"{unsupported} without gradient accumulation.": forward_only
-        and not given.enableGradientAccumulation,
-        "ExchangeStrategy::OverlapStep is not yet supported.": ExchangeStrategy.OverlapStep in overlaps,
-        "ExchangeStrategy::OverlapInnerLoop, ExchangeStrategy::OverlapLoops require useHostCopyOps, "
-        "enableExplicitMainLoops and a virtualGraphMode": overlaps
-        and not (is_explicit and given.virtualGraphMode is not VirtualGraphMode.Off),
-        "Loop batch serialization is only supported in BatchSerializationTransformContext::Bwd": is_training
-        and slices.method is BatchSerializationMethod.Loop
-        and slices.transformContext is BatchSerializationTransformContext.Forward,
-    }
-    for reason, is_broken in rules.items():
-        if is_broken:
-            raise Error(reason)
-
-
 def _ipus_of_replica(given: SessionOptions, device: DeviceInfo) -> int:
     replicas = replicas_of(given)
     if replicas < 1 or device.numIpus % replicas:
@@ -134,6 +95,8 @@ def options_for(given: SessionOptions, device: DeviceInfo, patterns: Patterns) -
     )
     options.set("outline-threshold", threshold, "outlineThreshold")
     options.set("in-place", patterns.InPlace)
+    if device._is_hardware:  # debug.allowOutOfMemory lets the vendor's compiler finish, but nothing can run
+        options.set("allow-oom", Options({}).get("allow-oom"))
     options.set("sync", _SYNC[device._pattern])
     return options
 
