@@ -21,7 +21,7 @@ Outputs = str | Iterable[str]  # all those of one node
 _IPU = "__ipu_number"
 _STAGE = "__pipeline_stage"
 _PHASE = "__execution_phase"
-_RECOMPUTE = "__recompute_output_in_backward_pass"
+RECOMPUTE_ATTRIBUTE = "__recompute_output_in_backward_pass"
 _PARTIALS = "__partials_type"
 _MEMORY = "__available_memory"
 _OUTLINE = "__outline"
@@ -160,7 +160,7 @@ class Annotations(NodeAttributes):
         nodeOutputNames: Outputs | RecomputeType | None = None,
         value: RecomputeType = RecomputeType.Undefined,
     ) -> Any:
-        return self._annotate(_RECOMPUTE, nodeOutputNames, value, int)
+        return self._annotate(RECOMPUTE_ATTRIBUTE, nodeOutputNames, value, int)
 
     def recomputeOutputInBackwardPass(
         self,
@@ -169,23 +169,12 @@ class Annotations(NodeAttributes):
         *,
         nodeOutputNames: Outputs = (),
     ) -> None:
-        self.addNodeAttribute(_RECOMPUTE, int(value), nodeOutputName or nodeOutputNames)
+        self.addNodeAttribute(RECOMPUTE_ATTRIBUTE, int(value), nodeOutputName or nodeOutputNames)
 
     def getRecomputeOutputInBackwardPass(
         self, nodeOutputName: Outputs = (), *, nodeOutputNames: Outputs = ()
     ) -> bool:
-        return bool(self.getInt64NodeAttribute(_RECOMPUTE, nodeOutputName or nodeOutputNames))
-
-    def checkpointOutput(self, nodeOutputNames: Sequence[str]) -> list[str]:
-        """Returns copies of the tensors that are kept for the backward pass, and never recomputed."""
-        identity = ("", self._onnx_version(), "Identity")
-        attributes = {_RECOMPUTE: int(RecomputeType.Checkpoint)}
-        return [
-            self._graph.add_node(identity, [name], 1, attributes, "Checkpoint")[0] for name in nodeOutputNames
-        ]
-
-    def _onnx_version(self) -> int:
-        raise NotImplementedError
+        return bool(self.getInt64NodeAttribute(RECOMPUTE_ATTRIBUTE, nodeOutputName or nodeOutputNames))
 
     def outputTensorLocation(
         self, nodeOutputNames: Outputs | TensorLocation | None = None, value: TensorLocation | None = None

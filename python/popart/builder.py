@@ -11,7 +11,8 @@ from ipusim._errors import Error
 from ipusim._files import replacing
 
 from . import _data_types, _graphcore_ops, _metadata, _model_io, _onnx_ops
-from ._annotations import Annotations
+from ._annotations import RECOMPUTE_ATTRIBUTE, Annotations
+from ._builder_enums import RecomputeType
 from ._graph import DEFAULT_OPSET, Graph, shown
 from ._input_settings import InputSettings
 from ._opset import Opset
@@ -93,6 +94,14 @@ class Builder(Annotations):
     ) -> str:
         extents = aiOnnx.constant(np.array(shape).astype(np.int64), debugContext=debugContext + "_const")
         return str(aiOnnx.reshape([args[0], extents], debugContext))
+
+    def checkpointOutput(self, nodeOutputNames: Sequence[str]) -> list[str]:
+        """Returns copies of the tensors that are kept for the backward pass, and never recomputed."""
+        identity = ("", self._onnx_version(), "Identity")
+        attributes = {RECOMPUTE_ATTRIBUTE: int(RecomputeType.Checkpoint)}
+        return [
+            self._graph.add_node(identity, [name], 1, attributes, "Checkpoint")[0] for name in nodeOutputNames
+        ]
 
     def customOp(
         self,
