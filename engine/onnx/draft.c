@@ -12,10 +12,11 @@ struct ipu_onnx_draft {
 };
 
 static ipu_status *start(ipu_onnx_draft *draft, const ipu_onnx_draft *outer) {
-    draft->scope = (ipu_onnx_scope){.importer = outer ? outer->scope.importer : &draft->importer,
-                                    .outer = outer ? &outer->scope : NULL,
-                                    .prefix = "",
-                                    .site = {NULL, IPU_UNPLACED, IPU_UNPLACED, IPU_UNPLACED}};
+    draft->scope =
+        (ipu_onnx_scope){.importer = outer ? outer->scope.importer : &draft->importer,
+                         .outer = outer ? &outer->scope : NULL,
+                         .prefix = "",
+                         .site = {.ipu = IPU_UNPLACED, .stage = IPU_UNPLACED, .phase = IPU_UNPLACED}};
     if (outer)
         return NULL;
     IPU_TRY(ipu_module_create(&draft->module));

@@ -73,7 +73,10 @@ static ipu_status *build(ipu_onnx *model, const ipu_onnx_purpose *purpose, ipu_m
     ipu_onnx_scope scope = {.importer = &importer,
                             .opset = purpose && !model->opset ? POPART_DEFAULT_OPSET : model->opset,
                             .prefix = "",
-                            .site = {module->site.origin, IPU_UNPLACED, IPU_UNPLACED, IPU_UNPLACED}};
+                            .site = {.origin = module->site.origin,
+                                     .ipu = IPU_UNPLACED,
+                                     .stage = IPU_UNPLACED,
+                                     .phase = IPU_UNPLACED}};
     module->is_implicit = true;
     if (purpose)
         ipu_onnx_bind_weights(&scope, graph, *purpose == IPU_ONNX_FROZEN);
