@@ -7,7 +7,7 @@ const ipu_pb_graph *ipu_onnx_body(const ipu_onnx_node *n, const char *attribute)
 
 bool ipu_onnx_expect_signature(const ipu_onnx_node *n, const ipu_pb_graph *body, size_t inputs,
                                size_t outputs) {
-    if (body && (body->n_input != inputs || body->n_output != outputs))
+    if (body && (body->n_input < inputs || body->n_output != outputs))
         ipu_onnx_invalid(n, "its graph has %zu inputs and %zu outputs, but needs %zu and %zu", body->n_input,
                          body->n_output, inputs, outputs);
     return body && !ipu_onnx_failed(n);
@@ -22,7 +22,7 @@ ipu_onnx_scope ipu_onnx_scope_within(const ipu_onnx_node *n) {
 }
 
 ipu_onnx_binding *ipu_onnx_import_body(const ipu_onnx_node *n, const ipu_pb_graph *body, ipu_inner *inner,
-                                       const ipu_onnx_binding *arguments) {
+                                       size_t argument_count, const ipu_onnx_binding *arguments) {
     ipu_onnx_importer *importer = n->scope->importer;
     ipu_onnx_binding *results = ipu_onnx_alloc(n, body->n_output, sizeof *results);
     if (ipu_onnx_failed(n))
@@ -35,7 +35,7 @@ ipu_onnx_binding *ipu_onnx_import_body(const ipu_onnx_node *n, const ipu_pb_grap
         importer->g = inner->g;
     }
     ipu_onnx_bind_initializers(&scope, body);
-    for (size_t i = 0; i < body->n_input; i++)
+    for (size_t i = 0; i < argument_count; i++)
         ipu_onnx_bind(&scope, body->input[i]->name, arguments[i]);
     ipu_onnx_convert_nodes(&scope, body->node, body->n_node);
     n->g->module->site = scope.site;

@@ -106,6 +106,7 @@ static ipu_value *convert_batch_norm(ipu_onnx_node *n) {
 const ipu_onnx_converter ipu_onnx_batch_norms[] = {
     {"BatchNormalization", convert_batch_norm, 5, 5,
      .attributes = "epsilon is_test momentum spatial training_mode"},
-    {IPU_GRAPHCORE("BatchNormalization"), convert_batch_norm, 5, 5, .attributes = "epsilon momentum spatial"},
+    {IPU_GRAPHCORE("BatchNormalization"), convert_batch_norm, 5, 5,
+     .attributes = "epsilon momentum spatial unbiased_variance"},
     {0},
 };

@@ -16,7 +16,7 @@ static ipu_onnx_binding *import_side(const ipu_onnx_node *n, bool condition, ipu
     if (!ipu_onnx_expect_signature(n, branch, 0, n->output_count) ||
         (side && !ipu_inner_begin(side, n->g, n->scope->importer->inner, name)))
         return NULL;
-    ipu_onnx_binding *results = ipu_onnx_import_body(n, branch, side, NULL);
+    ipu_onnx_binding *results = ipu_onnx_import_body(n, branch, side, 0, NULL);
     for (size_t i = 0; side && results && i < n->output_count; i++)
         ipu_inner_give(side, results[i].value);
     return results;
@@ -56,7 +56,7 @@ static ipu_value *convert_graphcore_call(ipu_onnx_node *n) {
         return NULL;
     check_count(n, "inputs", n->input_count, callee->n_input);
     check_count(n, "outputs", n->output_count, callee->n_output);
-    return take_outputs(n, ipu_onnx_import_body(n, callee, NULL, n->inputs));
+    return take_outputs(n, ipu_onnx_import_body(n, callee, NULL, n->input_count, n->inputs));
 }
 
 void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function) {

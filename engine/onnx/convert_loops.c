@@ -14,7 +14,7 @@ typedef struct loop {
 
 static bool begin(loop *l, int64_t count) {
     const ipu_onnx_node *n = l->n;
-    l->arguments = ipu_onnx_alloc(n, l->body->n_input, sizeof *l->arguments);
+    l->arguments = ipu_onnx_alloc(n, l->n->input_count, sizeof *l->arguments);
     l->outputs = ipu_onnx_alloc(n, n->output_count, sizeof(ipu_value *));
     return ipu_loop_begin(&l->inner, n->g, n->scope->importer->inner, n->proto->op_type, count);
 }
@@ -59,14 +59,14 @@ static ipu_value *shaped_as_declared(ipu_graph *g, ipu_value *scalar, const ipu_
 /* A pass runs only if the condition holds, so inside it that is a constant. */
 static ipu_onnx_binding *import_pass(loop *l, ipu_inner *inner) {
     ipu_graph *g = inner->g;
-    for (size_t i = FIRST_CARRIED; i < l->body->n_input; i++)
+    for (size_t i = FIRST_CARRIED; i < l->n->input_count; i++)
         l->arguments[i].value = ipu_inner_read(inner, l->arguments[i].value);
     ipu_value *pass = shaped_as_declared(g, ipu_inner_read(inner, l->inner.pass), l->body->input[TRIP_COUNT]);
     ipu_value *holds =
         shaped_as_declared(g, ipu_splat(g, &(ipu_type){.dtype = IPU_BOOL}, 1), l->body->input[CONDITION]);
     l->arguments[TRIP_COUNT] = (ipu_onnx_binding){.value = pass, .dtype = IPU_INT64};
     l->arguments[CONDITION] = (ipu_onnx_binding){.value = holds, .dtype = IPU_BOOL};
-    ipu_onnx_binding *results = ipu_onnx_import_body(l->n, l->body, inner, l->arguments);
+    ipu_onnx_binding *results = ipu_onnx_import_body(l->n, l->body, inner, l->n->input_count, l->arguments);
     if (results)
         check_carried(l, results + 1);
     return ipu_onnx_failed(l->n) ? NULL : results;
@@ -162,13 +162,32 @@ static int64_t item_of(const ipu_onnx_node *n, const char *name, size_t index) {
     return index < list.count ? list.items[index] : 0;
 }
 
-/* Moves the listed axis to the front, or back from there. */
-static ipu_value *move_scanned_axis(const ipu_onnx_node *n, ipu_value *x, bool is_input, size_t index) {
-    int64_t listed = item_of(n, is_input ? "scan_input_axes" : "scan_output_axes", index);
+/* In PopART a step keeps the scanned axis, with extent 1, and the steps' outputs are joined, not stacked. */
+static bool keeps_scanned_axis(const ipu_onnx_node *n) {
+    return n->scope->importer->is_forward;
+}
+
+/* With the steps along the first axis. */
+static ipu_value *scanned_input(const ipu_onnx_node *n, ipu_value *x, size_t index) {
     int axis;
-    if (!x || !ipu_succeeds(n->g, ipu_axis_resolve(listed, x->type.rank, &axis)))
+    if (!x ||
+        !ipu_succeeds(n->g, ipu_axis_resolve(item_of(n, "scan_input_axes", index), x->type.rank, &axis)))
         return NULL;
-    return is_input ? ipu_move_axis(n->g, x, axis, 0) : ipu_move_axis(n->g, x, 0, axis);
+    x = ipu_move_axis(n->g, x, axis, 0);
+    return keeps_scanned_axis(n) ? ipu_regroup(n->g, x, axis + 1, 0, IPU_DIMS(1)) : x;
+}
+
+static ipu_value *scanned_output(const ipu_onnx_node *n, ipu_value *steps, size_t index) {
+    if (!steps)
+        return NULL;
+    const ipu_type *type = &steps->type;
+    bool joins = keeps_scanned_axis(n) && type->rank > 1;
+    int axis;
+    if (!ipu_succeeds(n->g,
+                      ipu_axis_resolve(item_of(n, "scan_output_axes", index), type->rank - joins, &axis)))
+        return NULL;
+    ipu_value *y = ipu_move_axis(n->g, steps, 0, axis);
+    return joins ? ipu_regroup(n->g, y, axis, 2, IPU_DIMS(type->dims[0] * type->dims[axis + 1])) : y;
 }
 
 static ipu_value *scan_index(const loop *l, const char *directions, size_t index) {
@@ -181,7 +200,7 @@ static bool begin_scan(loop *l) {
         size_t input = l->carried_count + i;
         if (!n->in[input])
             ipu_onnx_invalid(n, "input %zu is missing", input);
-        ipu_value *rows = move_scanned_axis(n, n->in[input], true, i);
+        ipu_value *rows = scanned_input(n, n->in[input], i);
         if (!rows || (i == 0 && !begin(l, rows->type.dims[0])))
             return false;
         if (rows->type.dims[0] != l->inner.count)
@@ -206,7 +225,7 @@ static ipu_value *convert_scan(ipu_onnx_node *n) {
     loop l = {.n = n, .body = ipu_onnx_body(n, "body"), .carried_count = n->input_count - (size_t)scanned};
     if (!ipu_onnx_expect_signature(n, l.body, n->input_count, n->output_count) || !begin_scan(&l))
         return NULL;
-    const ipu_onnx_binding *results = ipu_onnx_import_body(n, l.body, &l.inner, l.arguments);
+    const ipu_onnx_binding *results = ipu_onnx_import_body(n, l.body, &l.inner, n->input_count, l.arguments);
     if (!results)
         return NULL;
     check_carried(&l, results);
@@ -219,7 +238,7 @@ static ipu_value *convert_scan(ipu_onnx_node *n) {
     }
     finish(&l, results);
     for (size_t i = l.carried_count; i < n->output_count; i++)
-        n->outputs[i].value = move_scanned_axis(n, n->outputs[i].value, false, i - l.carried_count);
+        n->outputs[i].value = scanned_output(n, n->outputs[i].value, i - l.carried_count);
     return n->outputs[0].value;
 }
 

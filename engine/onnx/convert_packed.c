@@ -71,7 +71,7 @@ ipu_value *ipu_onnx_convert_packed_block(ipu_onnx_node *n) {
     for (size_t i = 0; i < lengths.count; i++)
         arguments[i] =
             (ipu_onnx_binding){.value = unpack(&b, 3 * i, lengths.items[i]), .dtype = n->inputs[3 * i].dtype};
-    const ipu_onnx_binding *results = ipu_onnx_import_body(n, callback, &b.loop, arguments);
+    const ipu_onnx_binding *results = ipu_onnx_import_body(n, callback, &b.loop, lengths.count, arguments);
     if (!results)
         return NULL;
     ipu_value *packed = pack(&b, results[0].value);

@@ -24,7 +24,8 @@ static ipu_value *convert_sample(ipu_onnx_node *n) {
         return ipu_onnx_invalid(n, "Unsupported data type requested: %s is not a float",
                                 ipu_dtype_name(dtype));
     if (dtype == IPU_FLOAT64 && n->scope->importer->is_forward)
-        return ipu_onnx_unsupported(n, "The data type DOUBLE is not supported in Poplar");
+        return ipu_onnx_unsupported(
+            n, "Unsupported data type requested. The data type DOUBLE is not supported in Poplar");
     if (!is_like && !ipu_onnx_find_attribute(n, "shape"))
         return ipu_onnx_invalid(n, "attribute 'shape' is missing");
     ipu_onnx_ints dims = is_like ? (ipu_onnx_ints){(size_t)n->in[0]->type.rank, n->in[0]->type.dims}

@@ -1,4 +1,5 @@
 /* Recurrent layers. PopART implements less than ONNX defines, and its sessions refuse the rest here too. */
+#include "base/arithmetic.h"
 #include "engine/onnx/convert.h"
 #include "engine/ops/recurrent.h"
 
@@ -43,7 +44,7 @@ static bool is_popart(const ipu_onnx_node *n) {
 static void check_popart_limits(const layer *l) {
     static const char *const missing[] = {"activation_alpha", "activation_beta", "clip"};
     const ipu_onnx_node *n = l->n;
-    for (size_t i = 0; i < sizeof missing / sizeof *missing; i++)
+    for (size_t i = 0; i < IPU_COUNT(missing); i++)
         if (ipu_onnx_find_attribute(n, missing[i]))
             ipu_onnx_unsupported(n, "attribute '%s' is not supported by PopART", missing[i]);
     if (l->direction != FORWARD && n->converter->op != &ipu_op_gru)
@@ -255,10 +256,14 @@ static ipu_value *convert_layer(ipu_onnx_node *n) {
     return output_of(&l, runs, 0);
 }
 
-/* From rows of [gates, rows, hidden] to [rows, gates * hidden]. */
-static ipu_value *side_by_side(ipu_graph *g, ipu_value *weights, int64_t first, int64_t rows) {
-    ipu_value *part = ipu_move_axis(g, ipu_slice(g, weights, 1, first, rows, 1), 0, 1);
-    return ipu_reshape(g, part, IPU_DIMS(rows, 4 * weights->type.dims[2]));
+/* PopART's gates are forget, input, candidate and output along the first axis. This puts them in ONNX's
+ * order, side by side along the last. */
+static ipu_value *side_by_side(ipu_graph *g, ipu_value *gates) {
+    static const int64_t order[] = {1, 3, 0, 2};
+    ipu_value *parts[IPU_COUNT(order)];
+    for (size_t i = 0; i < IPU_COUNT(order); i++)
+        parts[i] = row_of(g, gates, order[i]);
+    return ipu_concat(g, IPU_COUNT(order), parts, gates ? gates->type.rank - 2 : 0);
 }
 
 static ipu_value *convert_graphcore_lstm(ipu_onnx_node *n) {
@@ -275,16 +280,16 @@ static ipu_value *convert_graphcore_lstm(ipu_onnx_node *n) {
     expect_shape(n, BIASES, "bias", IPU_DIMS(4, hidden));
     expect_shape(n, STATE, "initialState", IPU_DIMS(2, batch, hidden));
     ipu_value *inputs[IPU_RECURRENT_INPUT_COUNT] = {x};
-    inputs[IPU_RECURRENT_INPUT_WEIGHTS] = side_by_side(g, n->in[W], 0, width);
-    inputs[IPU_RECURRENT_STATE_WEIGHTS] = side_by_side(g, n->in[W], width, hidden);
-    inputs[IPU_RECURRENT_BIAS] = n->in[BIASES] ? ipu_reshape(g, n->in[BIASES], IPU_DIMS(4 * hidden))
-                                               : zeros(g, x, IPU_DIMS(4 * hidden));
+    inputs[IPU_RECURRENT_INPUT_WEIGHTS] = side_by_side(g, ipu_slice(g, n->in[W], 1, 0, width, 1));
+    inputs[IPU_RECURRENT_STATE_WEIGHTS] = side_by_side(g, ipu_slice(g, n->in[W], 1, width, hidden, 1));
+    inputs[IPU_RECURRENT_BIAS] =
+        n->in[BIASES] ? side_by_side(g, n->in[BIASES]) : zeros(g, x, IPU_DIMS(4 * hidden));
     inputs[IPU_RECURRENT_STATE] = n->in[STATE] ? n->in[STATE] : zeros(g, x, IPU_DIMS(2, batch, hidden));
     if (n->in[LENGTHS])
         inputs[IPU_RECURRENT_LENGTHS] = lengths_of(g, n->in[LENGTHS], x);
     const ipu_node *run =
         ipu_emit_node(g, &ipu_op_lstm, IPU_RECURRENT_LENGTHS + (size_t)(n->in[LENGTHS] != NULL), inputs,
-                      IPU_ATTRS(IPU_INT("forget_first", 1)), NULL);
+                      IPU_NO_ATTRS, NULL);
     if (!run)
         return NULL;
     if (n->output_count > 1)

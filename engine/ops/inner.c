@@ -44,9 +44,13 @@ static void move_to_ipu(const ipu_graph *g, int ipu) {
         node->site.stage = node->site.phase = IPU_UNPLACED;
         for (size_t i = 0; i < node->output_count; i++)
             node->out[i]->ipu = ipu;
-        for (int side = 0; side < 2 && node->payload.graphs[side]; side++)
-            move_to_ipu(node->payload.graphs[side], ipu);
+        ipu_place_inner_graphs(node, ipu);
     }
+}
+
+void ipu_place_inner_graphs(const ipu_node *node, int ipu) {
+    for (int side = 0; side < 2 && node->payload.graphs[side]; side++)
+        move_to_ipu(node->payload.graphs[side], ipu);
 }
 
 /* A node that names no IPU takes the first that its graph names. */

@@ -40,4 +40,7 @@ ipu_value *ipu_loop_collect(ipu_inner *loop, ipu_value *row, ipu_value *index);
 void ipu_loop_end(ipu_inner *loop);
 ipu_value *ipu_loop_final(const ipu_inner *loop, const ipu_value *carried);
 
+/* Moves all that the node runs to one IPU. Each node has graphs of its own, or shares them on that IPU. */
+void ipu_place_inner_graphs(const ipu_node *node, int ipu);
+
 #endif

@@ -142,18 +142,15 @@ static void lstm_step(cell *c, ipu_value **out_state) {
         FORGET,
         CANDIDATE
     };
-    static const int orders[2][4] = {{0, 1, 2, 3},
-                                     {[FORGET] = 0, [INPUT] = 1, [CANDIDATE] = 2, [OUTPUT] = 3}};
-    const int *at = orders[ipu_node_int(c->node, "forget_first", 0) != 0];
     ipu_graph *g = c->loop.g;
     ipu_value *sums = ipu_add(g, c->projected, recur(c, c->state[0], 0, 4));
-    ipu_value *input = peeping_gate(c, columns(c, sums, at[INPUT], 1), INPUT, c->state[1]);
+    ipu_value *input = peeping_gate(c, columns(c, sums, INPUT, 1), INPUT, c->state[1]);
     ipu_value *forget = ipu_node_int(c->node, "input_forget", 0)
                             ? complement(g, input)
-                            : peeping_gate(c, columns(c, sums, at[FORGET], 1), FORGET, c->state[1]);
-    ipu_value *added = ipu_mul(g, input, gate(c, 1, columns(c, sums, at[CANDIDATE], 1)));
+                            : peeping_gate(c, columns(c, sums, FORGET, 1), FORGET, c->state[1]);
+    ipu_value *added = ipu_mul(g, input, gate(c, 1, columns(c, sums, CANDIDATE, 1)));
     out_state[1] = ipu_add(g, ipu_mul(g, forget, c->state[1]), added);
-    ipu_value *output = peeping_gate(c, columns(c, sums, at[OUTPUT], 1), OUTPUT, out_state[1]);
+    ipu_value *output = peeping_gate(c, columns(c, sums, OUTPUT, 1), OUTPUT, out_state[1]);
     out_state[0] = ipu_mul(g, output, activate(c, 2, out_state[1]));
 }
 
@@ -229,7 +226,7 @@ static void expand(ipu_graph *g, const ipu_node *n, ipu_value **out) {
         .expand_all = expand                                                                                 \
     }
 
-const ipu_op ipu_op_lstm = RECURRENT("lstm", IPU_RECURRENT_INPUT_COUNT,
-                                     " g g_alpha g_beta h h_alpha h_beta input_forget forget_first");
+const ipu_op ipu_op_lstm =
+    RECURRENT("lstm", IPU_RECURRENT_INPUT_COUNT, " g g_alpha g_beta h h_alpha h_beta input_forget");
 const ipu_op ipu_op_gru = RECURRENT("gru", IPU_RECURRENT_PEEPHOLES, " g g_alpha g_beta linear_before_reset");
 const ipu_op ipu_op_rnn = RECURRENT("rnn", IPU_RECURRENT_PEEPHOLES, "");

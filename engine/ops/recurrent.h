@@ -1,4 +1,5 @@
-/* One direction of a recurrent layer. docs/ops.md describes the operands. */
+/* One direction of a recurrent layer. Gates are in ONNX's order, side by side along the last axis.
+ * The results are h at each step [steps, batch, hidden], the last h, and an LSTM's last c. */
 #ifndef IPU_ENGINE_OPS_RECURRENT_H
 #define IPU_ENGINE_OPS_RECURRENT_H
 
@@ -7,13 +8,13 @@
 extern const ipu_op ipu_op_lstm, ipu_op_gru, ipu_op_rnn;
 
 typedef enum ipu_recurrent_input {
-    IPU_RECURRENT_X,
-    IPU_RECURRENT_INPUT_WEIGHTS,
-    IPU_RECURRENT_STATE_WEIGHTS,
-    IPU_RECURRENT_BIAS,
-    IPU_RECURRENT_STATE,
-    IPU_RECURRENT_LENGTHS,
-    IPU_RECURRENT_PEEPHOLES,
+    IPU_RECURRENT_X,             /* [steps, batch, inputs] */
+    IPU_RECURRENT_INPUT_WEIGHTS, /* [inputs, gates x hidden] */
+    IPU_RECURRENT_STATE_WEIGHTS, /* [hidden, gates x hidden] */
+    IPU_RECURRENT_BIAS,      /* [gates x hidden], then for a GRU that of its candidate's recurrent product */
+    IPU_RECURRENT_STATE,     /* [states, batch, hidden]: h, then an LSTM's c */
+    IPU_RECURRENT_LENGTHS,   /* optional: int32 [batch] */
+    IPU_RECURRENT_PEEPHOLES, /* optional, for an LSTM: [3 x hidden] */
     IPU_RECURRENT_INPUT_COUNT
 } ipu_recurrent_input;
 

@@ -1,3 +1,4 @@
+#include "engine/ops/inner.h"
 #include "engine/passes/passes.h"
 
 #include <limits.h>
@@ -145,29 +146,12 @@ static bool copy_inputs(ipu_node *node, void *context) {
     return false;
 }
 
-/* All of a loop or a branch runs on one IPU. Each node has graphs of its own, or shares them on that IPU. */
-static void place_inner_graphs(const ipu_node *node, int ipu) {
-    for (int side = 0; side < 2 && node->payload.graphs[side]; side++) {
-        const ipu_graph *inner = node->payload.graphs[side];
-        for (size_t i = 0; i < inner->parameters.count; i++)
-            inner->parameters.items[i]->ipu = ipu;
-        for (size_t n = 0; n < inner->nodes.count; n++) {
-            ipu_node *member = inner->nodes.items[n];
-            member->site.ipu = ipu;
-            member->site.stage = member->site.phase = IPU_UNPLACED;
-            for (size_t i = 0; i < member->output_count; i++)
-                member->out[i]->ipu = ipu;
-            place_inner_graphs(member, ipu);
-        }
-    }
-}
-
 ipu_status *ipu_complete_placement(ipu_compilation *c) {
     ipu_graph *graph = ipu_module_main(c->module);
     IPU_TRY(follow_inputs(c, graph));
     IPU_TRY(follow_readers(c, graph));
     for (size_t n = 0; n < graph->nodes.count; n++)
-        place_inner_graphs(graph->nodes.items[n], graph->nodes.items[n]->site.ipu);
+        ipu_place_inner_graphs(graph->nodes.items[n], graph->nodes.items[n]->site.ipu);
     return ipu_rewrite_graph(graph, copy_inputs, &(copier){.scratch = &c->scratch});
 }
 

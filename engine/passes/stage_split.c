@@ -2,6 +2,7 @@
  * takes about its slowest stage plus its slowest transfer, and the cuts minimise that within memory. */
 #include "base/arithmetic.h"
 #include "engine/lower/lower.h"
+#include "engine/ops/inner.h"
 #include "engine/passes/passes.h"
 
 /* The point just before a node. */
@@ -42,6 +43,22 @@ static int64_t constant_bytes(const ipu_node *node) {
     return bytes;
 }
 
+/* With every pass of a loop, and the slower side of a branch. The cap keeps sums of these in range. */
+static int64_t step_cycles(const ipu_step *step) {
+    const int64_t cap = (int64_t)1 << 40;
+    const ipu_sequence *sides[] = {step->body, step->otherwise};
+    int64_t slower = 0;
+    for (size_t side = 0; side < IPU_COUNT(sides) && sides[side]; side++) {
+        int64_t cycles = 0;
+        for (size_t i = 0; i < sides[side]->steps.count; i++)
+            cycles += step_cycles(sides[side]->steps.items[i]);
+        slower = ipu_max64(slower, cycles);
+    }
+    if (step->kind == IPU_STEP_REPEAT)
+        slower = step->count > cap / (slower + 1) ? cap : slower * step->count;
+    return step->kind == IPU_STEP_TRANSFER ? 0 : ipu_min64(cap, slower + ipu_clock_total(&step->cost));
+}
+
 static void read_trial(splitter *s, const ipu_executable *trial, double fill) {
     const ipu_program *program = trial->program;
     const ipu_memory_use *use = trial->memory;
@@ -53,8 +70,11 @@ static void read_trial(splitter *s, const ipu_executable *trial, double fill) {
         s->host_cycles = ipu_max64(s->host_cycles, step->cost.host);
         if (step->kind == IPU_STEP_TRANSFER)
             continue;
-        s->points[step->owner + 1].cycles += ipu_clock_total(&step->cost);
         s->points[step->owner + 1].tile_bytes += step_bytes;
+    }
+    for (size_t i = 0; i < program->main.steps.count; i++) {
+        const ipu_step *step = program->main.steps.items[i];
+        s->points[step->owner + 1].cycles += step_cycles(step);
     }
     for (size_t n = 0; n < s->end; n++) {
         const ipu_node *node = s->graph->nodes.items[n];
@@ -71,8 +91,13 @@ static ipu_status *price_nodes(splitter *s, const ipu_compilation *c) {
     ipu_compile_options options = c->options;
     options.ipus = options.replicas = 1;
     options.estimate_only = true;
-    for (size_t n = 0; n < s->end; n++)
-        s->graph->nodes.items[n]->site.ipu = 0;
+    for (size_t n = 0; n < s->end; n++) {
+        ipu_node *node = s->graph->nodes.items[n];
+        node->site.ipu = 0;
+        for (size_t i = 0; i < node->output_count; i++)
+            node->out[i]->ipu = 0;
+        ipu_place_inner_graphs(node, 0);
+    }
     ipu_executable *trial;
     IPU_TRY(ipu_lower(c->module, &options, &trial));
     read_trial(s, trial, c->split_fill);

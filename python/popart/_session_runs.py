@@ -119,7 +119,7 @@ class RunningSession:
             raise popart_runtime_error("Offline IPU device is not configured for execution")
         if not self._compiled:
             raise popart_runtime_error(
-                f"Devicex::prepare() must be called before Devicex::{action} is called. Call prepareDevice first"
+                f"Devicex::prepare() must be called before Devicex::{action} is called."
             )
         self.loadEngineAndConnectStreams()
         return self._compiled
