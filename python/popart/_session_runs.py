@@ -10,7 +10,8 @@ from ipusim import _compile
 from ipusim._arrays import Array
 from ipusim._devices import DeviceInfo
 from ipusim._enums import DeviceType, Instrumentation, SyntheticDataMode
-from ipusim._errors import Error, popart_runtime_error, poplar_exception
+from ipusim._errors import Error, check, popart_runtime_error, poplar_exception
+from ipusim._library import ffi, lib
 from ipusim._log import get_logger
 from ipusim._report import Report, summary_text
 from ipusim._schedule import Role
@@ -155,6 +156,12 @@ class RunningSession:
     def getSummaryReport(self, resetProfile: bool = True) -> str:  # noqa: ARG002
         """Its cycles are those of the last run alone, so there is nothing to reset."""
         return summary_text(self.getReport())
+
+    def getSerializedGraph(self) -> bytes:
+        """The program as ipusim's own text, since there is no Poplar graph."""
+        text = ffi.new("const char **")
+        check(lib.ipu_module_dump(self._schedule.program, text))
+        return bytes(ffi.string(text[0]))
 
     def getCycleCount(self, id: str = "") -> int:
         """Of the last run, or for "inner_ipu_<n>", the mean for one of its micro-batches."""

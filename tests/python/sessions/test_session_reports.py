@@ -63,6 +63,7 @@ def test_a_visitor_sees_each_execution_of_a_step():
     for step in session.getReport().execution.steps:
         step.program.accept(visitor)
     assert visitor.count == BATCHES
+    assert b"matmul" in session.getSerializedGraph()
     assert "OnTileExecute: MatMul" in session.getSummaryReport()
 
 
