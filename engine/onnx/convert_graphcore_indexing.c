@@ -25,7 +25,10 @@ static ipu_value *convert_reverse(ipu_onnx_node *n) {
     unsigned seen = 0;
     for (size_t i = 0; i < axes.count; i++) {
         int64_t axis = axes.items[i];
-        if (axis < 0 || axis >= rank)
+        if (axis < 0)
+            return ipu_onnx_invalid(
+                n, "invalid dimension '%" PRId64 "'. Only positive dimensions are supported", axis);
+        if (axis >= rank)
             return ipu_onnx_invalid(n, "invalid dimension '%" PRId64 "' for input tensor of rank %d", axis,
                                     rank);
         if (seen >> axis & 1U)

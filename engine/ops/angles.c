@@ -23,7 +23,10 @@ static void angle_gradient(const ipu_backward *b, const ipu_node *n, ipu_value *
     ipu_graph *g = b->graph;
     ipu_value *y = ipu_recall_wide(b, n->in[0]);
     ipu_value *x = ipu_recall_wide(b, n->in[1]);
-    ipu_value *share = ipu_div(g, ipu_widen(g, b->dy[0]), ipu_add(g, ipu_mul(g, x, x), ipu_mul(g, y, y)));
+    ipu_value *square = ipu_add(g, ipu_mul(g, x, x), ipu_mul(g, y, y));
+    /* As in PyTorch, the origin gets 0. */
+    ipu_value *share = ipu_masked(g, ipu_differs(g, square, ipu_scalar(g, x, 0)),
+                                  ipu_div(g, ipu_widen(g, b->dy[0]), square));
     if (b->is_wanted[0])
         out_dx[0] = ipu_sum_like(g, ipu_mul(g, share, x), n->in[0]);
     if (b->is_wanted[1])

@@ -53,6 +53,7 @@ _HANDLED = {
     "enableGradientAccumulation",
     "enableLoadAndOffloadRNGState",
     "enableOutliningCopyCostPruning",
+    "groupNormStridedChannelGrouping",
     "outlineThreshold",
     "syncPattern",
     "syntheticDataMode",

@@ -8,6 +8,7 @@ import re
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 from sessions_support import Model, batches, run
 
@@ -70,6 +71,22 @@ def outcome(action):
         return str(error)
 
 
+def normalised(options):
+    """The result of a group norm, on which one field alone bears."""
+    builder = popart.Builder()
+    x, ones = (builder.aiOnnx.constant(array) for array in (batches(), np.ones(4, np.float32)))
+    y = builder.aiGraphcore.groupnormalization([x, ones, ones], 2)[0]
+    given = popart.SessionOptions(groupNormStridedChannelGrouping=options.groupNormStridedChannelGrouping)
+    device = popart.DeviceManager().createCpuDevice()
+    session = popart.InferenceSession(
+        builder.getModelProto(), popart.DataFlow(1, [y]), device, userOptions=given
+    )
+    session.prepareDevice()
+    anchors = session.initAnchorArrays()
+    session.run(popart.PyStepIO({}, anchors))
+    return anchors[y].tolist()
+
+
 def observe(options, monkeypatch):
     """All that sessions with these options ask of the engine, and what their methods then do."""
     seen, original = [], Schedule.set
@@ -79,6 +96,7 @@ def observe(options, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Schedule, "set", lambda *a, **named: (seen.append(a[1:]), original(*a, **named)))
         session = popart.TrainingSession(*start, model.loss, optimizer, device, userOptions=options)
+    seen.append(normalised(options))
     names = itertools.takewhile(bool, map(lib.ipu_option_at, itertools.count()))
     seen += [session._program.options.get(decode(option.name)) for option in names]
     session.prepareDevice()
