@@ -15,6 +15,11 @@ static double decay_of(const double *k, double unscale) {
     return k[IPU_KNOB_DECAY] * (k[IPU_KNOB_L2] != 0 ? state_scale(k) : 1);
 }
 
+static double retention_of(const double *k, double unscale) {
+    (void)unscale;
+    return 1 - k[IPU_KNOB_RATE] * k[IPU_KNOB_DECAY];
+}
+
 static double epsilon_of(const double *k, double unscale) {
     (void)unscale;
     return k[IPU_KNOB_EPSILON] * state_scale(k);
@@ -27,6 +32,8 @@ static const ipu_factor max_weight_norm = {"maxWeightNorm", IPU_KNOB(MAX_WEIGHT_
 static const ipu_factor loss_scale = {"lossScaling", IPU_KNOB(LOSS_SCALE), NULL};
 static const ipu_factor gradient_scale = {"adamGradientScaling", IPU_KNOB(LOSS_SCALE), gradient_scale_of};
 static const ipu_factor decay = {"weightDecay", IPU_KNOB(DECAY) | IPU_KNOB(LOSS_SCALE), decay_of};
+static const ipu_factor retention = {"adamWeightDecayScaleFactor", IPU_KNOB(RATE) | IPU_KNOB(DECAY),
+                                     retention_of};
 static const ipu_factor epsilon = {"adamEps", IPU_KNOB(EPSILON) | IPU_KNOB(LOSS_SCALE), epsilon_of};
 
 static ipu_optimizer_kind kind_of(const ipu_weight_update *u) {
@@ -35,7 +42,7 @@ static ipu_optimizer_kind kind_of(const ipu_weight_update *u) {
 
 static void start(ipu_weight_update *u) {
     ipu_keep_factors(u, (const ipu_factor *[]){&rate, &beta1, &beta2, &max_weight_norm, &gradient_scale,
-                                               &decay, &epsilon, NULL});
+                                               &decay, &retention, &epsilon, NULL});
     ipu_keep_moment(u, 0, 0);
     ipu_keep_moment(u, 1, 0);
     if (u->knobs.values[IPU_KNOB_BIAS_CORRECTION] != 0)
@@ -88,16 +95,20 @@ static ipu_value *direction(const ipu_weight_update *u) {
     }
     ipu_value *result =
         ipu_emit(u->g, &ipu_op_adam_direction, 6, inputs, IPU_ATTRS(IPU_INT("no_root", is_max)));
-    result = ipu_widen(u->g, result);
-    return u->knobs.values[IPU_KNOB_L2] != 0 ? result : ipu_plus_decay(u, result, &decay);
+    return ipu_widen(u->g, result);
 }
 
 static ipu_value *apply(ipu_weight_update *u) {
     ipu_value *step = direction(u);
+    bool decays = u->knobs.values[IPU_KNOB_L2] == 0 && ipu_knob_is_used(&u->knobs, IPU_KNOB_DECAY);
     if (kind_of(u) != IPU_LAMB || !ipu_knob_is_used(&u->knobs, IPU_KNOB_MAX_WEIGHT_NORM)) {
+        /* Reading the weight once leaves few enough inputs for one step. */
+        ipu_value *retained = decays ? ipu_times_factor(u, u->part, &retention) : ipu_widen(u->g, u->part);
         step = ipu_times_factor(u, step, &rate);
-        return ipu_cast(u->g, ipu_sub(u->g, ipu_widen(u->g, u->part), step), u->weight->kept->type.dtype);
+        return ipu_cast(u->g, ipu_sub(u->g, retained, step), u->weight->kept->type.dtype);
     }
+    if (decays)
+        step = ipu_plus_decay(u, step, &decay);
     ipu_value *weight_norm = ipu_squared_norm(u, u->part);
     ipu_value *step_norm = ipu_squared_norm(u, step);
     ipu_value *limit = ipu_factor_for(u, &max_weight_norm);

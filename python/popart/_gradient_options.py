@@ -48,6 +48,7 @@ def check_tracked(schedule: Schedule, given: SessionOptions) -> None:
     unknown = [name for name in scaling.toTrackTensors or () if schedule.type_of(name) is None]
     if scaling.enabled and unknown:
         raise Error(
-            "[PreAutomaticLossScale] Some of the tensors in the 'automaticLossScalingSettings.toTrackTensors' "
+            "[PreAutomaticLossScale] Some of the tensors in the "
+            "'automaticLossScalingSettings.toTrackTensors' "
             f"list do not exist in the model: {', '.join(unknown)}"
         )

@@ -186,7 +186,7 @@ class SGD(Optimizer):
         accumulatorAndMomentum: SGDAccumulatorAndMomentum = SGDAccumulatorAndMomentum.Combined,
         accumType: DataType = DataType.UNDEFINED,
         accl1Type: DataType = DataType.UNDEFINED,
-        debugContext: object = "sgd",
+        debugContext: object = "sgd",  # noqa: ARG002
     ) -> None:
         form = {
             "combined": SGDAccumulatorAndMomentum(accumulatorAndMomentum)
@@ -249,7 +249,7 @@ class Adam(Optimizer):
         accl2_type: DataType = DataType.FLOAT,
         clip_norm_settings: Iterable[ClipNormSettings] = (),
         scaled_optimizer_state: bool = False,
-        debugContext: object = "adam",
+        debugContext: object = "adam",  # noqa: ARG002
     ) -> None:
         name = AdamMode(mode).name
         form = {
@@ -296,7 +296,7 @@ class Adaptive(Optimizer):
         accl2_type: DataType = DataType.FLOAT,
         accl3_type: DataType = DataType.UNDEFINED,
         rmsprop_tf_variant: bool = False,
-        debugContext: object = "adaptive",
+        debugContext: object = "adaptive",  # noqa: ARG002
     ) -> None:
         form = {
             "l2": WeightDecayMode(weight_decay_mode) is WeightDecayMode.L2Regularization,

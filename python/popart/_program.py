@@ -202,7 +202,8 @@ class Program:
             if found := self.schedule.type_of(name):
                 anchors[name] = Port(streams.get((name, True)), found.shape, count, self.replicas)
         connect_printers(session, self.model.proto)
-        return Ports(session, self.replicas, inputs, anchors, frozenset(self.flow.anchors() - anchors.keys()))
+        absent = frozenset(self.flow.anchors() - anchors.keys())
+        return Ports(session, self.replicas, inputs, anchors, absent, frozenset(self.model.tensors))
 
     def type_of(self, name: str) -> TensorType:
         found = self.schedule.type_of(name)

@@ -32,6 +32,7 @@ class Ports:
     inputs: Mapping[str, Port]
     anchors: Mapping[str, Port]
     absent: frozenset[str]  # anchors of the session that this program lacks
+    initializers: frozenset[str]  # ONNX counts them as inputs, but a run does not read them
 
 
 def _contiguous(owner: str, name: str, kind: str, value: ArrayLike) -> Array:
@@ -86,7 +87,7 @@ class PyStepIO(IStepIO):
                 )
 
     def _check_names(self, ports: Ports) -> None:
-        for name in self._inputs.keys() - ports.inputs.keys():
+        for name in self._inputs.keys() - ports.inputs.keys() - ports.initializers:
             raise popart_runtime_error(
                 f"The tensor '{name}' has been provided as one of the inputs to the stepIO, but the model's "
                 f"inputs are {list(ports.inputs)}"

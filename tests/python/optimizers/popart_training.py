@@ -1,8 +1,9 @@
 """A small model, trained by a session and by PyTorch."""
 
 import numpy as np
-import popart
 import torch
+
+import popart
 
 WEIGHTS = ("w0", "w1")
 ROWS, WIDTH = 3, 5

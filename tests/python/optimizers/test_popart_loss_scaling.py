@@ -1,10 +1,11 @@
 """Loss scales that the IPU adjusts, and those that float16 cannot hold."""
 
 import numpy as np
-import popart
 import pytest
 from popart_training import Trainer, inputs, options_with, parameters, reference
 from torch import optim
+
+import popart
 
 METHODS = popart.GradientTensorTrackingMethod
 

@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 import onnx
-import popart
 import pytest
 import torch
 from popart_training import WEIGHTS, Lamb, Trainer, initial, inputs, options_with, parameters, reference
 from torch import optim
+
+import popart
 
 L2 = {"weight_decay_mode": popart.WeightDecayMode.L2Regularization}
 SEPARATE = {"accumulatorAndMomentum": popart.SGDAccumulatorAndMomentum.Separate}
@@ -228,3 +229,16 @@ def test_each_group_of_replicas_trains_its_own_weight():
     anchors = session.initAnchorArrays()
     session.run(popart.PyStepIO({"x": x}, anchors))
     assert_close(anchors["w"][::2], start - 0.02 * (x[::2] + x[1::2] + 0.1 * start))
+
+
+def test_a_weight_among_the_inputs_is_not_read():
+    trainer = Trainer(ours("sgd"))
+    trainer.session.run(popart.PyStepIO({"x": inputs(1), "w0": np.zeros_like(initial()[0])}, {}))
+    assert_close(trainer.weights(), reference(theirs("sgd"), [inputs(1)]))
+
+
+@pytest.mark.parametrize(("case", "steps"), [("sgd", 1), ("combined", 2), ("rmsprop", 3), ("adamw", 6)])
+def test_an_update_is_one_step_for_each_tensor_that_it_changes(case, steps):
+    """Adam's two corrections of bias are scalar steps of their own."""
+    programs = Trainer(ours(case), dtype=np.float16).session.getReport().compilation.programs
+    assert sum("update" in program.name and "w0" in program.name for program in programs) == steps
