@@ -48,12 +48,11 @@ static void check_popart_shapes(const ipu_onnx_node *n, bool is_spatial) {
 
 /* Training keeps a running statistic in its variable, which may be behind a Detach. */
 static void keep_statistic(const ipu_onnx_node *n, ipu_value *old, ipu_value *updated) {
-
-    if (!old->producer)
-        ipu_onnx_unsupported(n, "running statistics cannot be updated inside a loop or a branch");
     while (old->producer && (old->producer->op == &ipu_op_detach || old->producer->op == &ipu_op_identity))
         old = old->producer->in[0];
-    if (old->producer && old->producer->op == &ipu_op_variable)
+    if (!old->producer)
+        ipu_onnx_unsupported(n, "running statistics cannot be updated inside a loop or a branch");
+    else if (old->producer->op == &ipu_op_variable)
         ipu_emit(n->g, &ipu_op_assign, IPU_INPUTS(old, updated), IPU_NO_ATTRS);
 }
 
@@ -63,6 +62,7 @@ static ipu_value *shaped_like(ipu_graph *g, ipu_value *y, const ipu_value *like)
 }
 
 static ipu_value *train(ipu_onnx_node *n, ipu_value *const *inputs, double epsilon) {
+    /* PopART takes this from the domain, whatever the attribute `unbiased_variance` says. */
     bool is_unbiased = !ipu_onnx_is_default_domain(n->proto->domain);
     const ipu_node *norm = ipu_emit_node(n->g, &ipu_op_batch_norm_training, INPUT_COUNT, inputs,
                                          IPU_ATTRS(IPU_REAL("epsilon", epsilon),

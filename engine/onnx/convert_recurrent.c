@@ -52,7 +52,7 @@ static void check_popart_limits(const layer *l) {
 }
 
 static void check_activation_count(const layer *l) {
-    const ipu_pb_attribute *names = ipu_onnx_attribute(l->n, "activations", IPU_ONNX_KIND(STRINGS));
+    const ipu_pb_attribute *names = ipu_onnx_find_attribute(l->n, "activations"); /* if empty, of any kind */
     size_t wanted = (size_t)(l->directions * l->counts.activations);
     /* ONNX's default for RNN lists two, whatever the direction. PopART lets an LSTM leave some out. */
     size_t most = l->n->converter->op == &ipu_op_rnn && !is_popart(l->n) ? 2 : wanted;

@@ -22,8 +22,7 @@ static const char *text(const ipu_onnx_node *n, const char *format, ...) {
 
 /* For a message that programs match from its start, so that our name for the op cannot come first. */
 static void refuse(const ipu_onnx_node *n, const char *message) {
-    n->g->module->site.origin = NULL;
-    ipu_onnx_invalid(n, "%s", message);
+    ipu_onnx_refuse_verbatim(n, ipu_error(IPU_INVALID, "%s", message));
 }
 
 static const char *numbers(const ipu_onnx_node *n, size_t count, const int64_t *items,

@@ -37,6 +37,7 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out) {
     const ipu_type *x = &n->in[IPU_RECURRENT_X]->type;
     const ipu_type *state = &n->in[IPU_RECURRENT_STATE]->type;
     IPU_TRY(ipu_expect_float(n->in[IPU_RECURRENT_X]));
+    IPU_TRY(ipu_check_tuning(n));
     if (x->rank != 3 || state->rank != 3 || state->dims[2] > INT32_MAX)
         return ipu_error(IPU_INVALID, "the input and the state need three axes, but are %s and %s",
                          ipu_type_label(x).chars, ipu_type_label(state).chars);
@@ -121,7 +122,8 @@ static ipu_value *operand(cell *c, ipu_recurrent_input input, int first, int cou
 }
 
 static ipu_value *recur(cell *c, ipu_value *h, int first, int count) {
-    return ipu_matmul(c->loop.g, h, operand(c, IPU_RECURRENT_STATE_WEIGHTS, first, count));
+    return ipu_tuned_like(ipu_matmul(c->loop.g, h, operand(c, IPU_RECURRENT_STATE_WEIGHTS, first, count)),
+                          c->node);
 }
 
 static ipu_value *peeping_gate(cell *c, ipu_value *x, int peephole, ipu_value *memory) {
@@ -200,7 +202,8 @@ static void expand(ipu_graph *g, const ipu_node *n, ipu_value **out) {
     const int64_t *dims = n->out[0]->type.dims;
     cell c = {.node = n, .hidden = dims[2]};
     ipu_value *projected = ipu_matmul(g, n->in[IPU_RECURRENT_X], n->in[IPU_RECURRENT_INPUT_WEIGHTS]);
-    projected = ipu_add(g, projected, columns(&c, n->in[IPU_RECURRENT_BIAS], 0, counts.gates));
+    projected =
+        ipu_add(g, ipu_tuned_like(projected, n), columns(&c, n->in[IPU_RECURRENT_BIAS], 0, counts.gates));
     if (!ipu_loop_begin(&c.loop, g, NULL, n->op->name, dims[0]))
         return;
     ipu_value *time = ipu_node_int(n, "reverse", 0) ? ipu_loop_countdown(&c.loop) : c.loop.pass;
@@ -222,8 +225,8 @@ static void expand(ipu_graph *g, const ipu_node *n, ipu_value **out) {
 #define RECURRENT(op_name, most_inputs, attributes)                                                          \
     {                                                                                                        \
         .name = (op_name), .min_inputs = IPU_RECURRENT_LENGTHS, .max_inputs = (most_inputs),                 \
-        .attrs = "reverse clip f f_alpha f_beta" attributes, .count_outputs = count_outputs, .shape = shape, \
-        .expand_all = expand                                                                                 \
+        .attrs = IPU_TUNING_ATTRS " reverse clip f f_alpha f_beta" attributes,                               \
+        .count_outputs = count_outputs, .shape = shape, .expand_all = expand                                 \
     }
 
 const ipu_op ipu_op_lstm =

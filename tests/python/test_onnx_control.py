@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 from onnx.helper import make_node
-from onnx_oracle import Constant, check_model, info, model_of, noise, one_op, run
 
 from ipusim import Error
+from onnx_oracle import Constant, check_model, info, model_of, noise, one_op, run
 
 X = noise(3, 3)
 TRUE = np.array(True)

@@ -21,7 +21,6 @@ from onnx_oracle import (
     one_op,
     run,
     run_op,
-    scalar,
 )
 
 X = {"x": noise(3, 4)}

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx_oracle import Constant, assert_same, check, check_model, noise, one_op, run
 
 from ipusim import Error
+from onnx_oracle import Constant, assert_same, check, check_model, noise, one_op, run
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 STEPS, BATCH, INPUTS, HIDDEN = 5, 3, 4, 6

@@ -4,10 +4,11 @@ import itertools
 from collections import defaultdict
 
 import numpy as np
-import popart
 import pytest
 import torch
 from torch.nn import functional
+
+import popart
 
 RNG = np.random.default_rng(0)
 GRADIENT = popart.reservedGradientPrefix()
