@@ -255,7 +255,7 @@ void ipu_slice_batch(ipu_scheduler *s) {
         operands = ipu_max64(operands, (int64_t)(nodes[n]->input_count + nodes[n]->output_count));
     z.states = IPU_NEW(&s->scratch, value_state, s->module->value_count);
     z.cuts = IPU_NEW(&s->scratch, ipu_axis_cut, operands);
-    if (ipu_scheduler_failed(s))
+    if (ipu_scheduler_failed(s) || !nodes)
         return;
     find_held(&z);
     trace_implied_axes(&z);

@@ -16,9 +16,6 @@ from ._input_settings import ExchangeStrategy
 
 _UNMODELLED_DETAILS = (
     "batchSerializationSettings.batchSchedule",
-    "batchSerializationSettings.concatOnExecutionPhaseChange",
-    "batchSerializationSettings.concatOnPipelineStageChange",
-    "batchSerializationSettings.concatOnVirtualGraphChange",
     "batchSerializationSettings.method",
     "batchSerializationSettings.transformContext",
     "executionPhaseSettings.accumulatorIOSchedule",
