@@ -248,7 +248,8 @@ void ipu_adjust_loss_scale(ipu_scheduler *s) {
     ipu_value *old = ipu_kept_read(s, scaler->factor);
     ipu_value *raised = ipu_where(g, has_room, ipu_times(g, old, 2), old);
     ipu_value *lowered = ipu_with_scalar(g, IPU_MAXIMUM, ipu_times(g, old, 0.5), FLT_MIN);
-    ipu_value *next = ipu_where(g, is_too_high, lowered, raised);
+    ipu_value *fits = ipu_with_scalar(g, IPU_LESS, automatic_scale(s), largest_scale(s) + 1);
+    ipu_value *next = ipu_where(g, is_too_high, lowered, ipu_where(g, fits, raised, lowered));
     if (scaler->batch) {
         ipu_value *batch = ipu_plus(g, ipu_kept_read(s, scaler->batch), 1);
         batch =

@@ -88,7 +88,7 @@ typedef struct ipu_optimizer_plan {
 
 /* optimizer.c. The weight's own settings over the defaults; `weight` is NULL in the result if it has none. */
 ipu_knobs ipu_knobs_for(const ipu_optimizer *optimizer, const char *weight);
-const char *ipu_knob_name(ipu_knob knob);
+const char *ipu_knob_name(ipu_knob which);
 const char *ipu_optimizer_name(const ipu_optimizer *optimizer);
 /* False if memory ran out. */
 bool ipu_optimizer_copy(ipu_arena *arena, const ipu_optimizer *source, ipu_optimizer *out_copy);

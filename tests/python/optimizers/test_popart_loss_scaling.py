@@ -68,6 +68,12 @@ def test_a_scale_beyond_float16_still_trains_correctly(is_automatic):
     assert_trained(trainer, inputs(2)[:, None])
 
 
+def test_a_scale_beyond_float16_comes_down_whatever_the_gradients():
+    options = automatic(options_with(), thresholdUpperCountProportion=1)
+    trainer = Trainer(sgd(200_000), options, 4, ["finalLossScale"], np.float16)
+    np.testing.assert_array_equal(trainer.run(inputs(4, np.float16))["finalLossScale"], [2e5, 1e5, 5e4, 5e4])
+
+
 def test_an_unknown_tracked_tensor_is_refused():
     fields = {"gradientTensorTrackingMethod": METHODS.GradientsOfUserSpecifiedTensors}
     with pytest.raises(popart.popart_exception, match="do not exist in the model: w7"):
