@@ -16,7 +16,8 @@ static bool begin(loop *l, int64_t count) {
     const ipu_onnx_node *n = l->n;
     l->arguments = ipu_onnx_alloc(n, l->n->input_count, sizeof *l->arguments);
     l->outputs = ipu_onnx_alloc(n, n->output_count, sizeof(ipu_value *));
-    return ipu_loop_begin(&l->inner, n->g, n->scope->importer->inner, n->proto->op_type, count);
+    return l->arguments && l->outputs &&
+           ipu_loop_begin(&l->inner, n->g, n->scope->importer->inner, n->proto->op_type, count);
 }
 
 static void carry_inputs(loop *l, size_t first) {
@@ -209,8 +210,9 @@ static bool begin_scan(loop *l) {
         l->arguments[input] = n->inputs[input];
         l->arguments[input].value = ipu_loop_row(&l->inner, rows, scan_index(l, "scan_input_directions", i));
     }
-    carry_inputs(l, 0);
-    return !ipu_onnx_failed(n);
+    if (l->arguments)
+        carry_inputs(l, 0);
+    return l->arguments && !ipu_onnx_failed(n);
 }
 
 static ipu_value *convert_scan(ipu_onnx_node *n) {
