@@ -53,7 +53,7 @@ static void go_idle(ipu_barrier *barrier) {
 
 static bool all_wait_at(const ipu_barrier *barrier, const ipu_circle *circle, const ipu_step *step) {
     for (int i = 0; i < circle->size; i++)
-        if (barrier->waits_at[circle->first + i * circle->stride] != step)
+        if (ipu_step_stops(step, i) && barrier->waits_at[circle->first + i * circle->stride] != step)
             return false;
     return true;
 }
@@ -62,8 +62,8 @@ bool ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step) 
     ipu_circle *circle = circle_of(barrier, member, step);
     pthread_mutex_lock(&barrier->lock);
     barrier->waits_at[member] = step;
-    bool is_last =
-        ++circle->arrived == circle->size && !barrier->is_broken && all_wait_at(barrier, circle, step);
+    bool is_last = (++circle->arrived == circle->size || step->waits) && !barrier->is_broken &&
+                   all_wait_at(barrier, circle, step);
     if (!is_last)
         go_idle(barrier);
     pthread_mutex_unlock(&barrier->lock);
@@ -83,10 +83,14 @@ bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step) {
 void ipu_barrier_open(ipu_barrier *barrier, int member, const ipu_step *step) {
     ipu_circle *circle = circle_of(barrier, member, step);
     pthread_mutex_lock(&barrier->lock);
-    circle->arrived = 0;
-    for (int i = 0; i < circle->size; i++)
+    barrier->running--; /* this member never stopped */
+    for (int i = 0; i < circle->size; i++) {
+        if (!ipu_step_stops(step, i))
+            continue;
         barrier->waits_at[circle->first + i * circle->stride] = NULL;
-    barrier->running += circle->size - 1;
+        circle->arrived--;
+        barrier->running++;
+    }
     pthread_mutex_unlock(&barrier->lock);
     pthread_cond_broadcast(&circle->opened);
 }

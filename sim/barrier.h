@@ -8,7 +8,7 @@
 #include <pthread.h>
 #include <time.h>
 
-/* The members that meet at one kind of step. */
+/* The members that meet at one kind of step. A transfer may stop only some of them. */
 typedef struct ipu_circle {
     pthread_cond_t opened;
     int first, stride, size, arrived;

@@ -72,13 +72,25 @@ void ipu_clocks_meet(ipu_clock *clocks, int count, int stride) {
         clocks[i].sync += latest - ipu_clock_total(&clocks[i]);
 }
 
+ipu_clock ipu_transfer_share(const ipu_step *step, int ipu) {
+    ipu_clock share = {.host = step->ports[ipu] & IPU_PORT_HOST ? step->cost.host : 0,
+                       .remote = step->ports[ipu] & IPU_PORT_REMOTE ? step->cost.remote : 0};
+    int64_t spare = ipu_clock_total(&step->cost) - step->cost.sync - ipu_clock_total(&share);
+    share.link = step->ports[ipu] & IPU_PORT_LINK ? ipu_min64(step->link_cycles, spare) : 0;
+    share.sync = step->cost.sync + spare - share.link;
+    return share;
+}
+
 bool ipu_clocks_transfer(ipu_clock *clocks, int count, const ipu_step *step) {
+    int64_t latest = 0;
+    for (int i = 0; i < count; i++)
+        if (ipu_step_stops(step, i))
+            latest = ipu_max64(latest, ipu_clock_total(&clocks[i]));
     for (int i = 0; i < count; i++) {
-        ipu_clock share = {.host = step->ports[i] & IPU_PORT_HOST ? step->cost.host : 0,
-                           .remote = step->ports[i] & IPU_PORT_REMOTE ? step->cost.remote : 0};
-        int64_t spare = ipu_clock_total(&step->cost) - step->cost.sync - ipu_clock_total(&share);
-        share.link = step->ports[i] & IPU_PORT_LINK ? ipu_min64(step->link_cycles, spare) : 0;
-        share.sync = step->cost.sync + spare - share.link;
+        if (!ipu_step_stops(step, i))
+            continue;
+        clocks[i].sync += latest - ipu_clock_total(&clocks[i]);
+        const ipu_clock share = ipu_transfer_share(step, i);
         if (!ipu_clock_add(&clocks[i], &share, 1))
             return false;
     }

@@ -25,8 +25,13 @@ bool ipu_span_append(ipu_span *span, const ipu_span *next, int64_t times);
 
 /* A barrier over `count` IPUs: each waits, as sync, for the latest. */
 void ipu_clocks_meet(ipu_clock *clocks, int count, int stride);
-/* Adds a transfer step's cost to a replica's clocks. An IPU that takes no part in it waits. */
+/* What a transfer step costs an IPU that stops there. One that takes no part in it waits. */
+ipu_clock ipu_transfer_share(const ipu_step *step, int ipu);
+/* The step's barrier, and then its cost, for a replica's clocks. */
 bool ipu_clocks_transfer(ipu_clock *clocks, int count, const ipu_step *step);
+
+/* Given each IPU's clock without its waits at barriers, adds those. */
+ipu_status *ipu_estimate_waits(const ipu_program *program, ipu_clock *clocks);
 
 ipu_status *ipu_clock_overflow_error(void);
 

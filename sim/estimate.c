@@ -3,7 +3,8 @@
  * A barrier forgets how far apart the IPUs were. So any stretch of a program does this to their clocks: it
  * adds a `head` to each, and then, if it has a barrier, makes them meet and adds a `tail`. Such effects
  * compose exactly, which lets each repeat and routine be walked once. Replicas keep in step, so to an
- * estimate a collective is no barrier. */
+ * estimate a collective is no barrier. If some barriers stop only some IPUs, all waiting is left to
+ * estimate_waits.c. */
 #include "base/arithmetic.h"
 #include "sim/clock.h"
 
@@ -20,7 +21,7 @@ typedef struct estimator {
     effect *routines;
     ipu_span *period; /* these two are working space */
     ipu_clock *clocks;
-    bool overflowed, is_bound;
+    bool leaves_out_waits, overflowed, is_bound;
 } estimator;
 
 static bool effect_of(estimator *e, const ipu_sequence *sequence, effect *out_effect);
@@ -144,6 +145,19 @@ static void append_call(estimator *e, effect *so_far, const ipu_sequence *routin
         append(e, so_far, known, 1);
 }
 
+static void append_transfer(estimator *e, effect *so_far, const ipu_step *step) {
+    if (step->lane != IPU_LANE_IO && !e->leaves_out_waits) {
+        append_barrier(e, so_far, step);
+        return;
+    }
+    for (int i = 0; i < e->ipus; i++)
+        if (ipu_step_stops(step, i))
+            add_span(e, &end_of(so_far)[i],
+                     step->lane == IPU_LANE_IO
+                         ? ipu_step_span(step)
+                         : (ipu_span){.clock = ipu_transfer_share(step, i), .joins = true});
+}
+
 static void append_step(estimator *e, effect *so_far, const ipu_step *step) {
     effect body;
     switch (step->kind) {
@@ -153,10 +167,7 @@ static void append_step(estimator *e, effect *so_far, const ipu_step *step) {
         add_span(e, &end_of(so_far)[step->ipu], ipu_step_span(step));
         break;
     case IPU_STEP_TRANSFER:
-        for (int i = 0; step->lane == IPU_LANE_IO && i < e->ipus; i++)
-            add_span(e, &end_of(so_far)[i], ipu_step_span(step));
-        if (step->lane != IPU_LANE_IO)
-            append_barrier(e, so_far, step);
+        append_transfer(e, so_far, step);
         break;
     case IPU_STEP_REPEAT:
         if (step->count > 0 && effect_of(e, step->body, &body))
@@ -197,11 +208,13 @@ static ipu_status *estimate(estimator *e, const ipu_program *program, ipu_clock 
     settle(e, whole.head);
     for (int i = 0; i < e->ipus; i++)
         out_clocks[i] = whole.head[i].clock;
-    return e->overflowed ? ipu_clock_overflow_error() : NULL;
+    if (e->overflowed)
+        return ipu_clock_overflow_error();
+    return e->leaves_out_waits ? ipu_estimate_waits(program, out_clocks) : NULL;
 }
 
 ipu_status *ipu_program_estimate(const ipu_program *program, ipu_clock *out_clocks, bool *out_is_bound) {
-    estimator e = {.ipus = program->ipus};
+    estimator e = {.ipus = program->ipus, .leaves_out_waits = program->has_partial_barriers};
     ipu_status *status = estimate(&e, program, out_clocks);
     ipu_arena_release(&e.scratch);
     *out_is_bound = e.is_bound;

@@ -205,6 +205,7 @@ static ipu_status *finish(ipu_program *program, ipu_arena *scratch) {
         program->steps.items[i]->index = i;
         IPU_TRY(price_step(&p, program->steps.items[i]));
     }
+    IPU_TRY(ipu_finish_sync_groups(program, scratch));
     IPU_TRY(price_collectives(&p));
     add_control_code(&p);
     return ipu_finish_channels(program, scratch);

@@ -24,4 +24,8 @@ ipu_status *ipu_price_collective(ipu_tally *tally, ipu_step *step, const bool *i
 /* Counts the streams' items, and checks that the remote buffers fit. */
 ipu_status *ipu_finish_channels(ipu_program *program, ipu_arena *scratch);
 
+/* sync_groups.c */
+bool ipu_transfers_stop_same_ipus(const ipu_program *program, const ipu_transfer *a, const ipu_transfer *b);
+ipu_status *ipu_finish_sync_groups(ipu_program *program, ipu_arena *scratch);
+
 #endif

@@ -2,6 +2,7 @@
 #include "sim/program.h"
 
 #include "base/arithmetic.h"
+#include "sim/pricing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -77,8 +78,9 @@ static bool reads_what_is_written(const ipu_transfer *reader, const ipu_transfer
            reader->channel == writer->channel;
 }
 
-static bool can_join(const ipu_step *step, const ipu_transfer *transfer) {
+static bool can_join(const ipu_program *program, const ipu_step *step, const ipu_transfer *transfer) {
     if (step->kind != IPU_STEP_TRANSFER || !step->transfers.count ||
+        !ipu_transfers_stop_same_ipus(program, &step->transfers.items[0], transfer) ||
         ipu_transfer_is_background(&step->transfers.items[0]) != ipu_transfer_is_background(transfer))
         return false;
     for (size_t i = 0; i < step->transfers.count; i++) {
@@ -93,7 +95,7 @@ ipu_step *ipu_program_add_transfer(ipu_program *program, ipu_sequence *sequence,
     if (!transfer.route)
         return NULL; /* the arena failed when the route was made */
     ipu_step *step = sequence->steps.count ? sequence->steps.items[sequence->steps.count - 1] : NULL;
-    if (!step || !can_join(step, &transfer))
+    if (!step || !can_join(program, step, &transfer))
         step = ipu_program_add_step(program, sequence, IPU_STEP_TRANSFER, transfer.name);
     return step && IPU_PUSH(&program->arena, step->transfers, transfer) ? step : NULL;
 }

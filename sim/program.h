@@ -41,7 +41,7 @@ typedef struct ipu_transfer {
 typedef enum ipu_step_kind {
     IPU_STEP_COMPUTE,    /* on one IPU: exchange for the operands that need it, then vertices */
     IPU_STEP_EXCHANGE,   /* on one IPU: routes between its tiles */
-    IPU_STEP_TRANSFER,   /* a barrier over all IPUs, then copies over links or to and from the host */
+    IPU_STEP_TRANSFER,   /* a barrier, then copies over links or to and from the host */
     IPU_STEP_COLLECTIVE, /* a barrier over one IPU of every replica, then copies between them */
     IPU_STEP_REPEAT,
     IPU_STEP_BRANCH,
@@ -90,6 +90,7 @@ typedef struct ipu_step {
     int64_t count;           /* repeat */
     ipu_sequence *body;      /* repeat, call, and a branch that is taken */
     ipu_sequence *otherwise; /* branch */
+    bool is_outlined;        /* call: the routine's steps are named after the ops of only one caller */
     /* Branch: one bool on each IPU, which decides for itself. An IPU with NULL skips the step. */
     const ipu_tensor **predicates;
 
@@ -101,6 +102,8 @@ typedef struct ipu_step {
     ipu_lane lane;  /* set by ipu_program_finish */
     size_t index;   /* in the program's list; set by ipu_program_finish */
     uint8_t *ports; /* transfer: for each IPU, the IPU_PORT_ bits that it uses; set by ipu_program_finish */
+    /* Transfer: for each IPU, whether it stops there; NULL if all do. Set by ipu_program_finish. */
+    const bool *waits;
     /* Buffers that nothing reads after this step, as an allocator found them. Strict mode poisons them. */
     IPU_VECTOR(ipu_buffer *) retired;
 } ipu_step;
@@ -122,8 +125,10 @@ typedef struct ipu_channel {
 typedef struct ipu_program {
     ipu_arena arena;
     ipu_target target;
-    int ipus, replicas; /* IPUs in one replica */
-    int64_t io_tiles;   /* the last tiles of each IPU; set it before adding a buffer */
+    int ipus, replicas;        /* IPUs in one replica */
+    int64_t io_tiles;          /* the last tiles of each IPU; set it before adding a buffer */
+    ipu_sync_pattern sync;     /* set it before adding a transfer */
+    bool has_partial_barriers; /* some step has `waits` */
     ipu_sequence main;
     IPU_VECTOR(ipu_buffer *) buffers;
     IPU_VECTOR(ipu_step *) steps; /* each one once, whichever sequence holds it */
@@ -144,8 +149,8 @@ ipu_buffer *ipu_program_add_buffer(ipu_program *program, const char *name, int i
                                    int64_t slot_count, int64_t slot_bytes); /* rounds slot_bytes up */
 ipu_step *ipu_program_add_step(ipu_program *program, ipu_sequence *sequence, ipu_step_kind kind,
                                const char *name);
-/* Joins the sequence's last step if that is a transfer too, and neither depends on the other. Returns the
- * step that holds the transfer. */
+/* Joins the sequence's last step if that is a transfer too, stops the same IPUs, and neither depends on the
+ * other. Returns the step that holds the transfer. */
 ipu_step *ipu_program_add_transfer(ipu_program *program, ipu_sequence *sequence, ipu_transfer transfer);
 
 /* The tile memory that a transfer reads, and that it writes. NULL where that side is off the chip. */
@@ -172,6 +177,10 @@ static inline bool ipu_transfer_is_background(const ipu_transfer *transfer) {
 static inline bool ipu_step_is_on_one_ipu(const ipu_step *step) {
     return step->kind == IPU_STEP_COMPUTE || step->kind == IPU_STEP_EXCHANGE ||
            step->kind == IPU_STEP_COLLECTIVE;
+}
+
+static inline bool ipu_step_stops(const ipu_step *transfer, int ipu) {
+    return !transfer->waits || transfer->waits[ipu];
 }
 
 static inline int64_t ipu_step_vertices(const ipu_step *step) {

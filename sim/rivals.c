@@ -51,7 +51,7 @@ static stretch stretch_of(const survey *s, const ipu_sequence *sequence) {
         const ipu_step *step = sequence->steps.items[i];
         if (step->kind == IPU_STEP_COLLECTIVE)
             add_ipu(s, &whole, (size_t)step->ipu);
-        if (step->kind == IPU_STEP_TRANSFER && step->lane != IPU_LANE_IO)
+        if (step->kind == IPU_STEP_TRANSFER && step->lane != IPU_LANE_IO && !step->waits)
             add_barrier(s, &whole);
         stretch body = stretch_of(s, step->body);
         append(s, &whole, body);

@@ -17,7 +17,7 @@ typedef struct ipu_thread {
     ipu_clock *clock;
     int64_t backlog_cycles;      /* of its I/O tiles */
     _Atomic int64_t cycles_done; /* the clock's total, for the monitor */
-    const ipu_transfer *request; /* whose callback it is waiting for */
+    const ipu_transfer *request; /* of this IPU, whose callback is being waited for */
     ipu_status *failure;
 } ipu_thread;
 

@@ -38,10 +38,11 @@ static ipu_status *run_own_step(ipu_thread *thread, const ipu_step *step) {
     return advance(thread, ipu_step_span(step));
 }
 
-/* The seat is given up first: the caller's thread answers only once no IPU can run. */
+/* The seat is given up first: the caller's thread answers only once no IPU can run. The request goes
+ * under the IPU that has the data, so that its turn does not depend on which IPU arrived last. */
 static bool call_back(ipu_thread *thread, const ipu_transfer *transfer) {
     leave_seat(thread);
-    thread->request = transfer;
+    thread[transfer->route->dest->ipu - thread->ipu].request = transfer;
     return ipu_barrier_ask(&thread->execution->barrier);
 }
 
@@ -55,15 +56,12 @@ static bool run_transfer(ipu_thread *thread, const ipu_transfer *transfer) {
     return !has_callback || !ipu_transfer_is_store(transfer) || call_back(thread, transfer);
 }
 
-/* For the whole replica. */
+/* For all the IPUs that stop there. */
 static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
     const int ipus = thread->actor.machine->program->ipus;
     ipu_clock *clocks = thread->clock - thread->ipu;
-    if (step->lane != IPU_LANE_IO) {
-        ipu_clocks_meet(clocks, ipus, 1);
-        if (!ipu_clocks_transfer(clocks, ipus, step))
-            return proceed(thread, ipu_clock_overflow_error());
-    }
+    if (step->lane != IPU_LANE_IO && !ipu_clocks_transfer(clocks, ipus, step))
+        return proceed(thread, ipu_clock_overflow_error());
     if (!proceed(thread, ipu_check_remote_indices(&thread->actor, step)))
         return false;
     for (size_t i = 0; i < step->transfers.count; i++)
@@ -117,13 +115,21 @@ static bool branch(ipu_thread *thread, const ipu_step *step) {
            proceed(thread, advance(thread, IPU_JOIN));
 }
 
+static bool call(ipu_thread *thread, const ipu_step *step) {
+    if (walk(thread, step->body))
+        return proceed(thread, NULL);
+    if (step->is_outlined)
+        thread->failure = ipu_annotate(thread->failure, "in the outlined ops that start at %s", step->name);
+    return false;
+}
+
 static bool run_step(ipu_thread *thread, const ipu_step *step) {
     switch (step->kind) {
     case IPU_STEP_COMPUTE:
     case IPU_STEP_EXCHANGE:
         return step->ipu != thread->ipu || proceed(thread, run_own_step(thread, step));
     case IPU_STEP_TRANSFER:
-        return meet(thread, step);
+        return !ipu_step_stops(step, thread->ipu) || meet(thread, step);
     case IPU_STEP_COLLECTIVE:
         return step->ipu != thread->ipu || meet(thread, step);
     case IPU_STEP_REPEAT:
@@ -131,7 +137,7 @@ static bool run_step(ipu_thread *thread, const ipu_step *step) {
     case IPU_STEP_BRANCH:
         return branch(thread, step);
     case IPU_STEP_CALL:
-        return walk(thread, step->body) && proceed(thread, NULL);
+        return call(thread, step);
     }
     return true;
 }

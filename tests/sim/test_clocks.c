@@ -47,6 +47,7 @@ static void add_random_steps(generator *g, ipu_sequence *sequence, int depth) {
 
 static void generate(generator *g, uint64_t seed, bool has_branches) {
     *g = (generator){.seed = seed, .program = new_program(IPUS, 2)};
+    g->program->sync = (ipu_sync_pattern)(seed % 3);
     for (int ipu = 0; has_branches && ipu < IPUS; ipu++)
         g->predicates[ipu] = new_tensor(g->program, IPU_BOOL, ipu, 1, 1);
     ipu_sequence *routine = IPU_NEW(&g->program->arena, ipu_sequence, 1);
@@ -67,7 +68,7 @@ static ipu_machine *run_both_ways(ipu_program *program, const ipu_tensor **predi
 }
 
 TEST(an_estimate_equals_a_run_in_every_category) {
-    for (uint64_t seed = 0; seed < 150; seed++) {
+    for (uint64_t seed = 0; seed < 300; seed++) {
         generator g;
         generate(&g, seed, false);
         ipu_clock estimate[IPUS];
@@ -84,7 +85,7 @@ TEST(an_estimate_equals_a_run_in_every_category) {
 }
 
 TEST(with_branches_an_estimate_is_an_upper_bound) {
-    for (uint64_t seed = 0; seed < 150; seed++) {
+    for (uint64_t seed = 0; seed < 300; seed++) {
         generator g;
         generate(&g, seed, true);
         ipu_clock estimate[IPUS];
@@ -144,6 +145,35 @@ TEST(waiting_is_sync_and_long_repeats_are_extrapolated) {
     ipu_program_destroy(p);
 }
 
+static ipu_program *two_pairs(ipu_sync_pattern sync, int64_t passes, ipu_sequence **out_body) {
+    ipu_program *p = new_program(IPUS, 1);
+    p->sync = sync;
+    ipu_sequence *body = *out_body = add_control(p, &p->main, IPU_STEP_REPEAT, passes)->body;
+    add_compute(p, body, on_ipu(p, 0), 1000);
+    add_compute(p, body, on_ipu(p, 1), 300);
+    add_link(p, body, on_ipu(p, 0), on_ipu(p, 2));
+    add_link(p, body, on_ipu(p, 2), on_ipu(p, 0));
+    add_link(p, body, on_ipu(p, 1), on_ipu(p, 3));
+    finish(p);
+    return p;
+}
+
+TEST(sync_groups_wait_and_merge_only_within_themselves) {
+    const int64_t passes = 1000000000;
+    for (ipu_sync_pattern sync = IPU_SYNC_FULL; sync <= IPU_SYNC_LADDER; sync++) {
+        ipu_sequence *body;
+        ipu_program *p = two_pairs(sync, passes, &body);
+        assert_int_equal(body->steps.count, sync == IPU_SYNC_FULL ? 3 : 4);
+        ipu_clock clocks[IPUS];
+        bool is_bound;
+        assert_ok(ipu_program_estimate(p, clocks, &is_bound));
+        int64_t copy_cycles = ipu_clock_total(&body->steps.items[body->steps.count - 1]->cost);
+        assert_int_equal(ipu_clock_total(&clocks[3]),
+                         passes * ((sync == IPU_SYNC_FULL ? 1000 : 300) + copy_cycles));
+        ipu_program_destroy(p);
+    }
+}
+
 /* Each routine calls the next one twice. */
 static ipu_status *estimate_doubling_calls(int depth, ipu_clock *out_clock) {
     ipu_program *p = new_program(1, 1);
@@ -174,6 +204,7 @@ int main(void) {
         cmocka_unit_test(with_branches_an_estimate_is_an_upper_bound),
         cmocka_unit_test(the_bound_is_the_dearer_branch),
         cmocka_unit_test(waiting_is_sync_and_long_repeats_are_extrapolated),
+        cmocka_unit_test(sync_groups_wait_and_merge_only_within_themselves),
         cmocka_unit_test(nested_calls_are_walked_once_and_overflow_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
