@@ -107,11 +107,12 @@ struct ipu_value {
     bool is_static;               /* it depends on constants only */
     bool on_io_tiles;
     /* The value in whose tensor this one lies, if that is another. In an editable module, the result of a
-     * write has one. In others, the last pass works it out, and the three fields below. */
+     * write has one. In others, the last pass works it out, and the four fields below. */
     ipu_value *storage;
-    bool is_part;          /* it is only a view of that tensor, or of one that it does not own */
-    bool is_overwritten;   /* later values take its tensor over */
-    bool is_made_in_place; /* its node writes straight into that tensor */
+    bool is_part;           /* it is only a view of that tensor, or of one that it does not own */
+    bool is_overwritten;    /* later values take its tensor over */
+    bool is_made_in_place;  /* its node writes straight into that tensor */
+    const ipu_value *donor; /* an input of its node whose tensor nothing needs or names afterwards */
     /* Parameters of an editable module. */
     bool is_by_reference;
     const ipu_value *captured; /* the outer value that every caller passes on */
@@ -154,6 +155,7 @@ struct ipu_graph {
     int nesting;    /* how deep the graphs that it runs go */
     bool is_sealed; /* something runs it, so its user cannot add to it: that rules out recursion */
     bool has_effects;
+    bool is_outlined; /* its nodes stand for others like them in each caller */
     /* In an editable module. */
     bool needs_known_gradient;
     IPU_VECTOR(ipu_node *) callers;

@@ -33,6 +33,7 @@ enum {
 typedef struct tile_state {
     ipu_heap heap;
     int64_t high_water, live_bytes;
+    int64_t parameters_end; /* of the current frame */
     ipu_tile_use use;
     const event *peak; /* that set the high-water mark */
 } tile_state;
@@ -101,6 +102,7 @@ static void list_events(allocator *a) {
 static void apply(allocator *a, const event *e) {
     const ipu_buffer buffer = *e->buffer;
     int64_t *offsets = a->offsets[buffer.index];
+    const bool avoids_parameters = a->liveness.lifetimes[buffer.index].avoids_parameters;
     for (int64_t t = 0; t < a->tile_count; t++) {
         tile_state *tile = &a->tiles[t];
         int64_t slot = ipu_buffer_slot_on(&buffer, a->first_tile + t);
@@ -111,7 +113,11 @@ static void apply(allocator *a, const event *e) {
             ipu_heap_give_back(&tile->heap, offsets[t], buffer.slot_bytes);
             continue;
         }
-        offsets[t] = ipu_heap_take(&tile->heap, buffer.slot_bytes);
+        offsets[t] = avoids_parameters
+                         ? ipu_heap_take_above(&tile->heap, buffer.slot_bytes, tile->parameters_end)
+                         : ipu_heap_take(&tile->heap, buffer.slot_bytes);
+        if (e->time == 1)
+            tile->parameters_end = tile->heap.top;
         tile->live_bytes += buffer.slot_bytes;
         tile->use.peak_live_bytes = ipu_max64(tile->use.peak_live_bytes, tile->live_bytes);
         tile->use.always_live_bytes += e->frame == 0 ? buffer.slot_bytes : 0;
@@ -127,6 +133,7 @@ static void apply(allocator *a, const event *e) {
 static void start_frame(tile_state *tile, frame_start start) {
     tile->heap = (ipu_heap){start.top, tile->heap.holes, 0};
     tile->live_bytes = start.live_bytes;
+    tile->parameters_end = 0;
 }
 
 static void note_call(const tile_state *tile, frame_start *start) {

@@ -29,6 +29,41 @@ static ipu_sequence *begin_sequence(ipu_lowering *l) {
     return l->sequence;
 }
 
+/* Outlining should leave layouts, and so the order of sums, as they were without it. */
+static ipu_tensor tensor_across(ipu_lowering *l, const ipu_graph *callee, const ipu_value *value,
+                                const ipu_tensor *source) {
+    if (callee->is_outlined && !source->layout.is_view)
+        l->values[value->id].preferred = NULL;
+    return ipu_tensor_for(l, value, value->ipu, source);
+}
+
+/* Where a copy is spared, later buffers still start on the tiles that they would have, which keeps them even.
+ */
+static ipu_tensor uncopied(ipu_lowering *l, const ipu_tensor *tensor) {
+    if (tensor->buffer)
+        ipu_take_tiles(l, tensor->buffer->ipu, tensor->buffer->slot_count, false);
+    return *tensor;
+}
+
+/* The first call's argument moves into the frame, if it is lent and is laid out as the parameter would be. */
+static ipu_tensor parameter_for(ipu_lowering *l, const ipu_node *node, size_t i, const ipu_tensor *argument) {
+    const ipu_graph *callee = node->payload.graphs[0];
+    const ipu_value *parameter = callee->parameters.items[i];
+    const ipu_lowered_value *lowered = &l->values[node->in[i]->id];
+    const ipu_layout *preferred = callee->is_outlined ? NULL : l->values[parameter->id].preferred;
+    if (lowered->lender && lowered->parameter == i && argument->buffer &&
+        !ipu_buffer_is_on_io_tiles(argument->buffer) &&
+        ipu_layout_equal(&argument->layout, preferred ? preferred : &argument->layout)) {
+        argument->buffer->frame = l->frame;
+        return uncopied(l, argument);
+    }
+    return tensor_across(l, callee, parameter, argument);
+}
+
+static bool needs_argument(const ipu_lowering *l, const ipu_value *parameter) {
+    return !l->values[parameter->id].shared && !l->values[parameter->id].is_unread;
+}
+
 static void compile_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *routine,
                             const ipu_move *arguments) {
     const ipu_graph *callee = node->payload.graphs[0];
@@ -38,11 +73,10 @@ static void compile_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *
     routine->results = IPU_NEW(&l->scratch, ipu_tensor, callee->results.count);
     routine->sequence = l->frame = begin_sequence(l);
     for (size_t i = 0; !ipu_lowering_failed(l) && i < callee->parameters.count; i++) {
-        const ipu_value *parameter = callee->parameters.items[i];
-        if (l->values[parameter->id].shared)
+        if (!needs_argument(l, callee->parameters.items[i]))
             continue;
-        routine->parameters[i] = ipu_tensor_for(l, parameter, parameter->ipu, &arguments[i].source);
-        ipu_bind(l, parameter, routine->parameters[i]);
+        routine->parameters[i] = parameter_for(l, node, i, &arguments[i].source);
+        ipu_bind(l, callee->parameters.items[i], routine->parameters[i]);
     }
     ipu_lower_graph(l, callee);
     for (size_t i = 0; !ipu_lowering_failed(l) && i < callee->results.count; i++)
@@ -52,6 +86,28 @@ static void compile_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *
     l->frame = outer_frame;
 }
 
+/* Binds one result of a call, and returns the copy that this needs, if any. */
+static ipu_move take_result(ipu_lowering *l, const ipu_node *node, const ipu_routine *routine, size_t i) {
+    const ipu_graph *callee = node->payload.graphs[0];
+    const ipu_value *value = node->out[i];
+    const ipu_value *kept = argument_kept(node, callee, i);
+    const ipu_tensor *result = &routine->results[i];
+    const ipu_lowered_value *lowered = &l->values[value->id];
+    if (!value->is_part && value->storage && !kept) { /* an earlier result, again */
+        ipu_bind(l, value, ipu_tensor_of(l, value->storage, value->ipu));
+    } else if (kept && (lowered->is_unread || !ipu_storage_of(callee->results.items[i])->is_overwritten)) {
+        ipu_bind(l, value, ipu_tensor_of(l, kept, value->ipu));
+    } else if (lowered->stays_in_routine || (lowered->is_unread && !value->is_overwritten)) {
+        ipu_bind(l, value, uncopied(l, result));
+    } else {
+        ipu_move move = {*result,
+                         kept ? ipu_writable_tensor_of(l, kept) : tensor_across(l, callee, value, result)};
+        ipu_bind(l, value, move.dest);
+        return move;
+    }
+    return (ipu_move){0};
+}
+
 static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *routine) {
     const ipu_graph *callee = node->payload.graphs[0];
     ipu_move *in = IPU_NEW(&l->scratch, ipu_move, node->input_count);
@@ -59,7 +115,7 @@ static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *rou
     if (!in || !out)
         return;
     for (size_t i = 0; i < node->input_count; i++)
-        if (!l->values[callee->parameters.items[i]->id].shared)
+        if (needs_argument(l, callee->parameters.items[i]))
             in[i].source = ipu_tensor_of(l, node->in[i], callee->parameters.items[i]->ipu);
     if (!routine->sequence)
         compile_routine(l, node, routine, in);
@@ -69,23 +125,12 @@ static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *rou
         in[i].dest = routine->parameters[i];
     ipu_add_moves(l, node->input_count, in);
     ipu_step *step = ipu_add_step(l, IPU_STEP_CALL);
-    if (step)
+    if (step) {
         step->body = routine->sequence;
-    for (size_t i = 0; i < node->output_count; i++) {
-        const ipu_value *kept = argument_kept(node, callee, i);
-        ipu_tensor *result = &routine->results[i];
-        if (!node->out[i]->is_part && node->out[i]->storage && !kept) { /* an earlier result, again */
-            ipu_bind(l, node->out[i], ipu_tensor_of(l, node->out[i]->storage, node->out[i]->ipu));
-            continue;
-        }
-        if (kept && !ipu_storage_of(callee->results.items[i])->is_overwritten) {
-            ipu_bind(l, node->out[i], ipu_tensor_of(l, kept, node->out[i]->ipu));
-            continue;
-        }
-        out[i] = (ipu_move){*result, kept ? ipu_writable_tensor_of(l, kept)
-                                          : ipu_tensor_for(l, node->out[i], node->out[i]->ipu, result)};
-        ipu_bind(l, node->out[i], out[i].dest);
+        step->is_outlined = callee->is_outlined;
     }
+    for (size_t i = 0; i < node->output_count; i++)
+        out[i] = take_result(l, node, routine, i);
     ipu_add_moves(l, node->output_count, out);
 }
 

@@ -21,6 +21,25 @@ int64_t ipu_heap_take(ipu_heap *heap, int64_t size_bytes) {
     return offset_bytes;
 }
 
+int64_t ipu_heap_take_above(ipu_heap *heap, int64_t size_bytes, int64_t floor_bytes) {
+    for (size_t i = 0; i < heap->hole_count; i++) {
+        ipu_hole *hole = &heap->holes[i];
+        int64_t offset_bytes = hole->end - size_bytes;
+        if (offset_bytes < hole->start || offset_bytes < floor_bytes)
+            continue;
+        hole->end = offset_bytes;
+        if (hole->start == hole->end)
+            remove_hole(heap, i);
+        return offset_bytes;
+    }
+    if (heap->top < floor_bytes) {
+        heap->holes[heap->hole_count++] = (ipu_hole){heap->top, floor_bytes};
+        heap->top = floor_bytes;
+    }
+    heap->top += size_bytes;
+    return heap->top - size_bytes;
+}
+
 void ipu_heap_give_back(ipu_heap *heap, int64_t offset_bytes, int64_t size_bytes) {
     ipu_hole freed = {offset_bytes, offset_bytes + size_bytes};
     size_t i = 0;

@@ -18,6 +18,8 @@ typedef struct ipu_heap {
 } ipu_heap;
 
 int64_t ipu_heap_take(ipu_heap *heap, int64_t size_bytes); /* the tightest hole, or else the top */
+/* At or above an address: the end of the first hole that will do, or else the top. */
+int64_t ipu_heap_take_above(ipu_heap *heap, int64_t size_bytes, int64_t floor_bytes);
 void ipu_heap_give_back(ipu_heap *heap, int64_t offset_bytes, int64_t size_bytes);
 
 #endif

@@ -14,6 +14,18 @@ const ipu_tensor *ipu_destination_of(ipu_lowering *l, const ipu_value *value) {
     return tensor.buffer ? ipu_arena_copy(&l->scratch, &tensor, 1, sizeof tensor) : NULL;
 }
 
+/* A routine's parameter is its own from its start, so a value that is meant for one takes no donor's. */
+const ipu_tensor *ipu_spare_tensor_for(ipu_lowering *l, const ipu_value *value, const ipu_layout *layout) {
+    const ipu_tensor *spare = ipu_loan_for(l, value);
+    if (value->donor && !l->values[value->id].lender) {
+        spare = l->values[value->donor->id].tensor;
+        if (!spare || !spare->buffer || spare->buffer->frame != l->frame ||
+            ipu_buffer_is_on_io_tiles(spare->buffer) != l->on_io_tiles)
+            return NULL;
+    }
+    return spare && ipu_layout_equal(&spare->layout, layout) ? spare : NULL;
+}
+
 void ipu_lower_update(ipu_lowering *l, const ipu_node *node) {
     ipu_tensor whole = ipu_writable_tensor_of(l, node->in[0]);
     ipu_move move = {ipu_tensor_of(l, node->in[1], l->ipu), whole};
@@ -49,7 +61,8 @@ void ipu_separate_results(ipu_lowering *l, const ipu_node *node) {
     for (size_t i = 0; node->input_count && !node->payload.graphs[0] && i < node->output_count; i++) {
         const ipu_value *result = node->out[i];
         const ipu_tensor *tensor = l->values[result->id].tensor;
-        if (!result->storage && tensor && tensor->buffer && is_in_an_input(l, node, tensor->buffer))
+        if (!result->storage && !result->donor && tensor && tensor->buffer &&
+            is_in_an_input(l, node, tensor->buffer))
             bind_copy(l, result, *tensor);
     }
 }

@@ -21,6 +21,9 @@ static void note_caller(ipu_lowering *l, const ipu_node *node, const ipu_graph *
         bool is_copied = i < carried && !ipu_is_carried_in_place(node, i);
         const ipu_value *source = is_copied ? NULL : shared_source(l, arguments[i]);
         *shared = is_first || *shared == source ? source : NULL;
+        bool *is_free = &l->values[inner->parameters.items[i]->id].is_free_to_place;
+        *is_free =
+            inner->is_outlined && (is_first || *is_free) && ipu_value_is_free_to_place(l, arguments[i]);
     }
 }
 
@@ -28,8 +31,9 @@ bool ipu_value_is_free_to_place(const ipu_lowering *l, const ipu_value *value) {
     while (value->producer &&
            (value->producer->op == &ipu_op_transpose || value->producer->op == &ipu_op_reshape))
         value = value->producer->in[0];
-    return shared_source(l, value) || (value->producer && (value->producer->op == &ipu_op_remote_load ||
-                                                           value->producer->op == &ipu_op_io_tile_copy));
+    return shared_source(l, value) || l->values[value->id].is_free_to_place ||
+           (value->producer &&
+            (value->producer->op == &ipu_op_remote_load || value->producer->op == &ipu_op_io_tile_copy));
 }
 
 /* Nodes are visited last to first, so the first consumer has the last word. */

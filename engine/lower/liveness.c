@@ -22,6 +22,10 @@ typedef struct walk {
     size_t frame;
     int64_t time;
     const loop *loop;
+    /* The frame may use a callee's parameters long before the call, and its results long after. */
+    int64_t prepared_time; /* when a parameter for the next call was first written; 0 until then */
+    int64_t fetched_time;  /* of the last call, or the last read of a callee's buffer */
+    IPU_VECTOR(ipu_lifetime *) fetched; /* the callee's buffers that this step reads */
 } walk;
 
 static size_t frame_of(const walk *w, const ipu_sequence *sequence) {
@@ -29,8 +33,33 @@ static size_t frame_of(const walk *w, const ipu_sequence *sequence) {
     return (size_t)((ipu_sequence *const *)ipu_map_get(&w->frame_slots, &key, sizeof key) - w->frames);
 }
 
-static void add_site(walk *w, const ipu_sequence *callee) {
-    (void)IPU_PUSH(w->arena, w->liveness->sites, (ipu_call_site){w->frame, frame_of(w, callee), w->time});
+/* Keeps the callee's frame clear of this one at each moment from `first` until now. */
+static void add_sites(walk *w, const ipu_sequence *callee, int64_t first) {
+    for (int64_t time = first; time <= w->time; time++)
+        (void)IPU_PUSH(w->arena, w->liveness->sites, (ipu_call_site){w->frame, frame_of(w, callee), time});
+}
+
+/* A callee's parameter is live from its start, and its result to its end. */
+static void touch_callees(walk *w, const ipu_buffer *buffer, bool is_written) {
+    ipu_lifetime *lifetime = &w->liveness->lifetimes[buffer->index];
+    lifetime->frame = frame_of(w, buffer->frame);
+    if (is_written) {
+        w->prepared_time = w->prepared_time ? w->prepared_time : w->time;
+        lifetime->first = 1;
+        lifetime->last = lifetime->last ? lifetime->last : 1;
+    } else {
+        add_sites(w, buffer->frame, w->fetched_time + 1);
+        w->fetched_time = w->time;
+        lifetime->last = INT64_MAX;
+        w->uses[buffer->index] = (last_use){0};
+        (void)IPU_PUSH(w->arena, w->fetched, lifetime);
+    }
+}
+
+static void end_step(walk *w) {
+    for (size_t i = 0; w->prepared_time && i < w->fetched.count; i++)
+        w->fetched.items[i]->avoids_parameters = w->fetched.items[i]->first > 1;
+    w->fetched.count = 0;
 }
 
 static void touch(walk *w, ipu_step *step, const ipu_buffer *buffer, bool is_written) {
@@ -39,16 +68,7 @@ static void touch(walk *w, ipu_step *step, const ipu_buffer *buffer, bool is_wri
     ipu_lifetime *lifetime = &w->liveness->lifetimes[buffer->index];
     last_use *use = &w->uses[buffer->index];
     if (buffer->frame != w->frames[w->frame]) {
-        /* A callee's parameter is live from its start, and its result to its end. */
-        add_site(w, buffer->frame);
-        lifetime->frame = frame_of(w, buffer->frame);
-        if (is_written) {
-            lifetime->first = 1;
-            lifetime->last = lifetime->last ? lifetime->last : 1;
-        } else {
-            lifetime->last = INT64_MAX;
-            *use = (last_use){0};
-        }
+        touch_callees(w, buffer, is_written);
         return;
     }
     lifetime->frame = w->frame;
@@ -91,7 +111,9 @@ static void walk_sequence(walk *w, const ipu_sequence *sequence, int ipus) {
         ipu_step *step = sequence->steps.items[i];
         w->time++;
         if (step->kind == IPU_STEP_CALL) {
-            add_site(w, step->body);
+            add_sites(w, step->body, w->prepared_time ? w->prepared_time : w->time);
+            w->prepared_time = 0;
+            w->fetched_time = w->time;
         } else if (step->kind == IPU_STEP_BRANCH) {
             walk_sequence(w, step->body, ipus);
             walk_sequence(w, step->otherwise, ipus);
@@ -107,6 +129,7 @@ static void walk_sequence(walk *w, const ipu_sequence *sequence, int ipus) {
             w->loop = inner->outer;
         }
         touch_data(w, step, ipus);
+        end_step(w);
     }
 }
 
@@ -122,7 +145,7 @@ ipu_status *ipu_find_liveness(ipu_program *program, size_t frame_count, ipu_sequ
         ipu_map_put(arena, &w.frame_slots, &key, sizeof key, (void *)&frames[f]);
     }
     for (; w.frame < frame_count && !arena->failed; w.frame++) {
-        w.time = 1;
+        w.time = w.fetched_time = 1;
         walk_sequence(&w, frames[w.frame], program->ipus);
     }
     for (size_t b = 0; b < program->buffers.count && !arena->failed; b++) {

@@ -7,10 +7,11 @@
 /* Times count a frame's steps from 1, through its repeats and branches but not into its calls. */
 typedef struct ipu_lifetime {
     size_t frame;
-    int64_t first, last; /* both 0 for a buffer that no step uses, or that is always live */
+    int64_t first, last;    /* both 0 for a buffer that no step uses, or that is always live */
+    bool avoids_parameters; /* a result that is still read when the next call's arguments arrive */
 } ipu_lifetime;
 
-/* A moment at which a frame calls another, or copies its arguments or results. */
+/* A moment at which a frame calls another, or holds its arguments or results. */
 typedef struct ipu_call_site {
     size_t frame, callee;
     int64_t time;

@@ -37,3 +37,4 @@ libcore_la_SOURCES += %reldir%/spread.c
 libcore_la_SOURCES += %reldir%/tile_sets.c
 libcore_la_SOURCES += %reldir%/transfer.c
 libcore_la_SOURCES += %reldir%/value.c
+libcore_la_SOURCES += %reldir%/zero_copy.c

@@ -123,10 +123,13 @@ static ipu_status *lower_module(ipu_lowering *l) {
     l->next_tile = ipu_arena_alloc(&l->scratch, (size_t)l->program->ipus, sizeof *l->next_tile);
     if (l->scratch.failed)
         return ipu_no_memory();
+    l->program->sync = l->options->sync;
     IPU_TRY(ipu_divide_tiles(l));
     l->sequence = l->frame = &l->program->main;
     declare_channels(l);
     ipu_choose_layouts(l);
+    if (l->options->alias_zero_copy)
+        ipu_plan_loans(l);
     ipu_lower_graph(l, l->module->graphs.items[0]);
     assign_variables(l);
     (void)IPU_PUSH(&l->scratch, l->frames, l->frame);
@@ -136,8 +139,8 @@ static ipu_status *lower_module(ipu_lowering *l) {
     return ipu_allocate(l->executable, l->frames.count, l->frames.items, !l->options->estimate_only);
 }
 
-ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *options,
-                      ipu_executable **out_executable) {
+static ipu_status *lower_with(const ipu_module *module, const ipu_compile_options *options, unsigned loans,
+                              ipu_executable **out_executable) {
     *out_executable = NULL;
     ipu_executable *executable = calloc(1, sizeof *executable);
     if (!executable)
@@ -146,8 +149,11 @@ ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *optio
     ipu_status *status =
         ipu_program_make(&options->target, options->ipus, options->replicas, &executable->program);
     if (!status) {
-        ipu_lowering l = {
-            .options = options, .module = module, .executable = executable, .program = executable->program};
+        ipu_lowering l = {.options = options,
+                          .module = module,
+                          .executable = executable,
+                          .program = executable->program,
+                          .loans = loans};
         status = lower_module(&l);
         ipu_arena_release(&l.scratch);
     }
@@ -156,4 +162,34 @@ ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *optio
     else
         *out_executable = executable;
     return status;
+}
+
+static bool is_smaller(const ipu_executable *a, const ipu_executable *b) {
+    int64_t saved_bytes = 0;
+    for (int ipu = 0; ipu < a->program->ipus; ipu++) {
+        const int64_t tile_bytes = a->program->target.tile_bytes;
+        if (a->memory[ipu].max_tile_bytes > tile_bytes && b->memory[ipu].max_tile_bytes <= tile_bytes)
+            return false;
+        saved_bytes += b->memory[ipu].total_bytes - a->memory[ipu].total_bytes;
+    }
+    return saved_bytes > 0;
+}
+
+/* A loan saves a tensor but holds on to a frame, so the allocator has the last word on them. */
+ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *options,
+                      ipu_executable **out_executable) {
+    IPU_TRY(lower_with(module, options, 0, out_executable));
+    if (!options->alias_zero_copy || !(*out_executable)->program->routine_count)
+        return NULL;
+    for (unsigned loans = IPU_LEND_PARAMETERS | IPU_LEND_RESULTS; loans; loans--) {
+        ipu_executable *lending = NULL;
+        ipu_status *status = lower_with(module, options, loans, &lending);
+        if (!lending || is_smaller(lending, *out_executable)) {
+            ipu_executable_destroy(*out_executable);
+            *out_executable = lending;
+            return status;
+        }
+        ipu_executable_destroy(lending);
+    }
+    return NULL;
 }

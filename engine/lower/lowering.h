@@ -16,6 +16,11 @@ typedef struct ipu_lowered_value {
     /* The variable or constant that every caller passes for this parameter, which then needs no copy. */
     const ipu_value *shared;
     const ipu_tensor *visitor; /* a copy for the node being lowered, which is on the other set of tiles */
+    bool is_free_to_place;     /* a parameter of an outlined graph, all of whose arguments are */
+    /* With alias_zero_copy. */
+    bool is_unread, stays_in_routine;
+    const struct ipu_routine *lender; /* in which of whose parameters it may be made */
+    size_t parameter;
 } ipu_lowered_value;
 
 /* A graph with several callers, compiled once. */
@@ -28,6 +33,11 @@ typedef struct ipu_routine {
 typedef struct ipu_move {
     ipu_tensor source, dest;
 } ipu_move;
+
+enum {
+    IPU_LEND_PARAMETERS = 1,
+    IPU_LEND_RESULTS = 2
+};
 
 typedef struct ipu_lowering {
     const ipu_compile_options *options;
@@ -42,6 +52,7 @@ typedef struct ipu_lowering {
     ipu_lowered_value *values;   /* by id */
     ipu_routine *routines;       /* by graph index */
     bool has_chosen_layouts;     /* from here on, only values without a preference get one */
+    unsigned loans;              /* what routines may lend to their callers: IPU_LEND_ bits */
     ipu_map plans[2], constants; /* plans are for one set of tiles */
     const bool *is_update;       /* by value id, for stochastic rounding */
     uint32_t stochastic_maps;
@@ -126,6 +137,8 @@ void ipu_lower_variable(ipu_lowering *l, const ipu_node *node);
 ipu_tensor ipu_writable_tensor_of(ipu_lowering *l, const ipu_value *value);
 /* The tensor that the node must make this result in; NULL if it is free to choose. */
 const ipu_tensor *ipu_destination_of(ipu_lowering *l, const ipu_value *value);
+/* A tensor in this layout that a map may write its result to, instead of a new one; else NULL. */
+const ipu_tensor *ipu_spare_tensor_for(ipu_lowering *l, const ipu_value *value, const ipu_layout *layout);
 static inline bool ipu_is_carried_in_place(const ipu_node *repeat, size_t index) {
     return repeat->out[index]->storage != NULL;
 }
@@ -134,6 +147,11 @@ void ipu_lower_duplicate(ipu_lowering *l, const ipu_node *node);
 /* Copies any result that a primitive left in an input's buffer, when the passes counted on it having its own.
  */
 void ipu_separate_results(ipu_lowering *l, const ipu_node *node);
+
+/* zero_copy.c */
+void ipu_plan_loans(ipu_lowering *l);
+/* The parameter that the value may be made in; NULL if there is none, or none yet. */
+const ipu_tensor *ipu_loan_for(const ipu_lowering *l, const ipu_value *value);
 
 /* layout_pass.c */
 void ipu_choose_layouts(ipu_lowering *l);

@@ -193,6 +193,8 @@ void ipu_lower_map(ipu_lowering *l, const ipu_node *node) {
     }
     l->destination = ipu_destination_of(l, node->out[0]);
     step.grid = l->destination ? l->destination->layout : choose_grid(l, node, &step);
+    if (!l->destination && node->op == &ipu_op_map)
+        l->destination = ipu_spare_tensor_for(l, node->out[0], &step.grid);
     ipu_layout_order(&step.grid, step.order);
     bool is_partial = false;
     for (int a = 0; a < domain->rank; a++)

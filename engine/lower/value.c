@@ -19,8 +19,9 @@ static void name_after(ipu_lowering *l, ipu_buffer *buffer, const ipu_value *val
 ipu_tensor ipu_tensor_for(ipu_lowering *l, const ipu_value *value, int ipu, const ipu_tensor *source) {
     if (ipu_type_elems(&value->type) == 0 || ipu_lowering_failed(l))
         return (ipu_tensor){.dtype = value->type.dtype};
-    const ipu_tensor *destination = ipu_destination_of(l, value);
-    if (destination)
+    const ipu_tensor *destination =
+        value->is_made_in_place ? ipu_destination_of(l, value) : ipu_loan_for(l, value);
+    if (destination && destination->buffer->ipu == ipu)
         return *destination;
     bool old_set = ipu_use_tile_set(l, value->on_io_tiles);
     ipu_layout layout = layout_for(l, value, source);

@@ -6,13 +6,21 @@
 #include "engine/passes/passes.h"
 
 static const ipu_pass pipeline[] = {
-    {"prune", ipu_pass_prune},       {"replicas", ipu_pass_check_replicas},
-    {"half", ipu_pass_half},         {"expand", ipu_pass_expand},
-    {"prune", ipu_pass_prune},       {"fold", ipu_pass_fold},
-    {"fuse", ipu_pass_fuse},         {"prune", ipu_pass_prune},
-    {"place", ipu_pass_place},       {"iterate", ipu_pass_iterate},
-    {"pipeline", ipu_pass_pipeline}, {"prune", ipu_pass_prune},
-    {"reuse", ipu_pass_reuse},       {NULL, NULL},
+    {"prune", ipu_pass_prune},
+    {"replicas", ipu_pass_check_replicas},
+    {"half", ipu_pass_half},
+    {"expand", ipu_pass_expand},
+    {"prune", ipu_pass_prune},
+    {"fold", ipu_pass_fold},
+    {"fuse", ipu_pass_fuse},
+    {"prune", ipu_pass_prune},
+    {"place", ipu_pass_place},
+    {"iterate", ipu_pass_iterate},
+    {"pipeline", ipu_pass_pipeline},
+    {"prune", ipu_pass_prune},
+    {"outline", ipu_pass_outline},
+    {"reuse", ipu_pass_reuse},
+    {NULL, NULL},
 };
 
 ipu_status *ipu_run_passes(ipu_compilation *c, const ipu_pass *passes) {

@@ -46,6 +46,8 @@ ipu_status *ipu_complete_placement(ipu_compilation *c);
 ipu_status *ipu_pass_iterate(ipu_compilation *c);
 /* Writes each pipeline out as fill, steady state and drain. */
 ipu_status *ipu_pass_pipeline(ipu_compilation *c);
+/* With the `outline` option, makes repeated sequences of nodes calls of one graph. */
+ipu_status *ipu_pass_outline(ipu_compilation *c);
 /* Works out which values share a tensor, so that updates happen in place. It must come last. */
 ipu_status *ipu_pass_reuse(ipu_compilation *c);
 

@@ -10,11 +10,13 @@ typedef struct value_state {
     size_t busy_until; /* of storage: the last read of any value so far that lies in it */
     ipu_value *wish;   /* the value whose tensor an update wants this one in */
     bool is_lasting;   /* a variable that is not assigned, or a parameter that a loop reads on every pass */
+    bool is_named;     /* an update wants its tensor, or that of a value that lies in it */
 } value_state;
 
 typedef struct planner {
     value_state *states; /* by id, with room for a duplicate of each input */
     size_t position;
+    bool finds_donors;
 } planner;
 
 static value_state *state_of(const planner *p, const ipu_value *value) {
@@ -25,6 +27,7 @@ static void extend(const planner *p, const ipu_value *value) {
     value_state *storage = state_of(p, ipu_storage_of(value));
     if (storage->busy_until < state_of(p, value)->last_read)
         storage->busy_until = state_of(p, value)->last_read;
+    storage->is_named |= state_of(p, value)->is_named;
 }
 
 static void put_in(const planner *p, ipu_value *value, const ipu_value *other, bool is_part) {
@@ -137,11 +140,31 @@ static void try_making_in_place(const planner *p, const ipu_node *node) {
     take_over(p, result, old);
 }
 
+/* Overwriting a parameter or a variable could cost a copy elsewhere. A transpose or a reshape will do. */
+static bool can_donate(const planner *p, const ipu_node *node, const ipu_value *input) {
+    const ipu_value *storage = ipu_storage_of(input);
+    if (!storage->producer || storage->producer->op == &ipu_op_variable || state_of(p, storage)->is_named ||
+        !is_free_after_this(p, storage) || !ipu_type_equal(&input->type, &node->out[0]->type))
+        return false;
+    for (size_t i = 0; i < node->input_count; i++)
+        if (node->in[i] != input && ipu_storage_of(node->in[i]) == storage)
+            return false;
+    return true;
+}
+
+static void find_donor(const planner *p, const ipu_node *node) {
+    ipu_value *result = node->out[0];
+    for (size_t i = 0; i < node->input_count && !result->storage && !result->donor; i++)
+        if (can_donate(p, node, node->in[i]))
+            result->donor = node->in[i];
+}
+
 static bool drop_update(const planner *p, const ipu_node *node) {
     ipu_value *contents = node->in[1];
     value_state *state = state_of(p, contents);
     if (state->last_read < state_of(p, node->out[0])->last_read)
         state->last_read = state_of(p, node->out[0])->last_read;
+    state->is_named |= state_of(p, node->out[0])->is_named;
     extend(p, contents);
     return ipu_replace(node->out[0], contents);
 }
@@ -181,6 +204,8 @@ static bool plan_node(ipu_node *node, void *context) {
                state_of(p, node->out[0])->wish) {
         try_making_in_place(p, node);
     }
+    if (op == &ipu_op_map && p->finds_donors)
+        find_donor(p, node);
     return false;
 }
 
@@ -190,8 +215,10 @@ static void find_reads(const planner *p, const ipu_graph *graph) {
         const ipu_node *node = graph->nodes.items[n];
         if (node->op == &ipu_op_variable)
             state_of(p, node->out[0])->is_lasting = true;
-        if (node->op == &ipu_op_update)
+        if (node->op == &ipu_op_update) {
             state_of(p, node->in[1])->wish = node->in[0];
+            state_of(p, node->in[0])->is_named = true;
+        }
         if (node->op == &ipu_op_assign) {
             state_of(p, node->in[0])->is_lasting = false;
             state_of(p, node->in[1])->last_read = SIZE_MAX;
@@ -222,7 +249,7 @@ ipu_status *ipu_pass_reuse(ipu_compilation *c) {
     for (size_t g = 0; g < module->graphs.count; g++)
         for (size_t n = 0; n < module->graphs.items[g]->nodes.count; n++)
             count += module->graphs.items[g]->nodes.items[n]->input_count;
-    planner p = {.states = IPU_NEW(&c->scratch, value_state, count)};
+    planner p = {.states = IPU_NEW(&c->scratch, value_state, count), .finds_donors = c->options.in_place};
     if (!p.states)
         return ipu_no_memory();
     for (size_t g = 0; g < module->graphs.count; g++)

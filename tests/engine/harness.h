@@ -42,6 +42,18 @@ static inline ipu_compile_options tiny_tiles(int64_t tiles) {
     return options;
 }
 
+/* Any mix of the options that must not change results. */
+static inline ipu_compile_options with_random_passes(ipu_compile_options options, uint64_t seed) {
+    static const double thresholds[] = {-INFINITY, -INFINITY, 0, 1};
+    seed = seed * 7919 + 3;
+    options.outline = random_int(&seed, 0, 2);
+    options.outline_threshold = thresholds[random_int(&seed, 0, IPU_COUNT(thresholds) - 1)];
+    options.alias_zero_copy = random_int(&seed, 0, 1);
+    options.in_place = random_int(&seed, 0, 1);
+    options.sync = (ipu_sync_pattern)random_int(&seed, IPU_SYNC_FULL, IPU_SYNC_LADDER);
+    return options;
+}
+
 static inline ipu_executable *compiled(const ipu_module *module, const ipu_compile_options *options) {
     ipu_executable *executable;
     assert_ok(ipu_compile(module, options, &executable));

@@ -7,6 +7,7 @@ check_PROGRAMS += %reldir%/test_io_tiles
 check_PROGRAMS += %reldir%/test_lookup
 check_PROGRAMS += %reldir%/test_lowering
 check_PROGRAMS += %reldir%/test_optimizers
+check_PROGRAMS += %reldir%/test_outlining
 check_PROGRAMS += %reldir%/test_packed
 check_PROGRAMS += %reldir%/test_passes
 check_PROGRAMS += %reldir%/test_pipeline

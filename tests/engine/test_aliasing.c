@@ -279,7 +279,7 @@ static void check_program(uint64_t seed) {
     uint32_t *stored = calloc(MAX_STORED, sizeof *stored);
     assert_true(it && stored);
     it->tensors = IPU_NEW(&it->arena, tensor, module->value_count);
-    ipu_compile_options options = tiny_tiles(5);
+    ipu_compile_options options = with_random_passes(tiny_tiles(5), seed);
     options.iterations = 1 + (int64_t)(seed % 2);
     ipu_executable *executable = compiled(module, &options);
     ipu_machine *machine;

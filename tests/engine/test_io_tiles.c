@@ -145,7 +145,7 @@ static void run_random_program(uint64_t seed, bool uses_io_tiles, float *out_val
     ipu_repeat(g, random_graph(&seed, module, buffer, uses_io_tiles, 2), 3, values, values);
     ipu_host_store(g, "y", values[0]);
     ipu_host_store(g, "y", values[1]);
-    ipu_compile_options options = tiny_tiles(16);
+    ipu_compile_options options = uses_io_tiles ? with_random_passes(tiny_tiles(16), seed) : tiny_tiles(16);
     options.target.remote_latency_ns = options.target.global_sync_cycles =
         0; /* so that either set can lead */
     options.io_tiles = (int)random_int(&seed, 1, 12);

@@ -76,7 +76,7 @@ static void run_loop(uint64_t seed, loop_fn loop, outputs *out) {
         ipu_host_store(g, "states", results[s]);
     }
     *out = (outputs){0};
-    run_strictly(module, tiny_tiles(3),
+    run_strictly(module, loop == ipu_pipeline ? with_random_passes(tiny_tiles(3), seed) : tiny_tiles(3),
                  BINDINGS({"x", x, MAX_PASSES}, {"states", out->states, MAX_STAGES},
                           {"0", out->stages[0], MAX_PASSES}, {"1", out->stages[1], MAX_PASSES},
                           {"2", out->stages[2], MAX_PASSES}, {"3", out->stages[3], MAX_PASSES},

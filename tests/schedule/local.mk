@@ -1,3 +1,4 @@
+check_PROGRAMS += %reldir%/test_phases
 noinst_HEADERS += %reldir%/optimizers.h
 noinst_HEADERS += %reldir%/comparing.h
 noinst_HEADERS += %reldir%/random_model.h

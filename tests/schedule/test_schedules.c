@@ -1,4 +1,5 @@
 /* Random models under random schedules, against the plain one. */
+#include "engine/device/options.h"
 #include "tests/schedule/optimizers.h"
 #include "tests/schedule/random_model.h"
 
@@ -33,6 +34,7 @@ static void choose_settings(const job *j, uint64_t *seed, int replicas) {
     for (size_t i = 0; i < IPU_COUNT(switches); i++)
         set_int(j, switches[i], pick(seed, 2));
     assert_ok(ipu_options_set(j->options, "ipus", "2"));
+    j->options->compile = with_random_passes(j->options->compile, *seed);
 }
 
 typedef struct outcome {
