@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from popxl_addons.ops.cross_entropy_sharded_loss import cross_entropy_sharded_loss
 
 import popxl
 from popxl import Tensor, ops
 from popxl_addons import Module
 from popxl_addons.layers import Embedding, LayerNorm, Linear
+from popxl_addons.ops.cross_entropy_sharded_loss import cross_entropy_sharded_loss
 from popxl_addons.ops.replicated_all_reduce_TP import (
     replicated_all_reduce_identical_grad_inputs,
     replicated_all_reduce_identical_inputs,

@@ -1,5 +1,6 @@
 """Reading and writing models, and the arrays in them."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -19,7 +20,23 @@ from . import _data_types
 ModelSource = bytes | str | os.PathLike[str]
 
 _DATA_FIELDS = ("raw_data", "float_data", "double_data", "int32_data", "int64_data", "uint64_data")
+_NARROW_BYTES: dict[int, int] = {
+    **dict.fromkeys((TensorProto.BOOL, TensorProto.INT8, TensorProto.UINT8), 1),
+    **dict.fromkeys((TensorProto.FLOAT16, TensorProto.INT16, TensorProto.UINT16), 2),
+}
 _PACKED_FLOATS_TAG = bytes([TensorProto.FLOAT_DATA_FIELD_NUMBER << 3 | 2])
+
+
+def _unpack(model: onnx.ModelProto) -> None:
+    """The vendor's PopART fills int32_data with the bytes of narrow elements, where ONNX has one in each."""
+    for graph in graphs_of(model.graph):
+        constants = (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
+        for tensor in (*graph.initializer, *constants):
+            elements, words = math.prod(tensor.dims), len(tensor.int32_data)
+            size_bytes = elements * _NARROW_BYTES.get(tensor.data_type, 0)
+            if 0 < words < elements and words == (size_bytes + 3) // 4:
+                tensor.raw_data = np.array(tensor.int32_data, "<i4").tobytes()[:size_bytes]
+                tensor.ClearField("int32_data")
 
 
 def load_model(source: ModelSource) -> onnx.ModelProto:
@@ -33,6 +50,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
     except DecodeError:
         model = None
     if model is not None and model.HasField("graph"):
+        _unpack(model)
         return model
     if is_file:
         raise Error(f"Failed to parse ModelProto from {os.fsdecode(source)}")

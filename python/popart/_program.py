@@ -52,7 +52,7 @@ def _shape_of(value: onnx.ValueInfoProto, stated: InputShapeInfo) -> list[int]:
                 f"Input tensor '{value.name}' must be specified in InputShapeInfo, as it has shape "
                 f"[{', '.join(map(str, dims))}], which uses an unknown value '{dim}'."
             )
-    return dims
+    return [int(dim) for dim in dims]
 
 
 def _synthetic(kept: Kept, mode: SyntheticDataMode) -> Array:

@@ -85,6 +85,15 @@ class RunningSession:
     def getInfo(self, tensorId: str) -> TensorInfo:
         return TensorInfo(*self._program.type_of(tensorId))
 
+    def getAllTensorIds(self) -> set[str]:
+        """The model's tensors, their gradients, and what the session keeps from run to run."""
+        made = (name for node in self._program.model.proto.graph.node for name in node.output)
+        names = {*made, *self._program.input_shapes, *self._program.model.tensors, *self._schedule.kept}
+        names |= {f"Gradient___{name}" for name in names}
+        return {name for name in names if self._schedule.type_of(name)}
+
+    getTensorIds = getAllTensorIds
+
     def initAnchorArrays(self) -> dict[str, Array]:
         """Each has axes for the batches, the micro-batches and the replicas, where there are several."""
         arrays = {}
@@ -204,8 +213,8 @@ class RunningSession:
     def _has_rng_state(self, verb: str) -> bool:
         if not self._options.enableLoadAndOffloadRNGState:
             raise popart_runtime_error(
-                f"Trying to {verb} the RNG state, but the session option enableLoadAndOffloadRNGState must be "
-                "set to True."
+                f"Trying to {verb} the RNG state, but the session option enableLoadAndOffloadRNGState must "
+                "be set to True."
             )
         self._loaded("getRngStateToHost" if verb == "get" else "setRngStateFromHost")
         return self._options.syntheticDataMode is SyntheticDataMode.Off

@@ -62,6 +62,11 @@ class TrainingSession(SessionWithWeights):
         for kept in self._schedule.with_roles(Role.HYPERPARAMETER) if self._compiled else ():
             kept.upload(self._loaded("optimizerFromHost"))
 
+    def broadcastWeights(self, rootRank: int = 0) -> None:
+        """There is one instance, which has its own weights already."""
+        if rootRank:
+            raise Error(f"ipusim runs one instance, so there is no rank {rootRank}")
+
     def run(self, *arguments: Any, **named: Any) -> None:
         """Takes a program's name first, or else trains."""
         if "programHandle" in named or (arguments and isinstance(arguments[0], str)):

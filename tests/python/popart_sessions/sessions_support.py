@@ -17,13 +17,15 @@ def batches(*counts):
 class Model:
     """loss = sum(|x a b|), with a layer on each of two IPUs if the options ask for that."""
 
-    def __init__(self, input_settings=(), a=None, dropout=False):
+    def __init__(self, input_settings=(), a=None, dropout=False, half=False):
         self.builder = b = popart.Builder()
         x = b.addInputTensor(popart.TensorInfo("FLOAT", [ROWS, WIDTH]), *input_settings, "x")
         with b.virtualGraph(0):
             self.hidden = b.aiOnnx.matmul([x, b.addInitializedInputTensor(*(a or [WEIGHTS["a"]]), "a")])
         with b.virtualGraph(1):
             self.y = b.aiOnnx.matmul([self.hidden, b.addInitializedInputTensor(WEIGHTS["b"], "b")])
+            if half:
+                self.y = b.aiOnnx.cast([self.y], "FLOAT16")
             if dropout:
                 self.y = b.aiOnnx.dropout([self.y], 1, 0.5)[0]
             self.loss = b.aiGraphcore.l1loss([self.y], 1.0, popart.ReductionType.Sum)

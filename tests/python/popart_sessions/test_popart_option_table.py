@@ -90,7 +90,10 @@ def normalised(options):
 def observe(options, monkeypatch):
     """All that sessions with these options ask of the engine, and what their methods then do."""
     seen, original = [], Schedule.set
-    model, device = Model(), popart.DeviceManager().createIpuModelDevice({"numIPUs": 2, "tilesPerIPU": 36})
+    model, device = (
+        Model(half=True),
+        popart.DeviceManager().createIpuModelDevice({"numIPUs": 2, "tilesPerIPU": 36}),
+    )
     start = (model.builder.getModelProto(), popart.DataFlow(1, [model.y]))
     optimizer = popart.Adam({"lossScaling": (2.0, False)})
     with monkeypatch.context() as patch:

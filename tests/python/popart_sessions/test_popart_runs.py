@@ -95,11 +95,17 @@ def test_wrong_arrays_are_refused(inputs, reason):
 
 def test_calls_out_of_order_are_refused():
     session = Model().session(optimizer=popart.ConstSGD(1))
-    with pytest.raises(popart.popart_exception, match="Call prepareDevice first"):
+    with pytest.raises(popart.popart_exception, match=r"prepare\(\) must be called before"):
         run(session, batches())
     session.prepareDevice()
     with pytest.raises(popart.popart_exception, match="Must call weightsFromHost"):
         run(session, batches())
+
+
+def test_a_session_lists_its_tensors():
+    model = Model()
+    assert {"x", "a", model.y, "Gradient___a"} <= model.session(optimizer=STILL).getTensorIds()
+    assert "Gradient___a" not in model.session().getAllTensorIds()
 
 
 def test_open_dimensions_come_from_input_shape_info():

@@ -104,3 +104,17 @@ def test_an_exported_file_gives_its_weights_to_the_same_program_only():
     Path("other").write_text("text")
     with pytest.raises(popart.popart_exception, match="not an executable"):
         session.loadExecutable("other")
+
+
+def test_float16_that_the_vendor_packed_two_to_a_word_is_read():
+    builder, value = popart.Builder(), np.array([1, 2, 3], np.float16)
+    y = builder.aiOnnx.neg([builder.addInitializedInputTensor(value)])
+    proto = onnx.load_from_string(builder.getModelProto())
+    proto.graph.initializer[0].ClearField("raw_data")
+    proto.graph.initializer[0].int32_data[:] = np.frombuffer(value.tobytes() + bytes(2), np.int32)
+    device = popart.DeviceManager().createCpuDevice()
+    session = popart.InferenceSession(proto.SerializeToString(), popart.DataFlow(1, [y]), device)
+    session.prepareDevice()
+    anchors = session.initAnchorArrays()
+    session.run(popart.PyStepIO({}, anchors))
+    assert anchors[y].tolist() == [-1, -2, -3]

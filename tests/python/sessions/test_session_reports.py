@@ -5,9 +5,10 @@ import sqlite3
 from contextlib import closing
 
 import numpy as np
+import pytest
+
 import popart
 import pva
-import pytest
 
 WIDTH, BATCHES = 64, 3
 
