@@ -10,7 +10,8 @@ from onnx.backend.test.case.node import collect_testcases
 from ipusim import Error, onnx_backend
 
 REFUSALS = re.compile(
-    r"has unsupported ops|element type .* is not supported|is not a tensor|batched Scan|its 'starts' comes from"
+    r"has unsupported ops|element type .* is not supported|is not a tensor"
+    r"|batched Scan|its 'starts' comes from"
     r"|output 1 of MaxPool|more than 32 bits|at output_half_pixel|reduction 'mean'"
 )
 # Cases that we answer differently, and the absolute difference allowed. With None, only types are compared.
