@@ -43,8 +43,8 @@ static ipu_graph *side(ipu_scheduler *s, const ipu_anchor *anchor, const ipu_val
 
 static void store_periodically(ipu_scheduler *s, const ipu_anchor *anchor, ipu_value *value) {
     ipu_graph *g = s->g;
-    double cycle = (double)anchor->period * (double)s->accumulation;
-    if (s->batches % anchor->period != 0 || cycle > INT32_MAX) {
+    double cycle = (double)anchor->period;
+    if (s->batches % anchor->period != 0) {
         ipu_module_fail(s->module,
                         ipu_error(IPU_INVALID, "its period, %" PRId64 ", must divide the %" PRId64 " batches",
                                   anchor->period, s->batches));
@@ -53,7 +53,7 @@ static void store_periodically(ipu_scheduler *s, const ipu_anchor *anchor, ipu_v
     ipu_kept *counter = keep_for(s, anchor, &(ipu_type){.dtype = IPU_INT32});
     ipu_value *count = ipu_kept_read(s, counter);
     ipu_kept_write(s, counter, ipu_with_scalar(g, IPU_FMOD, ipu_plus(g, count, 1), cycle));
-    ipu_value *is_early = ipu_with_scalar(g, IPU_LESS, count, cycle - (double)s->accumulation);
+    ipu_value *is_early = ipu_with_scalar(g, IPU_LESS, count, cycle - 1);
     ipu_graph *skip = side(s, anchor, value, false);
     ipu_branch(g, is_early, skip, side(s, anchor, value, true), &value, NULL);
 }

@@ -26,7 +26,7 @@ IPU_API ipu_status *ipu_schedule_set_loss(ipu_schedule *schedule, const char *te
 typedef enum ipu_anchor_kind {
     IPU_ANCHOR_ALL = 0,
     IPU_ANCHOR_FINAL = 1,
-    IPU_ANCHOR_EVERY_N = 2, /* all those of the last batch in each `period` */
+    IPU_ANCHOR_EVERY_N = 2, /* that of the last micro-batch in each `period` of them */
     IPU_ANCHOR_SUM = 3
 } ipu_anchor_kind;
 

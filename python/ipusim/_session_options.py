@@ -4,8 +4,14 @@ import os
 from dataclasses import dataclass, field
 
 from . import _enums, _option_types, _unmodelled
+from ._log import get_logger
 from ._option_types import TensorLocation, TensorLocationSettings
 from ._settings import Settings
+
+_RENAMED = {
+    "defaultPrefetchBufferingDepth": "defaultBufferingDepth",
+    "prefetchBufferingDepthMap": "bufferingDepthMap",
+}
 
 
 def _cache_folder() -> str:
@@ -89,7 +95,6 @@ class NotModelled(Settings):
     customCodelets: list[str] = field(default_factory=list)
     decomposeGradSum: bool = False
     defaultBufferingDepth: int = 1
-    defaultPrefetchBufferingDepth: int = 1
     delayVarUpdates: bool = True
     disableGradAccumulationTensorStreams: bool = False
     disableOptimizerStateTensorStreams: bool = False
@@ -130,7 +135,6 @@ class NotModelled(Settings):
     )
     outlineSequenceBreakCost: float = 10000.0
     outlineThreshold: float = 1.0
-    prefetchBufferingDepthMap: dict[str, int] = field(default_factory=dict)
     rearrangeAnchorsOnHost: bool = True
     rearrangeStreamsOnHost: bool = False
     replicatedCollectivesSettings: _option_types.ReplicatedCollectivesSettings = field(
@@ -157,6 +161,14 @@ class SessionOptions(Modelled, Harmless, NotModelled):
     """A session reads these once, when it is made."""
 
     _unmodelled_uses: set[str] = field(default_factory=set, repr=False, compare=False)
+
+    defaultPrefetchBufferingDepth = property(lambda self: self.defaultBufferingDepth)
+    prefetchBufferingDepthMap = property(lambda self: self.bufferingDepthMap)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _RENAMED:
+            get_logger().warn(f"{name} has been deprecated: its new name is {_RENAMED[name]}")
+        super().__setattr__(_RENAMED.get(name, name), value)
 
     def enableExplicitIR(self, enable: bool) -> None:
         self.useHostCopyOps = self.enableExplicitMainLoops = self.explicitRecomputation = enable

@@ -36,8 +36,8 @@ TABLE: dict[str, str] = {
         "cycles and memory are those of ipusim's own compiler",
     ),
     **_rows(
-        """bufferingDepthMap defaultBufferingDepth defaultPrefetchBufferingDepth enableMergeExchange
-        enablePrefetchDatastreams groupHostSync prefetchBufferingDepthMap rearrangeAnchorsOnHost
+        """bufferingDepthMap defaultBufferingDepth enableMergeExchange
+        enablePrefetchDatastreams groupHostSync rearrangeAnchorsOnHost
         rearrangeStreamsOnHost""",
         "transfers cost the same either way",
     ),

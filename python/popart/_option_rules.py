@@ -62,6 +62,8 @@ def _of_accumulation(given: SessionOptions, is_training: bool) -> Iterator[str]:
         )
     if given.enableGradientAccumulation and not is_training:
         yield "Gradient Accumulation only available when training."
+    if given.enableGradientAccumulation and given.enablePipelining and given.accumulationFactor == 1:
+        yield "For pipelining, depth (gradient accumulation factor) must be more than 1"
     slices = given.batchSerializationSettings
     is_forward = slices.transformContext is BatchSerializationTransformContext.Forward
     if is_training and is_forward and slices.method is BatchSerializationMethod.Loop:

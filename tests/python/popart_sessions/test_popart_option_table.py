@@ -161,3 +161,10 @@ def test_a_field_does_what_the_table_says(path, status, monkeypatch):
 def test_invalid_combinations_are_refused_with_the_reason(fields, reason):
     with pytest.raises(popart.popart_exception, match=reason):
         Model().session(**fields)
+
+
+def test_an_old_name_sets_the_field_that_replaced_it(capsys):
+    options = popart.SessionOptions()
+    options.defaultPrefetchBufferingDepth = 3
+    assert options.defaultBufferingDepth == options.defaultPrefetchBufferingDepth == 3
+    assert "deprecated" in capsys.readouterr().err

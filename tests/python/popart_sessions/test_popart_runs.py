@@ -19,7 +19,7 @@ PIPELINE = {"ipus": 2, "virtualGraphMode": popart.VirtualGraphMode.Manual, "enab
         (("All",), lambda y: y),
         (("Final",), lambda y: y[-1, -1]),
         (("Sum",), lambda y: y.sum((0, 1))),
-        (("EveryN", 2), lambda y: y[1::2]),
+        (("EveryN", 2), lambda y: y.reshape(12, *y.shape[2:])[1::2].reshape(2, *y.shape[1:])),
     ],
 )
 def test_anchors_have_axes_for_batches_micro_batches_and_replicas(kind, select):
