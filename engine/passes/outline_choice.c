@@ -6,14 +6,16 @@
 #include <math.h>
 
 enum {
-    GRAIN_BYTES = 256,     /* of a tensor, on each tile that has any */
-    PRODUCT_MESSAGES = 32, /* that a tile sends and receives for a product */
-    STEPS_PER_CALL = 3,    /* copies in, the call, and copies out */
+    GRAIN_BYTES = 256,      /* of a tensor, on each tile that has any */
+    PRODUCT_MESSAGES = 32,  /* that a tile sends and receives for a product */
+    STEPS_PER_CALL = 3,     /* copies in, the call, and copies out */
+    STEPS_PER_ROUTINE = 12, /* a smaller saving is not worth the cycles of any copies */
     MAX_TRIES = 8
 };
 
 typedef struct price {
-    double code_bytes, boundary_bytes, call_bytes; /* the last is for each call, with its copies */
+    double code_bytes, routine_bytes,
+        call_bytes; /* the last two are what outlining adds, once and for each call */
     size_t steps;
     bool is_ruled_out;
     /* For one stretch, with the best choice among it and its parts. */
@@ -44,12 +46,13 @@ static double code_bytes_of(const chooser *c, const ipu_node *node) {
 }
 
 static void add_to_boundary(const chooser *c, price *p, const ipu_value *value) {
-    p->boundary_bytes += (double)ipu_type_bytes(&value->type);
+    p->routine_bytes += (double)ipu_type_bytes(&value->type);
     p->call_bytes += 2 * tiles_of(c, value) * (double)c->target->message_code_bytes;
 }
 
 static price price_of(const chooser *c, const ipu_stretch *stretch) {
-    price p = {.call_bytes = (double)(STEPS_PER_CALL * c->target->step_code_bytes * c->target->tiles)};
+    const double step_bytes = (double)(c->target->step_code_bytes * c->target->tiles);
+    price p = {.routine_bytes = STEPS_PER_ROUTINE * step_bytes, .call_bytes = STEPS_PER_CALL * step_bytes};
     for (size_t i = 0; i < stretch->inputs.count; i++)
         add_to_boundary(c, &p, stretch->inputs.items[i]);
     for (size_t position = stretch->first; position < stretch->end; position++) {
@@ -70,7 +73,7 @@ static double saved_bytes(const price *p, size_t calls) {
 }
 
 static double spent_bytes(const price *p, size_t calls) {
-    return p->boundary_bytes + p->call_bytes * (double)calls;
+    return p->routine_bytes + p->call_bytes * (double)calls;
 }
 
 static bool pays(const chooser *c, const price *p, size_t calls) {
@@ -104,7 +107,7 @@ static void choose_whole_or_parts(const chooser *c, ipu_pattern *pattern) {
     size_t calls = pattern->count;
     if (!pays(c, p, calls))
         return;
-    double forgiven_bytes = p->boundary_bytes * (1 - fmin(fmax(c->threshold, 0), 1));
+    double forgiven_bytes = p->routine_bytes * (1 - fmin(fmax(c->threshold, 0), 1));
     double gain_bytes = (saved_bytes(p, calls) - spent_bytes(p, calls) + forgiven_bytes) / (double)calls;
     pattern->is_chosen = gain_bytes >= p->gain_bytes || (c->threshold < 1 && p->steps_left);
     if (pattern->is_chosen) {
