@@ -178,12 +178,12 @@ static bool is_smaller(const ipu_executable *a, const ipu_executable *b) {
 /* A loan saves a tensor but holds on to a frame, so the allocator has the last word on them. */
 ipu_status *ipu_lower(const ipu_module *module, const ipu_compile_options *options,
                       ipu_executable **out_executable) {
-    IPU_TRY(lower_with(module, options, 0, out_executable));
-    if (!options->alias_zero_copy || !(*out_executable)->program->routine_count)
-        return NULL;
+    ipu_status *status = lower_with(module, options, 0, out_executable);
+    if (!*out_executable || !options->alias_zero_copy || !(*out_executable)->program->routine_count)
+        return status;
     for (unsigned loans = IPU_LEND_PARAMETERS | IPU_LEND_RESULTS; loans; loans--) {
         ipu_executable *lending = NULL;
-        ipu_status *status = lower_with(module, options, loans, &lending);
+        status = lower_with(module, options, loans, &lending);
         if (!lending || is_smaller(lending, *out_executable)) {
             ipu_executable_destroy(*out_executable);
             *out_executable = lending;
