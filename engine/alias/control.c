@@ -148,7 +148,7 @@ static void resolve_loop(ipu_resolver *r, run *c) {
     if (l.places && begin_graph(r, &t, node->payload.graphs[0], c->gives_back, c->inputs))
         translate_body(r, &l, c);
     r->translation = outer;
-    if (r->scratch.failed) {
+    if (!l.places || r->scratch.failed) {
         ipu_module_fail(r->pure, ipu_no_memory());
         return;
     }
@@ -188,7 +188,7 @@ void ipu_resolve_control(ipu_resolver *r, const ipu_node *node) {
     run c = {node, *node, NULL, IPU_NEW(&r->scratch, bool, node->input_count)};
     ipu_status *status = c.gives_back ? check_arguments(node) : ipu_no_memory();
     c.inputs = status ? ipu_module_fail(r->pure, status) : ipu_resolve_inputs(r, node);
-    if (!c.inputs)
+    if (!c.inputs || !c.gives_back)
         return;
     bool writes = false;
     for (size_t first = ipu_node_first_argument(node), i = first; i < node->input_count; i++)

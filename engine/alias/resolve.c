@@ -97,7 +97,7 @@ static void assign_variables(ipu_resolver *r, const ipu_graph *main_graph) {
         ipu_value *variable = last;
         while (variable && variable->producer->op == &ipu_op_update)
             variable = variable->producer->in[0];
-        if (variable == last)
+        if (!variable || variable == last)
             continue;
         r->pure->site = variable->producer->site;
         ipu_emit(r->translation->pure, &ipu_op_assign, IPU_INPUTS(variable, last), IPU_NO_ATTRS);

@@ -57,8 +57,8 @@ ipu_value *ipu_graph_capture(ipu_graph *graph, ipu_value *value, bool by_referen
     if (!ipu_graph_begin_edit(graph, "capture"))
         return NULL;
     ipu_module *module = graph->module;
-    ipu_status *status = value && value->graph->module == module
-                             ? check_callers(graph, value, ++module->search_count)
-                             : ipu_error(IPU_INVALID, "the value is not one of this module's");
+    if (!value || value->graph->module != module)
+        return ipu_module_fail(module, ipu_error(IPU_INVALID, "the value is not one of this module's"));
+    ipu_status *status = check_callers(graph, value, ++module->search_count);
     return status ? ipu_module_fail(module, status) : capture(graph, value, by_reference);
 }

@@ -40,8 +40,8 @@ static ipu_value *convolve(ipu_graph *g, const ipu_node *n, ipu_value *image, ip
 }
 
 /* Cuts an axis into `count` runs of `length`, which start `step` apart, and adds them to the batch. */
-static ipu_value *batched_runs(ipu_graph *g, ipu_value *x, int axis, int64_t before, int64_t count, int64_t step,
-                               int64_t length) {
+static ipu_value *batched_runs(ipu_graph *g, ipu_value *x, int axis, int64_t before, int64_t count,
+                               int64_t step, int64_t length) {
     int64_t piece_count = ipu_ceil_div(length, step);
     ipu_value **pieces = IPU_NEW(&g->module->arena, ipu_value *, piece_count);
     if (!x || !pieces)
@@ -51,12 +51,14 @@ static ipu_value *batched_runs(ipu_graph *g, ipu_value *x, int axis, int64_t bef
     x = ipu_pad_axis(g, x, axis, before, extent - before - x->type.dims[axis], 0);
     x = ipu_regroup(g, x, axis, 1, IPU_DIMS(extent / step, step));
     for (int64_t p = 0; p < piece_count; p++)
-        pieces[p] = ipu_slice(g, ipu_slice(g, x, axis, p, count, 1), axis + 1, 0, ipu_min64(step, length - p * step), 1);
+        pieces[p] = ipu_slice(g, ipu_slice(g, x, axis, p, count, 1), axis + 1, 0,
+                              ipu_min64(step, length - p * step), 1);
     x = ipu_move_axis(g, ipu_concat(g, (size_t)piece_count, pieces, axis + 1), axis, 1);
     return ipu_regroup(g, x, 0, 2, IPU_DIMS(batch * count));
 }
 
-/* A tile takes whole windows, and here the window is the features. So large ones become a batch of small ones. */
+/* A tile takes whole windows, and here the window is the features. So large ones become a batch of small
+ * ones. */
 static void cut_into_blocks(ipu_graph *g, ipu_value **image, ipu_value **features, ipu_filter *filter) {
     static const int64_t longest_by_rank[] = {0, 256, 16, 6};
     for (int i = 0; *features && i < filter->rank; i++) {

@@ -14,7 +14,6 @@ from sessions_support import Model, batches, run
 
 import ipusim
 import popart
-from ipusim import _unmodelled
 from ipusim._library import decode, lib
 from ipusim._schedule import Schedule
 
@@ -129,7 +128,6 @@ BASELINES = {}
 
 @pytest.mark.parametrize(("path", "status"), TABLE)
 def test_a_field_does_what_the_table_says(path, status, monkeypatch):
-    monkeypatch.setattr(_unmodelled, "_warned", set())
     for name in ("POPLAR_ENGINE_OPTIONS", "POPART_CACHE_DIR", "POPXL_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
     field, _, inner = path.partition(".")

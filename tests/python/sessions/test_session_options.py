@@ -12,13 +12,12 @@ import ipusim
 import popart
 import popdist
 import popxl
-from ipusim import _compile, _session_options, _unmodelled
+from ipusim import _compile, _session_options
 from ipusim._library import decode, lib
 
 
 @pytest.fixture(autouse=True)
-def nothing_warned_yet(monkeypatch):
-    monkeypatch.setattr(_unmodelled, "_warned", set())
+def no_vendor_variables(monkeypatch):
     for name in ("POPLAR_ENGINE_OPTIONS", "POPART_LOG_LEVEL", "POPDIST_NUM_TOTAL_REPLICAS"):
         monkeypatch.delenv(name, raising=False)
 
