@@ -46,10 +46,24 @@ static void check_popart_shapes(const ipu_onnx_node *n, bool is_spatial) {
     }
 }
 
-/* Training keeps a running statistic in its variable, which may be behind a Detach. */
+static ipu_value *behind_detach(ipu_value *x) {
+    while (x->producer && (x->producer->op == &ipu_op_detach || x->producer->op == &ipu_op_identity))
+        x = x->producer->in[0];
+    return x;
+}
+
+/* A layer that is applied again goes on from the statistics that it left the last time. */
+static ipu_value *latest_statistic(const ipu_graph *g, ipu_value *given) {
+    const ipu_value *variable = behind_detach(given);
+    for (size_t i = g->nodes.count; i-- > 0;)
+        if (g->nodes.items[i]->op == &ipu_op_assign && g->nodes.items[i]->in[0] == variable)
+            return g->nodes.items[i]->in[1];
+    return given;
+}
+
+/* Training keeps a running statistic in its variable. */
 static void keep_statistic(const ipu_onnx_node *n, ipu_value *old, ipu_value *updated) {
-    while (old->producer && (old->producer->op == &ipu_op_detach || old->producer->op == &ipu_op_identity))
-        old = old->producer->in[0];
+    old = behind_detach(old);
     if (!old->producer)
         ipu_onnx_unsupported(n, "running statistics cannot be updated inside a loop or a branch");
     else if (old->producer->op == &ipu_op_variable)
@@ -88,7 +102,8 @@ static ipu_value *convert_batch_norm(ipu_onnx_node *n) {
         check_popart_shapes(n, is_spatial);
     ipu_value *inputs[INPUT_COUNT];
     for (int i = X; i < INPUT_COUNT; i++) {
-        inputs[i] = n->in[i];
+        bool is_running = i >= MEAN && ipu_onnx_is_training(n) && uses_batch_statistics(n);
+        inputs[i] = is_running ? latest_statistic(g, n->in[i]) : n->in[i];
         if (is_spatial)
             continue;
         /* Each position of a sample is a channel of its own. */

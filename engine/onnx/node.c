@@ -95,7 +95,7 @@ static bool prepare(ipu_onnx_node *n) {
     ipu_site *site = &n->g->module->site;
     read_place(n, "__ipu_number", IPU_MAX_IPUS, &site->ipu);
     read_place(n, "__pipeline_stage", IPU_MAX_STAGES, &site->stage);
-    read_place(n, "__execution_phase", INT32_MAX, &site->phase);
+    read_place(n, "__execution_phase", INT32_MAX / 2, &site->phase); /* the backward pass takes as many */
     for (size_t i = 0; i < proto->n_input; i++) {
         if (*proto->input[i])
             n->inputs[i] = ipu_onnx_look_up(n->scope, proto->input[i]);

@@ -188,6 +188,20 @@ static int ipus_used(const ipu_module *module) {
     return highest + 1;
 }
 
+/* The first op on the IPU that is more than a load or a variable. */
+static ipu_label first_op_on(const ipu_module *module, int ipu) {
+    for (size_t g = 0; g < module->graphs.count; g++) {
+        const ipu_graph *graph = module->graphs.items[g];
+        for (size_t n = 0; n < graph->nodes.count; n++) {
+            const ipu_node *node = graph->nodes.items[n];
+            if (node->site.ipu == ipu && node->site.origin && node->input_count &&
+                !ipu_node_is_floating(node))
+                return ipu_origin_label(node->site.origin);
+        }
+    }
+    return (ipu_label){"an op"};
+}
+
 ipu_status *ipu_pass_place(ipu_compilation *c) {
     if (c->module->is_implicit)
         IPU_TRY(place_implicit(c));
@@ -195,8 +209,8 @@ ipu_status *ipu_pass_place(ipu_compilation *c) {
     if (!c->module->is_implicit && c->options.ipus > 0 && used > c->options.ipus)
         return ipu_error(IPU_INVALID,
                          "the program uses %d IPUs, but the option ipus is %d: "
-                         "an op has been assigned to an invalid virtual graph %d",
-                         used, c->options.ipus, used - 1);
+                         "%s has been assigned to an invalid virtual graph %d",
+                         used, c->options.ipus, first_op_on(c->module, used - 1).chars, used - 1);
     c->options.ipus = larger(used, c->options.ipus);
     return NULL;
 }

@@ -2,15 +2,16 @@
  *     for each batch { for each micro-batch { forward, backward, accumulate }, update }, final anchors
  * Weights and activations that live off the chip are loaded in each phase that reads them. */
 #include "base/arithmetic.h"
+#include "engine/ops/primitives.h"
 #include "engine/ops/scheduled.h"
 #include "engine/schedule/update.h"
 
 #include <string.h>
 
 typedef struct flat_value {
-    ipu_value *made; /* in the program */
-    size_t segment;  /* in which it was made, or made again */
-    size_t position, last_read;
+    ipu_value *made;                        /* in the program */
+    size_t segment;                         /* in which it was made, or made again */
+    size_t position, first_read, last_read; /* a variable comes first, so 0 is for no read */
     int last_turn;
     ipu_weight *weight;
     ipu_remote_buffer *spill;
@@ -45,6 +46,7 @@ static void find_reads(const assembler *a) {
             a->values[node->out[i]->id].position = n;
         for (size_t i = 0; i < node->input_count; i++) {
             flat_value *source = source_of(a, node->in[i]);
+            source->first_read = source->first_read ? source->first_read : n;
             source->last_read = n;
             source->last_turn = ipu_turn_of(a->s, &node->site);
         }
@@ -66,6 +68,23 @@ static void fill_home(const ipu_kept *kept, const ipu_payload *variable) {
     }
 }
 
+/* Later micro-batches assign it before this one reaches its later stages, so those get a copy. */
+static bool is_read_once(const ipu_scheduler *s, const ipu_weight *w) {
+    return s->is_pipelined && w->assigned;
+}
+
+static void check_one_stage_updates(const assembler *a, const ipu_weight *w, size_t read, size_t write) {
+    const ipu_site *reader = &a->nodes[read]->site;
+    const ipu_site *writer = &a->nodes[write]->site;
+    if (!read || reader->stage >= writer->stage)
+        return;
+    ipu_module_fail(a->s->module,
+                    ipu_error(IPU_INVALID,
+                              "pipeline stage %d reads '%s', but %s updates it in stage %d, too late for the "
+                              "next micro-batch. Use it in one stage, or give each its own",
+                              reader->stage, w->name, ipu_origin_label(writer->origin).chars, writer->stage));
+}
+
 static void keep_weight(const assembler *a, ipu_weight *w) {
     ipu_scheduler *s = a->s;
     flat_value *variable = &a->values[w->variable->id];
@@ -75,16 +94,25 @@ static void keep_weight(const assembler *a, ipu_weight *w) {
                                           .ipu = w->variable->producer->site.ipu,
                                           .role = IPU_ROLE_WEIGHT,
                                           .location = "weights-",
-                                          .weight = w->name});
+                                          .weight = w->name,
+                                          .differs_by_replica = w->assigned != NULL});
     if (w->kept)
         fill_home(w->kept, &w->variable->producer->payload);
     const ipu_value *change = w->assigned ? w->assigned : w->gradient;
     if (!change)
         return;
     size_t position = a->values[change->id].position;
+    size_t read = is_read_once(s, w) ? variable->first_read : variable->last_read;
+    if (is_read_once(s, w))
+        check_one_stage_updates(a, w, read, position);
     if (w->assigned || s->accumulation == 1)
-        position = position > variable->last_read ? position : variable->last_read;
+        position = position > read ? position : read;
     (void)IPU_PUSH(&s->scratch, a->due[position], w);
+}
+
+/* An identity would compile to nothing, and leave no value of this stage's to stash. */
+static ipu_value *copy_of(ipu_scheduler *s, ipu_kept *kept) {
+    return ipu_emit(s->g, &ipu_op_spread, IPU_INPUTS(ipu_kept_read(s, kept)), IPU_NO_ATTRS);
 }
 
 static ipu_value *read_value(const assembler *a, const ipu_value *value);
@@ -104,6 +132,8 @@ static ipu_node *make_again(const assembler *a, const ipu_node *node, const ipu_
 static ipu_value *read_value(const assembler *a, const ipu_value *value) {
     ipu_scheduler *s = a->s;
     flat_value *flat = &a->values[value->id];
+    if (flat->weight && is_read_once(s, flat->weight))
+        return flat->made = flat->made ? flat->made : copy_of(s, flat->weight->kept);
     if (flat->weight)
         return ipu_kept_read_whole(s, flat->weight->kept);
     if (flat->segment == s->segment || value->is_static)
@@ -175,7 +205,7 @@ static void change_weight(const assembler *a, ipu_weight *w) {
     ipu_scheduler *s = a->s;
     ipu_scheduler_begin_op(s, "update", w->name, w->kept->ipu);
     if (w->assigned) {
-        ipu_kept_write_whole(s, w->kept, read_beside(a, w->assigned, w->kept));
+        ipu_kept_write(s, w->kept, read_beside(a, w->assigned, w->kept));
         return;
     }
     w->gradient = read_beside(a, w->gradient, w->kept);

@@ -54,7 +54,8 @@ static void choose_shards(ipu_scheduler *s, ipu_kept *kept, const ipu_kept_spec 
     if (spec->sharded_like) {
         kept->shard_groups = spec->sharded_like->shard_groups;
         kept->shards = spec->sharded_like->shards;
-    } else if (is_chosen(s, spec->location, spec->name, &spec->type, "sharded", DEFAULT_ELEMS)) {
+    } else if (!spec->differs_by_replica &&
+               is_chosen(s, spec->location, spec->name, &spec->type, "sharded", DEFAULT_ELEMS)) {
         const ipu_attr *setting = ipu_setting(s->schedule, spec->name, "shard-groups");
         if (!setting)
             setting = ipu_setting(s->schedule, NULL,
@@ -226,14 +227,4 @@ ipu_value *ipu_kept_read_whole(ipu_scheduler *s, ipu_kept *kept) {
     }
     s->module->site = site;
     return kept->whole;
-}
-
-void ipu_kept_write_whole(ipu_scheduler *s, ipu_kept *kept, ipu_value *whole) {
-    if (!kept)
-        return;
-    ipu_site site = visit(s, kept);
-    ipu_kept_write(
-        s, kept,
-        kept->shards == 1 ? whole : ipu_reduce_scatter(s->g, whole, kept->shard_groups, IPU_OPERATOR_LOCAL));
-    s->module->site = site;
 }

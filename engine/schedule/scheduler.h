@@ -82,6 +82,7 @@ typedef struct ipu_kept_spec {
     bool is_private;      /* the host never sees it; it starts as zeros on the chip */
     const char *location; /* the prefix of its settings, such as "state-"; NULL for whole and on the chip */
     const char *weight;   /* whose groups of replicas it has; may be NULL */
+    bool differs_by_replica; /* so it is never sharded */
     /* Shard it exactly as that is, whatever the settings say; may be NULL. */
     const ipu_kept *sharded_like;
 } ipu_kept_spec;
@@ -92,9 +93,8 @@ ipu_type ipu_kept_part_type(const ipu_kept *kept);
 /* These work on this replica's part, which is flat if it is a shard. What a read gives never changes. */
 ipu_value *ipu_kept_read(ipu_scheduler *s, ipu_kept *kept);
 void ipu_kept_write(ipu_scheduler *s, ipu_kept *kept, ipu_value *part);
-/* These gather or cut the shards. A read may give the variable itself, which later writes change. */
+/* Gathers the shards. It may give the variable itself, which later writes change. */
 ipu_value *ipu_kept_read_whole(ipu_scheduler *s, ipu_kept *kept);
-void ipu_kept_write_whole(ipu_scheduler *s, ipu_kept *kept, ipu_value *whole);
 /* Whether the settings put such a tensor in streaming memory. */
 bool ipu_is_off_chip(const ipu_scheduler *s, const char *location, const char *name, const ipu_type *type);
 /* A remote buffer of one entry, which is loaded and stored at the current site. */
