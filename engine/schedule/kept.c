@@ -81,7 +81,7 @@ static ipu_status *check_groups(const ipu_kept *kept) {
 }
 
 ipu_type ipu_kept_part_type(const ipu_kept *kept) {
-    if (kept->shards == 1)
+    if (kept->shards <= 1)
         return kept->type;
     return (ipu_type){kept->type.dtype, 1, {ipu_ceil_div(ipu_type_elems(&kept->type), kept->shards)}};
 }
@@ -92,6 +92,7 @@ static ipu_status *make_home(ipu_scheduler *s, ipu_kept *kept) {
     int32_t *pieces = IPU_NEW(&schedule->arena, int32_t, kept->groups.replicas);
     if (!pieces || !IPU_PUSH(&schedule->arena, schedule->kept, kept))
         return ipu_no_memory();
+    kept->info.groups = 1;
     for (size_t r = 0; r < kept->groups.replicas; r++) {
         int shard = kept->shards > 1 ? count_fellows(kept->shard_groups, r, r) : 0;
         pieces[r] = (int32_t)kept->groups.numbers[r] * kept->shards + shard;
