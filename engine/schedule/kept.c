@@ -101,7 +101,8 @@ static ipu_status *make_home(ipu_scheduler *s, ipu_kept *kept) {
     kept->pieces = pieces;
     kept->info.is_sharded = kept->shards > 1;
     kept->info.group_bytes = ipu_type_bytes(&part) * kept->shards;
-    kept->info.data = calloc((size_t)kept->info.groups, (size_t)ipu_max64(kept->info.group_bytes, 1));
+    kept->info.data =
+        calloc((size_t)ipu_max64(ipu_count_product(kept->info.groups, kept->info.group_bytes), 1), 1);
     return kept->info.data ? NULL : ipu_no_memory();
 }
 

@@ -174,7 +174,7 @@ static tensor copy_of(interpreter *it, const tensor *source) {
 
 static void overwrite(interpreter *it, const tensor *dest, const tensor *source) {
     tensor contents = copy_of(it, source);
-    for (int i = 0; i < dest->count; i++)
+    for (int i = 0; i < contents.count && i < dest->count; i++)
         *dest->at[i] = *contents.at[i];
 }
 
@@ -241,7 +241,8 @@ static tensor evaluate(interpreter *it, const ipu_node *node) {
     if (node->op == &ipu_op_constant)
         return result;
     if (node->op == &ipu_op_variable) {
-        memcpy(result.at[0], node->payload.contents->data, ELEMS * sizeof(uint32_t));
+        for (int i = 0; i < result.count; i++)
+            *result.at[i] = ((const uint32_t *)node->payload.contents->data)[i];
         return it->tensors[node->out[0]->id].count ? it->tensors[node->out[0]->id] : result;
     }
     const tensor *x = &it->tensors[node->in[0]->id];

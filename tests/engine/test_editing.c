@@ -62,7 +62,7 @@ TEST(an_updated_variable_is_held_once) {
     ipu_executable *executable = compiled(module, &options);
     const ipu_memory_use *use = &executable->memory[0];
     assert_in_range(use->total_bytes - use->code_bytes, WEIGHTS * 4, WEIGHTS * 4 + 1024);
-    float y[2];
+    float y[2] = {0};
     run_executable(executable, (ipu_machine_config){.strict = true}, BINDINGS({"y", y, 1}));
     assert_close(y, (float[]){17, 7}, 2, 0);
     ipu_module_destroy(module);
@@ -157,7 +157,7 @@ TEST(stages_share_a_variable_in_the_order_of_the_cycle) {
     ipu_module_set_placement(module, 0, IPU_UNPLACED);
     ipu_graph_pipeline_tail(g, 0, 5);
     ipu_host_store(g, "seen", v);
-    float seen[6];
+    float seen[6] = {0};
     run_strictly(module, mk2_options(), BINDINGS({"seen", seen, 6}));
     assert_close(seen, (float[]){2, 3, 104, 205, 305, 505}, 6, 0);
     ipu_module_destroy(module);
@@ -203,7 +203,7 @@ TEST(graphs_grow_after_they_are_called) {
     assert_int_equal(ipu_value_ipu(late), 1);
     ipu_host_store(g, "y", ipu_node_output(ipu_graph_node(g, 0), 0));
     ipu_host_store(g, "y", late);
-    float y[2];
+    float y[2] = {0};
     run_strictly(module, mk2_options(), BINDINGS({"y", y, 2}));
     assert_close(y, (float[]){-11, 11}, 2, 0);
 
