@@ -174,15 +174,15 @@ static tensor copy_of(interpreter *it, const tensor *source) {
 
 static void overwrite(interpreter *it, const tensor *dest, const tensor *source) {
     tensor contents = copy_of(it, source);
-    for (int i = 0; i < contents.count && i < dest->count; i++)
+    for (int i = 0; i < contents.count; i++)
         *dest->at[i] = *contents.at[i];
 }
 
-static tensor view_of(const interpreter *it, const ipu_node *node) {
+/* Points the elements of `t` at those that the node shows. */
+static tensor view_of(const interpreter *it, const ipu_node *node, tensor t) {
     const tensor *x = &it->tensors[node->in[0]->id];
     const int64_t *from = node->in[0]->type.dims;
     int64_t width = node->out[0]->type.dims[1];
-    tensor t = {.count = (int)ipu_type_elems(&node->out[0]->type)};
     for (int i = 0; i < t.count; i++) {
         int64_t index[] = {i / width, i % width};
         if (node->op == &ipu_op_slice) {
@@ -247,7 +247,7 @@ static tensor evaluate(interpreter *it, const ipu_node *node) {
     }
     const tensor *x = &it->tensors[node->in[0]->id];
     if (node->op == &ipu_op_concat || (node->op->flags & IPU_OP_VIEW)) {
-        tensor view = view_of(it, node);
+        tensor view = view_of(it, node, result);
         return node->shares_storage ? view : copy_of(it, &view);
     }
     const tensor *y = &it->tensors[node->in[1]->id];
