@@ -1,0 +1,5 @@
+"""PopTorch's log."""
+
+import logging
+
+logger = logging.getLogger("poptorch::python")
