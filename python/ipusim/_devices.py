@@ -12,9 +12,9 @@ from ._library import lib
 from ._options import Options
 
 _VERSIONS = ("ipu1", "ipu2", "ipu21")
-_SYSTEM_IPUS = 64
+SYSTEM_IPUS = 64
 # The IPUs of each device id: first every IPU alone, then the pairs, and so on.
-_IPUS_BY_ID = [range(at, at + n) for n in (1, 2, 4, 8, 16, 32, 64) for at in range(0, _SYSTEM_IPUS, n)]
+_IPUS_BY_ID = [range(at, at + n) for n in (1, 2, 4, 8, 16, 32, 64) for at in range(0, SYSTEM_IPUS, n)]
 _acquired_by_id: "weakref.WeakSet[DeviceInfo]" = weakref.WeakSet()
 
 
@@ -23,7 +23,7 @@ def _unless_overridden(variable: str, value: str) -> str | None:
 
 
 class DeviceInfo:
-    """Made by a DeviceManager. Any number of them can be attached at once."""
+    """Made by a DeviceManager. Any number can be attached at once, but for those with overlapping ids."""
 
     def __init__(
         self,
@@ -91,9 +91,19 @@ class DeviceInfo:
     def isAttached(self) -> bool:
         return self._is_attached
 
+    @property
+    def _is_taken(self) -> bool:
+        """Whether another device that was chosen by id is attached to any of this one's IPUs."""
+        others = (held for held in _acquired_by_id if held.isAttached and held is not self)
+        taken = {ipu for held in others for ipu in _IPUS_BY_ID[held.id]}
+        return self in _acquired_by_id and not taken.isdisjoint(_IPUS_BY_ID[self.id])
+
     def attach(self) -> bool:
+        """False if its IPUs are in use."""
         if self.type is DeviceType.OfflineIpu:
             raise Error("Cannot attach to offline device")
+        if self._is_taken:
+            return False
         self._is_attached = True
         return True
 
@@ -111,6 +121,21 @@ class DeviceInfo:
 
     def __repr__(self) -> str:
         return f"DeviceInfo({self.type.name}, {self.numIpus} IPUs)"
+
+
+def device_with_id(id: int, pattern: SyncPattern, connection: DeviceConnectionType) -> DeviceInfo:
+    """Not attached yet."""
+    if not 0 <= id < len(_IPUS_BY_ID):
+        raise poplar_exception(f"No such device set id: '{id}'")
+    device = DeviceInfo(DeviceType.Ipu, len(_IPUS_BY_ID[id]), pattern=pattern, connection=connection)
+    device.id = id
+    _acquired_by_id.add(device)
+    return device
+
+
+def _check_online(connection: DeviceConnectionType) -> None:
+    if connection is DeviceConnectionType.Never:
+        raise Error("cannot acquire IPUs with DeviceConnectionType.Never: create an offline device")
 
 
 def _from_settings(kind: DeviceType, settings: Mapping[str, object]) -> DeviceInfo:
@@ -162,7 +187,7 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
         tilesPerIPU: int = 0,
     ) -> list[DeviceInfo]:
-        if deviceType is DeviceType.Ipu and (numIpus & (numIpus - 1) or numIpus > _SYSTEM_IPUS):
+        if deviceType is DeviceType.Ipu and (numIpus & (numIpus - 1) or numIpus > SYSTEM_IPUS):
             return []
         return [DeviceInfo(deviceType, numIpus, tilesPerIPU, pattern=pattern, connection=connectionType)]
 
@@ -174,20 +199,19 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
         selectionCriterion: DeviceSelectionCriterion = DeviceSelectionCriterion.First,  # noqa: ARG002
     ) -> DeviceInfo:
-        if connectionType is DeviceConnectionType.Never:
-            raise Error("cannot acquire IPUs with DeviceConnectionType.Never: create an offline device")
+        _check_online(connectionType)
         devices = self.enumerateDevices(pattern, numIpus, DeviceType.Ipu, connectionType, tilesPerIpu or 0)
         if not devices:
             raise Error(
                 f"Failed to acquire device with {numIpus} IPUs. Ensure that there are sufficient IPUs "
-                f"available: the number must be a power of two, and at most {_SYSTEM_IPUS}"
+                f"available: the number must be a power of two, and at most {SYSTEM_IPUS}"
             )
         if connectionType is DeviceConnectionType.Always:
             devices[0].attach()
         return devices[0]
 
     def tryAcquireAvailableDevice(self, numIpus: int = 1, *rest: Any, **named: Any) -> DeviceInfo | None:
-        return None if numIpus > _SYSTEM_IPUS else self.acquireAvailableDevice(numIpus, *rest, **named)
+        return None if numIpus > SYSTEM_IPUS else self.acquireAvailableDevice(numIpus, *rest, **named)
 
     def tryAcquireDeviceById(
         self,
@@ -196,15 +220,9 @@ class DeviceManager:
         connectionType: DeviceConnectionType = DeviceConnectionType.Always,
     ) -> DeviceInfo | None:
         """None while this process is attached to any of its IPUs, and acquired that by id too."""
-        if not 0 <= id < len(_IPUS_BY_ID):
-            raise poplar_exception(f"No such device set id: '{id}'")
-        taken = {ipu for held in _acquired_by_id if held.isAttached for ipu in _IPUS_BY_ID[held.id]}
-        if connectionType is DeviceConnectionType.Always and taken.intersection(_IPUS_BY_ID[id]):
-            return None
-        device = self.acquireAvailableDevice(len(_IPUS_BY_ID[id]), 0, pattern, connectionType)
-        device.id = id
-        _acquired_by_id.add(device)
-        return device
+        _check_online(connectionType)
+        device = device_with_id(id, pattern, connectionType)
+        return device if connectionType is DeviceConnectionType.OnDemand or device.attach() else None
 
     def acquireDeviceById(
         self,
