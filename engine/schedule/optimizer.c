@@ -50,6 +50,8 @@ static const knob knobs[IPU_KNOB_COUNT] = {
     {"bias-correction", NULL, ADAMS, SWITCH, 1},
     {"scaled-state", NULL, ADAMS, SWITCH, 0},
     {"tensorflow", NULL, RMSPROPS, SWITCH, 0},
+    {"pytorch", NULL, SGD, SWITCH, 0},
+    {"maximize", NULL, ALL, SWITCH, 0},
     {"accumulator-bits", NULL, ALL, BITS, 0},
     {"state1-bits", NULL, ALL, BITS, 32},
     {"state2-bits", NULL, ADAMS | ADAPTIVE, BITS, 32},
@@ -146,17 +148,28 @@ ipu_status *ipu_optimizer_set(ipu_optimizer *optimizer, const char *weight, cons
     return NULL;
 }
 
+/* PyTorch dampens only if there is momentum, so a dampening varies if the momentum does. */
+static ipu_knobs dampened_as_asked(ipu_knobs own) {
+    if (own.values[IPU_KNOB_PYTORCH] == 0 || !ipu_knob_is_used(&own, IPU_KNOB_DAMPENING))
+        return own;
+    if (own.varying & IPU_KNOB(MOMENTUM))
+        own.varying |= IPU_KNOB(DAMPENING);
+    if (own.values[IPU_KNOB_MOMENTUM] == 0)
+        own.values[IPU_KNOB_DAMPENING] = 0;
+    return own;
+}
+
 ipu_knobs ipu_knobs_for(const ipu_optimizer *optimizer, const char *weight) {
     ipu_knobs result = optimizer->defaults;
     const ipu_knobs *own = weight ? ipu_map_get(&optimizer->specifics_by_name, weight, strlen(weight)) : NULL;
     if (!own)
-        return result;
+        return dampened_as_asked(result);
     result.weight = own->weight;
     result.varying = (result.varying & ~own->given) | own->varying;
     for (unsigned k = 0; k < IPU_KNOB_COUNT; k++)
         if (own->given >> k & 1U)
             result.values[k] = own->values[k];
-    return result;
+    return dampened_as_asked(result);
 }
 
 static bool add_clip_group(ipu_arena *arena, ipu_optimizer *optimizer, size_t count,

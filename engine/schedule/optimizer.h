@@ -36,6 +36,8 @@ typedef enum ipu_knob {
     IPU_KNOB_BIAS_CORRECTION,
     IPU_KNOB_SCALED_STATE,
     IPU_KNOB_TENSORFLOW,
+    IPU_KNOB_PYTORCH,
+    IPU_KNOB_MAXIMIZE,
     IPU_KNOB_ACCUMULATOR_BITS,
     IPU_KNOB_STATE_BITS, /* of Accl1, then of Accl2 and Accl3 */
     IPU_KNOB_COUNT = IPU_KNOB_STATE_BITS + 3
@@ -65,7 +67,8 @@ struct ipu_optimizer {
     IPU_VECTOR(ipu_clip_group) clip_groups;
 };
 
-/* A factor in an update's formula. `unscale` undoes the loss scale, and makes a mean of a sum if it must. */
+/* A factor in an update's formula. `unscale` undoes the loss scale, makes a mean of a sum if it must, and
+ * is negative to maximize. */
 typedef struct ipu_factor {
     const char *name;
     unsigned knobs;                                    /* that it depends on */

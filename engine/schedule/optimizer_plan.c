@@ -8,8 +8,9 @@ float ipu_factor_value(const ipu_optimizer_plan *plan, const ipu_factor *factor,
     ipu_knobs knobs = ipu_knobs_for(&plan->settings, weight);
     double *loss_scale = &knobs.values[IPU_KNOB_LOSS_SCALE];
     *loss_scale = copysign(fmin(fabs(*loss_scale), plan->max_loss_scale), *loss_scale);
+    double sign = knobs.values[IPU_KNOB_MAXIMIZE] != 0 ? -1 : 1;
     if (factor->of)
-        return (float)factor->of(knobs.values, 1 / (*loss_scale * plan->sum_of));
+        return (float)factor->of(knobs.values, sign / (*loss_scale * plan->sum_of));
     unsigned k = 0;
     while (factor->knobs >> (k + 1))
         k++;

@@ -20,6 +20,16 @@ static double decay_share_of(const double *k, double unscale) {
     return gradient_share_of(k, k[IPU_KNOB_DECAY]);
 }
 
+/* What the dampening takes away, which PyTorch's first step keeps. */
+static double damped_gradient_of(const double *k, double unscale) {
+    return k[IPU_KNOB_DAMPENING] * k[IPU_KNOB_VELOCITY_SCALE] * unscale;
+}
+
+static double damped_decay_of(const double *k, double unscale) {
+    (void)unscale;
+    return damped_gradient_of(k, k[IPU_KNOB_DECAY]);
+}
+
 /* Nesterov's step is a plain one, and then one along momentum v. */
 static double velocity_rate_of(const double *k, double unscale) {
     (void)unscale;
@@ -48,6 +58,9 @@ static const ipu_factor nesterov_rate = {"nesterovLearningRate", RATE | IPU_KNOB
 static const ipu_factor nesterov_retention = {"nesterovWeightDecayScaleFactor",
                                               RETENTION | IPU_KNOB(NESTEROV), nesterov_retention_of};
 static const ipu_factor decay_share = {"scaledWeightDecay1", SHARE | IPU_KNOB(DECAY), decay_share_of};
+static const ipu_factor damped_gradient = {"firstGradientShare", SHARE | IPU_KNOB(LOSS_SCALE),
+                                           damped_gradient_of};
+static const ipu_factor damped_decay = {"firstWeightDecayShare", SHARE | IPU_KNOB(DECAY), damped_decay_of};
 
 /* The combined and the separate form differ only in their names. */
 static const struct velocity_factors {
@@ -74,6 +87,10 @@ static void start(ipu_weight_update *u) {
     bool is_nesterov = ipu_knob_is_used(&u->knobs, IPU_KNOB_NESTEROV);
     if (is_nesterov)
         ipu_keep_factors(u, (const ipu_factor *[]){&nesterov_rate, &nesterov_retention, NULL});
+    if (u->knobs.values[IPU_KNOB_PYTORCH] != 0 && ipu_knob_is_used(&u->knobs, IPU_KNOB_DAMPENING)) {
+        ipu_keep_factors(u, (const ipu_factor *[]){&damped_gradient, &damped_decay, NULL});
+        u->step = ipu_keep_scalar_state(u, "Step___", 0);
+    }
     if (f == &separate) {
         ipu_keep_moment(u, 0, 0);
         return;
@@ -88,12 +105,20 @@ static void start(ipu_weight_update *u) {
                               !is_nesterov && !u->clip_group && !s->updater->scaler;
 }
 
+static ipu_value *plus_at_first(const ipu_weight_update *u, ipu_value *x, ipu_value *extra) {
+    ipu_value *steps = ipu_with_scalar(u->g, IPU_MINIMUM, ipu_kept_read(u->s, u->step), 1);
+    ipu_value *is_first = ipu_plus(u->g, ipu_times(u->g, steps, -1), 1);
+    return ipu_add(u->g, ipu_widen(u->g, x), ipu_mul(u->g, extra, is_first));
+}
+
 /* Each replica adds as if it stood for its whole group, and the velocities are averaged afterwards. */
 static void accumulate(ipu_weight_update *u, ipu_value *gradient) {
     ipu_scheduler *s = u->s;
     double share = s->updater->mean == IPU_MEAN_RUNNING ? 1 / (double)s->accumulation
                                                         : ipu_replicas_sharing(u->state[0]);
     ipu_value *added = ipu_times_factor(u, gradient, &combined.gradient_share);
+    if (u->step)
+        added = plus_at_first(u, added, ipu_times_factor(u, gradient, &damped_gradient));
     if (share != 1)
         added = ipu_times(u->g, added, share);
     ipu_store_state(s, u->state[0], ipu_add(u->g, ipu_widen(u->g, ipu_kept_read(s, u->state[0])), added));
@@ -122,21 +147,38 @@ static ipu_value *advanced(const ipu_weight_update *u, ipu_value *velocity) {
 static ipu_value *with_gradient(const ipu_weight_update *u, ipu_value *velocity) {
     if (u->accumulates_in_state)
         return velocity;
+    if (u->step)
+        velocity = plus_at_first(u, velocity, ipu_gradient_times(u, &damped_gradient));
     return ipu_add(u->g, ipu_widen(u->g, velocity), ipu_gradient_times(u, &factors_of(u)->gradient_share));
 }
 
-static ipu_value *apply(ipu_weight_update *u) {
+static ipu_value *with_first_decay(const ipu_weight_update *u, ipu_value *velocity) {
+    if (!u->step || !ipu_knob_is_used(&u->knobs, IPU_KNOB_DECAY))
+        return velocity;
+    return plus_at_first(u, velocity, ipu_times_factor(u, u->part, &damped_decay));
+}
+
+static ipu_value *momentum_step(ipu_weight_update *u) {
     ipu_kept *kept = u->state[0];
-    if (!kept)
-        return ipu_cast(u->g, plain_step(u, &plain_retention, &plain_rate), u->weight->kept->type.dtype);
     ipu_value *old = ipu_kept_read(u->s, kept);
     if (factors_of(u) == &separate)
-        return step_along(u, ipu_store_state(u->s, kept, with_gradient(u, advanced(u, old))));
+        return step_along(
+            u, ipu_store_state(u->s, kept, with_gradient(u, with_first_decay(u, advanced(u, old)))));
     if (u->accumulates_in_state)
         old = ipu_reduce_twins(u->s, kept, old, IPU_OPERATOR_MEAN);
+    old = with_first_decay(u, old);
     u->part = step_along(u, with_gradient(u, old));
     ipu_store_state(u->s, kept, advanced(u, with_gradient(u, old)));
     return u->part;
+}
+
+static ipu_value *apply(ipu_weight_update *u) {
+    if (!u->state[0])
+        return ipu_cast(u->g, plain_step(u, &plain_retention, &plain_rate), u->weight->kept->type.dtype);
+    ipu_value *part = momentum_step(u);
+    if (u->step)
+        ipu_store_state(u->s, u->step, ipu_plus(u->g, ipu_kept_read(u->s, u->step), 1));
+    return part;
 }
 
 const ipu_update_rule ipu_sgd_rule = {start, accumulate, apply};

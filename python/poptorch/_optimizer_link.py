@@ -1,0 +1,173 @@
+"""Keeps a training model's schedule in step with the user's optimizer."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from ipusim._schedule import Schedule
+from ipusim._session import Session
+
+from . import optim
+from ._errors import Error
+from ._logging import logger
+from ._optimizer_checks import Warnings, kind_of
+from ._optimizer_settings import Settings, read_settings
+from ._optimizer_state import DeviceState
+
+_HOW_TO_VARY = (
+    "Only a value that was variable when the model was compiled can change: pass it to the constructor of a "
+    "poptorch.optim class, or call optimizer.variable_attrs.markAsVariable(name). For any other change, "
+    "call destroy() first, so that the model is compiled again."
+)
+
+
+class OptimizerLink:
+    """The optimizer's values are read when it is given, and when a state dict has been loaded into it."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer | None, model: torch.nn.Module, options: Any) -> None:
+        self.optimizer = optim.SGD(model.parameters(), lr=0.01) if optimizer is None else optimizer
+        self._model = model
+        self._options = options
+        self._names: dict[int, str] = {}  # of the parameters that could be trained
+        self._groups: list[list[str]] = []
+        self._device: DeviceState | None = None
+        self._settings = self._read(self.optimizer)
+        self._warnings = Warnings(self.optimizer, options._relax_optimizer_checks)
+        self._warnings.check(self.optimizer)
+        self._seen_groups = self.optimizer.param_groups
+
+    def _read(self, optimizer: torch.optim.Optimizer) -> Settings:
+        is_automatic = self._options._Popart.options.get("automaticLossScalingSettings.enabled", False)
+        settings = read_settings(optimizer, kind_of(optimizer), is_automatic)
+        if settings.defaults["accumulator-bits"].number == 16:
+            self._keep_running_mean()
+        return settings
+
+    def _keep_running_mean(self) -> None:
+        """A sum of gradients could overflow float16."""
+        training = self._options.Training
+        running = type(training.meanAccumulationAndReplicationReductionStrategy).Running
+        if training.meanAccumulationAndReplicationReductionStrategy == running:
+            return
+        if self._device is not None:
+            raise ValueError(
+                "Invalid optimizer: an accum_type of float16 needs MeanReductionStrategy.Running, "
+                "but the executable is already compiled."
+            )
+        self._options._unfreeze()
+        training.setMeanAccumulationAndReplicationReductionStrategy(running)
+        self._options._freeze()
+
+    def _groups_of(self, optimizer: torch.optim.Optimizer) -> list[list[str]]:
+        return [
+            [self._names[id(parameter)] for parameter in group["params"] if id(parameter) in self._names]
+            for group in optimizer.param_groups
+        ]
+
+    def configure(self, schedule: Schedule, names: Mapping[int, str]) -> None:
+        """Before the schedule is built. `names` has the weight's name for the id of each parameter in use."""
+        self._device = None
+        self._notice_load()
+        if len(self.optimizer.param_groups) != len(self._settings.groups):
+            self.replace(self.optimizer)
+        own = {id(parameter): parameter for parameter in self._model.parameters()}
+        given = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        if strangers := sum(id(parameter) not in own for parameter in given):
+            problem = (
+                f"{strangers} of the optimizer's {len(given)} parameters are not the model's, so they cannot "
+                "be trained. Create the optimizer after copying the model or replacing its parameters."
+            )
+            if strangers == len(given):
+                raise Error(problem)
+            self._warnings.say(problem)
+        self._names = {key: name for key, name in names.items() if key in own and own[key].requires_grad}
+        self._groups = self._groups_of(self.optimizer)
+        for name in set(names.values()).difference(*self._groups):
+            schedule.set("trained", 0, name)
+        logger.debug("Updating graph optimizer with %s", self._settings)
+        self._settings.give_to(schedule, self._groups)
+
+    def connect(self, schedule: Schedule, session: Session, is_attached: Callable[[], bool]) -> None:
+        """After the schedule is attached to the session."""
+        if self._device is None or self._device.schedule is not schedule:
+            self._device = DeviceState(schedule)
+        self._device.session = session
+        if is_attached():
+            self._take_state()
+
+    def before_run(self) -> None:
+        self._take_state()
+        # Or a scheduler would warn that it was stepped before the optimizer.
+        vars(self.optimizer)["_opt_called"] = True
+
+    def _notice_load(self) -> None:
+        """load_state_dict makes a new list of groups."""
+        if self.optimizer.param_groups is not self._seen_groups:
+            self.replace(self.optimizer)
+
+    def _take_state(self) -> None:
+        """Makes this program the one that has the optimizer's newest state."""
+        self._notice_load()
+        optimizer = self.optimizer
+        if not isinstance(optimizer, optim.Optimizer) or self._device is None:
+            return
+        if optimizer._holder is not self._device:
+            optimizer._release()
+            if optimizer.has_state():
+                self._device.write(optimizer._saved)
+            optimizer._holder = self._device
+        optimizer.host_state_is_dirty = True
+
+    def _release_state(self) -> bool:
+        """Whether this program had it."""
+        optimizer = self.optimizer
+        if isinstance(optimizer, optim.Optimizer) and optimizer._holder is self._device is not None:
+            optimizer._release()
+            return True
+        return False
+
+    def replace(self, optimizer: torch.optim.Optimizer) -> None:
+        """One that has no state of its own goes on from the IPU's. A failure leaves the old one in force."""
+        settings = self._read(optimizer)
+        self._warnings.check(optimizer)
+        had_state = optimizer is not self.optimizer and self._release_state()
+        if self._device is not None:
+            self._update(self._device, settings, self._groups_of(optimizer))
+        self.optimizer, self._settings, self._seen_groups = optimizer, settings, optimizer.param_groups
+        if isinstance(optimizer, optim.Optimizer) and self._device is not None:
+            if had_state or optimizer._holder is self._device:
+                self._take_state()
+
+    def _update(self, device: DeviceState, settings: Settings, groups: list[list[str]]) -> None:
+        if not any(groups) and len(groups) == len(self._groups):
+            groups = self._groups  # a deep copy has parameters of its own
+        if (settings, groups) == (self._settings, self._groups):
+            return
+        if changed := set().union(*groups) ^ set().union(*self._groups):
+            raise Error(
+                "New optimizer is not a valid replacement. It must train the parameters that the model was "
+                f"compiled to train, but it differs in {min(changed)}. Call destroy() first, so that the "
+                "model is compiled again."
+            )
+        logger.debug("Updating graph optimizer with %s", settings)
+        try:
+            device.update(settings, groups)
+        except Error as error:
+            if "valid replacement" not in str(error):
+                raise
+            raise Error(f"{str(error).rstrip('.')}. {_HOW_TO_VARY}") from None
+        self._groups = groups
+
+    def disconnect(self) -> None:
+        """Before the session goes. The same schedule resumes, and so does a poptorch.optim optimizer."""
+        if self._device is None:
+            return
+        if not self._release_state():
+            self._device.download()
+        self._device.session = None
+
+    def forget(self) -> None:
+        """Before the schedule goes, after which any optimizer may be given."""
+        self._release_state()
+        self._device = None
