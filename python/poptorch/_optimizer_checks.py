@@ -49,7 +49,7 @@ def _attributes_of(optimizer: torch.optim.Optimizer) -> list[str]:
 
 
 class Warnings:
-    """Says each thing once. An attribute that the first optimizer lacked is probably misplaced or misspelt."""
+    """Says each thing once. An attribute that the first optimizer lacked is probably a mistake."""
 
     _READ = frozenset(
         [

@@ -1,4 +1,4 @@
-"""Steps on the CPU for the two optimizers that PyTorch lacks, so that a program can also run without an IPU."""
+"""Steps on the CPU for the optimizers that PyTorch lacks, for programs that also run without an IPU."""
 
 from collections.abc import Callable
 

@@ -1,7 +1,6 @@
 """Keeps a training model's schedule in step with the user's optimizer."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 
@@ -14,6 +13,8 @@ from ._logging import logger
 from ._optimizer_checks import Warnings, kind_of
 from ._optimizer_settings import Settings, read_settings
 from ._optimizer_state import DeviceState
+from .enums import MeanReductionStrategy
+from .options import Options
 
 _HOW_TO_VARY = (
     "Only a value that was variable when the model was compiled can change: pass it to the constructor of a "
@@ -25,13 +26,16 @@ _HOW_TO_VARY = (
 class OptimizerLink:
     """The optimizer's values are read when it is given, and when a state dict has been loaded into it."""
 
-    def __init__(self, optimizer: torch.optim.Optimizer | None, model: torch.nn.Module, options: Any) -> None:
+    def __init__(
+        self, optimizer: torch.optim.Optimizer | None, model: torch.nn.Module, options: Options
+    ) -> None:
         self.optimizer = optim.SGD(model.parameters(), lr=0.01) if optimizer is None else optimizer
         self._model = model
         self._options = options
         self._names: dict[int, str] = {}  # of the parameters that could be trained
         self._groups: list[list[str]] = []
         self._device: DeviceState | None = None
+        self._is_in_use = False  # a program for an offline target never is
         self._settings = self._read(self.optimizer)
         self._warnings = Warnings(self.optimizer, options._relax_optimizer_checks)
         self._warnings.check(self.optimizer)
@@ -47,7 +51,7 @@ class OptimizerLink:
     def _keep_running_mean(self) -> None:
         """A sum of gradients could overflow float16."""
         training = self._options.Training
-        running = type(training.meanAccumulationAndReplicationReductionStrategy).Running
+        running = MeanReductionStrategy.Running
         if training.meanAccumulationAndReplicationReductionStrategy == running:
             return
         if self._device is not None:
@@ -67,7 +71,7 @@ class OptimizerLink:
 
     def configure(self, schedule: Schedule, names: Mapping[int, str]) -> None:
         """Before the schedule is built. `names` has the weight's name for the id of each parameter in use."""
-        self._device = None
+        self.disconnect()
         self._notice_load()
         if len(self.optimizer.param_groups) != len(self._settings.groups):
             self.replace(self.optimizer)
@@ -85,19 +89,19 @@ class OptimizerLink:
         self._groups = self._groups_of(self.optimizer)
         for name in set(names.values()).difference(*self._groups):
             schedule.set("trained", 0, name)
-        logger.debug("Updating graph optimizer with %s", self._settings)
         self._settings.give_to(schedule, self._groups)
 
     def connect(self, schedule: Schedule, session: Session, is_attached: Callable[[], bool]) -> None:
         """After the schedule is attached to the session."""
-        if self._device is None or self._device.schedule is not schedule:
-            self._device = DeviceState(schedule)
-        self._device.session = session
+        self._release_state()
+        self._device = DeviceState(schedule, session)
+        self._is_in_use = False
         if is_attached():
-            self._take_state()
+            self._bring_up_to_date(self._device)
 
     def before_run(self) -> None:
-        self._take_state()
+        if self._device is not None:
+            self._bring_up_to_date(self._device)
         # Or a scheduler would warn that it was stepped before the optimizer.
         vars(self.optimizer)["_opt_called"] = True
 
@@ -106,43 +110,51 @@ class OptimizerLink:
         if self.optimizer.param_groups is not self._seen_groups:
             self.replace(self.optimizer)
 
-    def _take_state(self) -> None:
-        """Makes this program the one that has the optimizer's newest state."""
+    def _bring_up_to_date(self, device: DeviceState) -> None:
         self._notice_load()
+        if device.settings is None:
+            self._update(device, self._settings, self._groups_of(self.optimizer))
+        self._is_in_use = True
+        self._take_state(device)
+
+    def _take_state(self, device: DeviceState) -> None:
+        """Makes this program the one that has the optimizer's newest state."""
         optimizer = self.optimizer
-        if not isinstance(optimizer, optim.Optimizer) or self._device is None:
+        if not isinstance(optimizer, optim.Optimizer):
             return
-        if optimizer._holder is not self._device:
+        if optimizer._holder is not device:
             optimizer._release()
             if optimizer.has_state():
-                self._device.write(optimizer._saved)
-            optimizer._holder = self._device
+                device.write(optimizer._saved)
+            optimizer._holder = device
         optimizer.host_state_is_dirty = True
 
     def _release_state(self) -> bool:
         """Whether this program had it."""
         optimizer = self.optimizer
-        if isinstance(optimizer, optim.Optimizer) and optimizer._holder is self._device is not None:
+        if self._device and isinstance(optimizer, optim.Optimizer) and optimizer._holder is self._device:
             optimizer._release()
             return True
         return False
 
     def replace(self, optimizer: torch.optim.Optimizer) -> None:
-        """One that has no state of its own goes on from the IPU's. A failure leaves the old one in force."""
+        """One that has no state of its own goes on from the IPU's. A refusal leaves the old one in force."""
         settings = self._read(optimizer)
         self._warnings.check(optimizer)
-        had_state = optimizer is not self.optimizer and self._release_state()
-        if self._device is not None:
-            self._update(self._device, settings, self._groups_of(optimizer))
-        self.optimizer, self._settings, self._seen_groups = optimizer, settings, optimizer.param_groups
-        if isinstance(optimizer, optim.Optimizer) and self._device is not None:
-            if had_state or optimizer._holder is self._device:
-                self._take_state()
+        if optimizer is not self.optimizer:
+            self._release_state()
+        try:
+            if self._device is not None:
+                self._update(self._device, settings, self._groups_of(optimizer))
+            self.optimizer, self._settings, self._seen_groups = optimizer, settings, optimizer.param_groups
+        finally:
+            if self._device is not None and self._is_in_use:
+                self._take_state(self._device)
 
     def _update(self, device: DeviceState, settings: Settings, groups: list[list[str]]) -> None:
         if not any(groups) and len(groups) == len(self._groups):
             groups = self._groups  # a deep copy has parameters of its own
-        if (settings, groups) == (self._settings, self._groups):
+        if (settings, groups) == (device.settings, self._groups):
             return
         if changed := set().union(*groups) ^ set().union(*self._groups):
             raise Error(
@@ -161,13 +173,6 @@ class OptimizerLink:
 
     def disconnect(self) -> None:
         """Before the session goes. The same schedule resumes, and so does a poptorch.optim optimizer."""
-        if self._device is None:
-            return
-        if not self._release_state():
+        if self._device is not None and self._is_in_use and not self._release_state():
             self._device.download()
-        self._device.session = None
-
-    def forget(self) -> None:
-        """Before the schedule goes, after which any optimizer may be given."""
-        self._release_state()
         self._device = None

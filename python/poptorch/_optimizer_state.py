@@ -62,35 +62,36 @@ def _tensors_of(group: Mapping[str, Kept]) -> dict[str, torch.Tensor]:
 
 
 class DeviceState:
-    """The optimizer's part of a built schedule. Without a session, the host's values are the current ones."""
+    """The optimizer's part of a built schedule. The host's factors are always the same as the IPU's."""
 
-    def __init__(self, schedule: Schedule) -> None:
-        self.schedule = schedule
-        self.session: Session | None = None
+    def __init__(self, schedule: Schedule, session: Session) -> None:
+        self.settings: Settings | None = None
+        self._schedule = schedule
+        self._session = session
         self._state = {kept.name: kept for kept in schedule.with_roles(Role.OPTIMIZER_STATE)}
         self._factors = {kept.name: kept for kept in schedule.with_roles(Role.HYPERPARAMETER)}
-        self._checksum = self._sum_factors()
+        self._checksum = 0
 
-    def _sum_factors(self) -> int:
-        return zlib.crc32(b"".join(kept.host.tobytes() for kept in self._factors.values()))
+    def _factor_bytes(self) -> list[bytes]:
+        return [kept.host.tobytes() for kept in self._factors.values()]
 
     def _upload(self, kept: Kept) -> None:
-        if self.session is not None:
-            kept.upload(self.session)
+        with as_poptorch_errors():
+            kept.upload(self._session)
 
     def update(self, settings: Settings, groups: list[list[str]]) -> None:
-        before = [kept.host.tobytes() for kept in self._factors.values()]
-        settings.give_to(self.schedule, groups)
-        self._checksum = self._sum_factors()
-        for kept, old in zip(self._factors.values(), before, strict=True):
-            if kept.host.tobytes() != old:
+        before = self._factor_bytes()
+        settings.give_to(self._schedule, groups)
+        after = self._factor_bytes()
+        self.settings, self._checksum = settings, zlib.crc32(b"".join(after))
+        for kept, old, new in zip(self._factors.values(), before, after, strict=True):
+            if new != old:
                 self._upload(kept)
 
     def download(self) -> None:
-        if self.session is not None:
-            with as_poptorch_errors():
-                for kept in self._state.values():
-                    kept.download(self.session)
+        with as_poptorch_errors():
+            for kept in self._state.values():
+                kept.download(self._session)
 
     def read(self) -> SavedState:
         logger.info("Writing optimiser state tensors from IPU to host.")
