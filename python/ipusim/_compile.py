@@ -67,7 +67,7 @@ def _check_one_instance(given: SessionOptions) -> None:
         )
 
 
-def _note(options: Options, row: str, name: str | None = None) -> None:
+def note(options: Options, row: str, name: str | None = None) -> None:
     _unmodelled.warn(row, name)
     options.note_unmodelled(name or row)
 
@@ -78,7 +78,7 @@ def _apply_keys(options: Options, given: SessionOptions) -> None:
         if ours:
             options.set(ours, value, label)
         elif ours is not None:
-            _note(options, "autoReport" if key.startswith("autoReport.") else group, label)
+            note(options, "autoReport" if key.startswith("autoReport.") else group, label)
 
 
 def request_report(options: Options, given: SessionOptions, session_name: str) -> None:
@@ -110,7 +110,7 @@ def translate(
         changed.append("syncPattern")
     for name in (*changed, *sorted(given._unmodelled_uses)):
         if name not in handled:
-            _note(options, name)
+            note(options, name)
     return options
 
 

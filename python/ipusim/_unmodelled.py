@@ -61,7 +61,7 @@ TABLE: dict[str, str] = {
     "updatableNamedBuffers": "all of the variables are written together",
 }
 
-_OUR_PACKAGES = {"ipusim", "popart", "popdist", "popxl", "popxl_addons"}
+_OUR_PACKAGES = {"ipusim", "popart", "popdist", "popxl", "popxl_addons", "poptorch"}
 _warned: set[str] = set()
 
 

@@ -56,6 +56,7 @@ from ipusim._option_types import (
     TensorLocation,
     TensorLocationSettings,
 )
+from ipusim._patterns import Patterns, PatternsLevel
 from ipusim._session_options import SessionOptions
 
 from . import _internal as _internal
@@ -80,7 +81,6 @@ from ._optimizers import (
     SGDAccumulatorAndMomentum,
     WeightDecayMode,
 )
-from ._patterns import Patterns, PatternsLevel
 from ._step_io import IStepIO, PyStepIO, PyStepIOCallback, PyWeightsIO
 from ._supported_ops import OperatorIdentifier, getSupportedOperations, getUnsupportedOperations
 from ._variable_settings import VariableRetrievalMode, VariableSettings

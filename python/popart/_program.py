@@ -6,26 +6,27 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 import onnx
 
-from ipusim import _unmodelled
+from ipusim import _compile, _gradient_options, _option_rules, _synthetic, _translate
 from ipusim._arrays import Array
 from ipusim._devices import DeviceInfo
-from ipusim._enums import SyntheticDataMode
 from ipusim._errors import Error, check, create, popart_runtime_error
 from ipusim._library import Pointer, encode, lib
 from ipusim._options import Options
+from ipusim._patterns import Patterns
 from ipusim._schedule import Kept, Role, Schedule, TensorType
 from ipusim._session import Session, Stream
 from ipusim._session_options import SessionOptions
 
-from . import _gradient_options, _metadata, _option_rules, _translate
+from . import _metadata, _stream_rules
 from ._data_flow import AnchorReturnTypeId, DataFlow, InputShapeInfo
 from ._input_settings import ReplicatedStreamMode
 from ._optimizers import Optimizer
-from ._patterns import Patterns, check_exclusions
+from ._patterns import check_exclusions
 from ._printing import connect_printers
 from ._step_io import Port, Ports
 from ._stored_model import StoredModel
 
+_HANDLED = ("createImplicitPipeliningFwdOnlyProgram", "groupNormStridedChannelGrouping")
 _ANCHOR_KINDS = {
     AnchorReturnTypeId.All: lib.IPU_ANCHOR_ALL,
     AnchorReturnTypeId.EveryN: lib.IPU_ANCHOR_EVERY_N,
@@ -55,21 +56,6 @@ def _shape_of(value: onnx.ValueInfoProto, stated: InputShapeInfo) -> list[int]:
     return [int(dim) for dim in dims]
 
 
-def _synthetic(kept: Kept, mode: SyntheticDataMode) -> Array:
-    dtype, shape = kept.type
-    generator = np.random.default_rng(0)
-    if mode is SyntheticDataMode.Zeros:
-        return np.zeros(shape, dtype)
-    if dtype.names:
-        raise Error(f"Can't generate synthetic data for DataType {dtype.names[0]}")
-    if mode is SyntheticDataMode.RandomNormal:
-        return generator.standard_normal(shape).astype(np.int64 if dtype.kind == "u" else dtype)
-    if dtype.kind == "f":
-        return generator.uniform(-1, 1, shape) * float(np.finfo(dtype).max)
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return generator.integers(low, high, shape, endpoint=True)
-
-
 class Program:
     """It trains if it has a loss. Nothing is compiled yet."""
 
@@ -95,7 +81,7 @@ class Program:
         check_exclusions(model.proto)
         self.options = self._translate_options(loss is not None, device, patterns)
         self.groups = dict(self._find_groups())
-        self.loss, self._device = loss, device
+        self.loss = loss
         self._purpose = lib.IPU_ONNX_FROZEN if given.constantWeights else lib.IPU_ONNX_INFERENCE
         self.schedule = self._start_schedule()
         if loss is not None and optimizer:
@@ -116,21 +102,25 @@ class Program:
 
     def _start_schedule(self) -> Schedule:
         schedule = Schedule()
-        _translate.set_up(schedule, self.given, self._device, _metadata.tensor_locations(self.model.proto))
+        schedule.set("strict-placement", True)
+        _translate.set_up(schedule, self.given, self._ipus, _metadata.tensor_locations(self.model.proto))
         schedule.set("batches", self.flow.batchesPerStep(), source="batchesPerStep")
         return schedule
 
     def _translate_options(self, is_training: bool, device: DeviceInfo, patterns: Patterns) -> Options:
-        streams: list[_option_rules.StreamSettings] = [
+        streams: list[_stream_rules.StreamSettings] = [
             *map(self.flow.art, self.flow.anchors()),
             *self._inputs.values(),
         ]
-        for reason in _option_rules.objections(self.given, is_training, streams):
+        for reason in (
+            *_option_rules.objections(self.given, is_training),
+            *_stream_rules.objections(self.given, streams),
+        ):
             raise Error(reason)
-        options = _translate.options_for(self.given, device, patterns)
-        for detail in _option_rules.unmodelled(self.given, streams):
-            _unmodelled.warn("schedule", detail)
-            options.note_unmodelled(detail)
+        self._ipus = _translate.ipus_of_replica(self.given, device)
+        options = _translate.options_for(self.given, device, self._ipus, patterns, _HANDLED)
+        for detail in _stream_rules.unmodelled(streams):
+            _compile.note(options, "schedule", detail)
         return options
 
     def _find_groups(self) -> Iterator[tuple[str, list[int]]]:
@@ -159,8 +149,7 @@ class Program:
         for name in self.model.state:
             if name in self.schedule.kept:
                 self.reset(name, self.model.value_of(name))
-        for kept in self.schedule.with_roles(Role.INPUT):
-            kept.host[...] = _synthetic(kept, self.given.syntheticDataMode)
+        _synthetic.fill_inputs(self.schedule, self.given.syntheticDataMode)
 
     def reset(self, name: str, value: Array) -> None:
         """Gives a kept tensor, on the host, a value that was saved."""

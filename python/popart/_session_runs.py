@@ -13,6 +13,7 @@ from ipusim._enums import DeviceType, Instrumentation, SyntheticDataMode
 from ipusim._errors import Error, check, popart_runtime_error, poplar_exception
 from ipusim._library import ffi, lib
 from ipusim._log import get_logger
+from ipusim._patterns import Patterns
 from ipusim._report import Report, summary_text
 from ipusim._schedule import Role
 from ipusim._session import Session
@@ -21,7 +22,6 @@ from ipusim._session_options import SessionOptions
 from ._data_flow import DataFlow, InputShapeInfo
 from ._model_io import ModelSource
 from ._optimizers import Optimizer
-from ._patterns import Patterns
 from ._program import Program
 from ._step_io import IStepIO, Ports
 from ._stored_model import StoredModel

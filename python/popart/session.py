@@ -6,13 +6,13 @@ from typing import Any
 from ipusim import _compile
 from ipusim._devices import DeviceInfo
 from ipusim._errors import Error, OutOfMemoryException
+from ipusim._patterns import Patterns
 from ipusim._schedule import Role
 from ipusim._session_options import SessionOptions
 
 from ._data_flow import DataFlow, InputShapeInfo
 from ._model_io import ModelSource
 from ._optimizers import Optimizer
-from ._patterns import Patterns
 from ._program import Program
 from ._session_weights import SessionWithWeights
 from ._step_io import IStepIO, Ports

@@ -2,6 +2,10 @@
 
 from . import _torch_version as _torch_version  # first, to explain a missing PyTorch
 from . import optim as optim
+from ._blocks import BeginBlock as BeginBlock
+from ._blocks import Block as Block
+from ._blocks import BlockFunction as BlockFunction
+from ._blocks import removeBlocks as removeBlocks
 from ._errors import Error as Error
 from ._errors import RecoverableError as RecoverableError
 from ._errors import UnrecoverableError as UnrecoverableError
@@ -9,6 +13,7 @@ from ._hardware import ipuHardwareIsAvailable as ipuHardwareIsAvailable
 from ._hardware import ipuHardwareVersion as ipuHardwareVersion
 from ._logging import logger as logger
 from ._logging import setLogLevel as setLogLevel
+from ._printing import module_repr as module_repr
 from .enums import AutoStage as AutoStage
 from .enums import CommGroupType as CommGroupType
 from .enums import ConnectionType as ConnectionType

@@ -64,14 +64,11 @@ def _rounded(options: Options, ipus: int, reason: str) -> int:
     rule = f"because PopTorch must reserve a power of 2 or maximum of {SYSTEM_IPUS} IPUs per process"
     if not options.auto_round_num_ipus:
         raise Error(
-            f"The model specifies the use of {ipus} IPUs, however PopTorch must reserve a minimum of {rounded} "
-            f"in order to allow the model to run, {rule}. Please reconfigure your model to use a different "
-            f"number of IPUs or set poptorch.Options().autoRoundNumIPUs(True).\n{reason}"
+            f"{reason} The model specifies the use of {ipus} IPUs, however PopTorch must reserve a minimum "
+            f"of {rounded} in order to allow the model to run, {rule}. Please reconfigure your model to use "
+            "a different number of IPUs or set poptorch.Options().autoRoundNumIPUs(True)."
         )
-    logger.warning(
-        "Reserving %d IPUs when the model specifices the use of only %d, %s. %d will be reserved but not used.",
-        *(rounded, ipus, rule, rounded - ipus),
-    )
+    logger.warning("Reserving %d IPUs when the model specifies the use of only %d, %s.", rounded, ipus, rule)
     return rounded
 
 
@@ -83,7 +80,7 @@ def _real_device(options: Options, ipus: int, reason: str) -> DeviceInfo:
     device = device_with_id(options.ipu_id, pattern, connection)
     chosen = f"The device of useIpuId({options.ipu_id}) has {device.numIpus}"
     if device.numIpus < ipus:
-        raise Error(f"The model needs {ipus} IPUs. {chosen}.\n{reason}")
+        raise Error(f"The model needs {ipus} IPUs. {chosen}. {reason}")
     if device.numIpus > _rounded(options, ipus, reason):
         logger.warning("The model needs %d IPUs. %s, so some of them will not be used.", ipus, chosen)
     return device
@@ -94,7 +91,7 @@ def choose_device(options: Options, ipus: int, reason: str) -> DeviceInfo:
     if ipus > SYSTEM_IPUS:
         raise Error(
             f"Too many IPUs requested ({ipus}). Experiments that need more than {SYSTEM_IPUS} IPUs require "
-            f"distributed execution.\n{reason}"
+            f"distributed execution. {reason}"
         )
     uses_model = _uses_model(options)
     if not uses_model and options.connection_type != ConnectionType.Never:

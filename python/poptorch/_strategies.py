@@ -1,6 +1,6 @@
 """Execution strategies, which say in what stage or phase, and on what IPU, each block runs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from typing_extensions import Self
@@ -59,14 +59,18 @@ class Strategy:
     """Holds only what the user stated, so that models can share one."""
 
     def __init__(self, slots: Iterable[Slot]) -> None:
-        self._slots: dict[str, Slot] = {}
+        self._slots: dict[Hashable, Slot] = {}
         for slot in slots:
             for block in slot.stage.blocks:
                 require(block not in self._slots, f"{block} associated with more than one stage")
                 self._slots[block] = slot
 
-    def _slot_of(self, block: str) -> Slot:
-        require(block in self._slots, f"Unknown Block '{block}' list of expected Blocks: {list(self._slots)}")
+    def _slot_of(self, block: Hashable, label: str) -> Slot:
+        require(
+            block in self._slots,
+            f"Unknown Block '{block}' list of expected Blocks: {list(self._slots)}. "
+            f"The execution strategy must list {label}",
+        )
         return self._slots[block]
 
     def stage(self, block_id: str) -> Stage:

@@ -151,7 +151,7 @@ class Options(OptionGroup):
         output_mode: OutputMode | None = None,
         output_return_period: int | None = 1,
     ) -> Self:
-        """After a call, getAnchoredTensor(short_name) gives the tensor that getTensorNames calls long_name."""
+        """getAnchoredTensor(short_name) then gives the tensor that getTensorNames calls long_name."""
         period = output_return_period if output_mode == OutputMode.EveryN else 1
         anchor = [long_name, output_mode is None, output_mode, period]
         return self._with(anchored_tensors={**self.anchored_tensors, short_name: anchor})

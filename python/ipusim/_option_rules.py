@@ -1,18 +1,13 @@
 """PopART's own rules for combining options, and the details of its schedule that ipusim does not follow."""
 
 import operator
-from collections.abc import Collection, Iterator
-from typing import Protocol
+from collections.abc import Iterator
 
-from ipusim._enums import (
+from ._enums import (
     BatchSerializationMethod,
     BatchSerializationTransformContext,
-    TileSet,
-    VirtualGraphMode,
 )
-from ipusim._session_options import SessionOptions
-
-from ._input_settings import ExchangeStrategy
+from ._session_options import SessionOptions
 
 _UNMODELLED_DETAILS = (
     "batchSerializationSettings.batchSchedule",
@@ -31,26 +26,14 @@ _UNMODELLED_DETAILS = (
 )
 
 
-class StreamSettings(Protocol):
-    """Of an input or an anchor."""
-
-    def tileSet(self) -> TileSet: ...
-
-    def exchangeStrategy(self) -> ExchangeStrategy: ...
-
-
-def unmodelled(given: SessionOptions, streams: Collection[StreamSettings]) -> Iterator[str]:
+def unmodelled(given: SessionOptions) -> Iterator[str]:
     defaults = SessionOptions()
     for path in _UNMODELLED_DETAILS:
         if operator.attrgetter(path)(given) != operator.attrgetter(path)(defaults):
             yield path
-    if any(stream.tileSet() is not TileSet.Compute for stream in streams):
-        yield "a stream's tileSet"
-    if any(stream.exchangeStrategy() is not ExchangeStrategy.JustInTime for stream in streams):
-        yield "a stream's exchangeStrategy"
 
 
-def _is_explicit(given: SessionOptions) -> bool:
+def is_explicit(given: SessionOptions) -> bool:
     return given.useHostCopyOps and given.enableExplicitMainLoops
 
 
@@ -73,7 +56,7 @@ def _of_accumulation(given: SessionOptions, is_training: bool) -> Iterator[str]:
 def _of_explicitness(given: SessionOptions) -> Iterator[str]:
     if given.enableExplicitMainLoops and not given.useHostCopyOps:
         yield "enableExplicitMainLoops requires useHostCopyOps."
-    if given.aliasZeroCopy and given.enablePipelining and not _is_explicit(given):
+    if given.aliasZeroCopy and given.enablePipelining and not is_explicit(given):
         yield "Alias zero copy is not supported with implicit pipelining."
     if given.aliasZeroCopy and not given.explicitRecomputation:
         yield "Alias zero copy is currently not supported with implicit recomputation."
@@ -81,27 +64,13 @@ def _of_explicitness(given: SessionOptions) -> Iterator[str]:
         start = "Implicit pipelining forward-only program is not supported"
         if not given.enablePipelining:
             yield f"{start} without implicit pipelining."
-        if _is_explicit(given):
+        if is_explicit(given):
             yield f"{start} with explicit pipelining."
         if not given.enableGradientAccumulation:
             yield f"{start} without gradient accumulation."
 
 
-def _of_streams(given: SessionOptions, streams: Collection[StreamSettings]) -> Iterator[str]:
-    overlaps = {stream.exchangeStrategy() for stream in streams} - {ExchangeStrategy.JustInTime}
-    if ExchangeStrategy.OverlapStep in overlaps:
-        yield "ExchangeStrategy::OverlapStep is not yet supported."
-    if overlaps and not (_is_explicit(given) and given.virtualGraphMode is not VirtualGraphMode.Off):
-        yield (
-            "ExchangeStrategy::OverlapInnerLoop, ExchangeStrategy::OverlapLoops require useHostCopyOps, "
-            "enableExplicitMainLoops and a virtualGraphMode"
-        )
-
-
-def objections(
-    given: SessionOptions, is_training: bool, streams: Collection[StreamSettings]
-) -> Iterator[str]:
+def objections(given: SessionOptions, is_training: bool) -> Iterator[str]:
     """The schedule checks what holds for any front end."""
     yield from _of_accumulation(given, is_training)
     yield from _of_explicitness(given)
-    yield from _of_streams(given, streams)

@@ -1,9 +1,9 @@
 """The SessionOptions that say how gradients are scaled and reduced."""
 
-from ipusim._enums import GradientTensorTrackingMethod, MeanReductionStrategy, ReductionType
-from ipusim._errors import Error
-from ipusim._schedule import Schedule
-from ipusim._session_options import SessionOptions
+from ._enums import GradientTensorTrackingMethod, MeanReductionStrategy, ReductionType
+from ._errors import Error
+from ._schedule import Schedule
+from ._session_options import SessionOptions
 
 FIELDS = {
     "accumulationAndReplicationReductionType",

@@ -1,11 +1,11 @@
 """SessionOptions as a schedule's settings and the compiler's options. docs/popart.md has the table."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from ipusim import _compile
-from ipusim._devices import DeviceInfo
-from ipusim._enums import (
+from . import _compile, _gradient_options, _option_rules
+from ._devices import DeviceInfo
+from ._enums import (
     CommGroupType,
     ReplicatedTensorSharding,
     SyncPattern,
@@ -13,14 +13,12 @@ from ipusim._enums import (
     TensorStorage,
     VirtualGraphMode,
 )
-from ipusim._errors import Error
-from ipusim._option_types import CommGroup, TensorLocation
-from ipusim._options import Options
-from ipusim._schedule import Schedule
-from ipusim._session_options import SessionOptions
-
-from . import _gradient_options
+from ._errors import Error
+from ._option_types import CommGroup, TensorLocation
+from ._options import Options
 from ._patterns import Patterns
+from ._schedule import Schedule
+from ._session_options import SessionOptions
 
 # A field, or a field's field, and the setting that takes its value as it is.
 _SETTINGS = {
@@ -47,13 +45,11 @@ _HANDLED = {
     *_LOCATIONS,
     *_gradient_options.FIELDS,
     "_enableRngStateManagement",
-    "createImplicitPipeliningFwdOnlyProgram",
     "disableGradAccumulationTensorStreams",
     "disableOptimizerStateTensorStreams",
     "enableGradientAccumulation",
     "enableLoadAndOffloadRNGState",
     "enableOutliningCopyCostPruning",
-    "groupNormStridedChannelGrouping",
     "outlineThreshold",
     "syncPattern",
     "syntheticDataMode",
@@ -74,7 +70,7 @@ def group_numbers(group: CommGroup, replicas: int) -> list[int]:
     return [r % (replicas // size) if is_orthogonal else r // size for r in range(replicas)]
 
 
-def _ipus_of_replica(given: SessionOptions, device: DeviceInfo) -> int:
+def ipus_of_replica(given: SessionOptions, device: DeviceInfo) -> int:
     replicas = replicas_of(given)
     if replicas < 1 or device.numIpus % replicas:
         raise Error(
@@ -84,10 +80,12 @@ def _ipus_of_replica(given: SessionOptions, device: DeviceInfo) -> int:
     return device.numIpus // replicas
 
 
-def options_for(given: SessionOptions, device: DeviceInfo, patterns: Patterns) -> Options:
-    ipus = _ipus_of_replica(given, device)
+def options_for(
+    given: SessionOptions, device: DeviceInfo, ipus: int, patterns: Patterns, handled: Collection[str] = ()
+) -> Options:
+    """`ipus` are those of a replica. `handled` are the fields that the front end itself acts on."""
     given = dataclasses.replace(given, replicatedGraphCount=replicas_of(given))
-    options = _compile.translate(given, SessionOptions(), device, _HANDLED)
+    options = _compile.translate(given, SessionOptions(), device, _HANDLED.union(handled))
     options.set("ipus", 1 if given.virtualGraphMode is VirtualGraphMode.Off else ipus)
     for field, option in _OPTIONS.items():
         options.set(option, getattr(given, field), field)
@@ -99,6 +97,8 @@ def options_for(given: SessionOptions, device: DeviceInfo, patterns: Patterns) -
     if device._is_hardware:  # debug.allowOutOfMemory lets the vendor's compiler finish, but nothing can run
         options.set("allow-oom", Options({}).get("allow-oom"))
     options.set("sync", _SYNC[device._pattern])
+    for detail in _option_rules.unmodelled(given):
+        _compile.note(options, "schedule", detail)
     return options
 
 
@@ -121,17 +121,16 @@ def _joins_slices_before_copies(given: SessionOptions) -> bool:
 
 
 def set_up(
-    schedule: Schedule, given: SessionOptions, device: DeviceInfo, locations: Mapping[str, TensorLocation]
+    schedule: Schedule, given: SessionOptions, ipus: int, locations: Mapping[str, TensorLocation]
 ) -> None:
     """`locations` are those that the model itself states."""
-    schedule.set("strict-placement", True)
     schedule.set("synthetic-data", given.syntheticDataMode is not SyntheticDataMode.Off)
     for path, setting in _SETTINGS.items():
         field, _, inner = path.partition(".")
         value = getattr(getattr(given, field), inner) if inner else getattr(given, field)
         schedule.set(setting, value if isinstance(value, float) else int(value), source=path)
     schedule.set("batch-whole-copies", _joins_slices_before_copies(given))
-    stages = min(given.executionPhaseSettings.stages, _ipus_of_replica(given, device))
+    stages = min(given.executionPhaseSettings.stages, ipus)
     schedule.set("phase-ipus", stages, source="executionPhaseSettings.stages")
     for field, prefix in _LOCATIONS.items():
         settings = getattr(given, field)
