@@ -14,6 +14,7 @@
 
 enum {
     MIN_IO_TILES = 32, /* as in PopART */
+    MAX_NUMBER_CHARS = 64,
     MAX_THREADS = 1024,
     MAX_ITERATIONS = 1000000000
 };
@@ -106,13 +107,27 @@ static ipu_status *parse_real(const option *row, const char *text, void *field) 
     return NULL;
 }
 
-static ipu_status *parse_proportion(const option *row, const char *text, void *field) {
+/* Colons separate those of the first IPUs, and the last holds for all the rest. */
+static ipu_status *parse_proportions(const option *row, const char *text, void *field) {
     (void)row;
-    double proportion = NAN;
-    IPU_TRY(read_real(text, &proportion));
-    if (!(proportion > 0 && proportion <= 1))
-        return refuse("a number above 0 and at most 1, such as 0.6", text);
-    *(double *)field = proportion;
+    ipu_compile_options changed = *(ipu_compile_options *)field;
+    memset(changed.own_proportions, 0, sizeof changed.own_proportions);
+    const char *rest = text;
+    for (int ipu = 0;; ipu++) {
+        char item[MAX_NUMBER_CHARS] = "";
+        size_t length = strcspn(rest, ":");
+        memcpy(item, rest, length < sizeof item ? length : 0);
+        IPU_TRY(read_real(item, &changed.memory_proportion));
+        if (!(changed.memory_proportion > 0 && changed.memory_proportion <= 1))
+            return refuse("a number above 0 and at most 1, such as 0.6", text);
+        if (!rest[length])
+            break;
+        if (ipu == IPU_MAX_OWN_PROPORTIONS)
+            return ipu_error(IPU_INVALID, "at most %d IPUs can have a proportion of their own", ipu);
+        changed.own_proportions[ipu] = changed.memory_proportion;
+        rest += length + 1;
+    }
+    *(ipu_compile_options *)field = changed;
     return NULL;
 }
 
@@ -224,8 +239,8 @@ static const option table[] = {
      FIELD(compile.check_float8_scale),
      0},
     {{"memory-proportion", "P", "0.6", NULL, "The share of a tile that one op's temporaries may take"},
-     parse_proportion,
-     FIELD(compile.memory_proportion),
+     parse_proportions,
+     FIELD(compile),
      0},
     {{"outline", NULL, "false", NULL, "Compile repeated sequences of ops once, and call them"},
      parse_switch,

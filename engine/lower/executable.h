@@ -5,6 +5,10 @@
 #include "engine/ir/ir.h"
 #include "sim/machine.h"
 
+enum {
+    IPU_MAX_OWN_PROPORTIONS = 64
+};
+
 typedef struct ipu_compile_options {
     ipu_target target;
     int ipus; /* in one replica; 0 means as many as the program's own placement uses */
@@ -26,6 +30,7 @@ typedef struct ipu_compile_options {
     bool alias_zero_copy;     /* routines use their callers' tensors where they can */
     bool in_place;            /* maps write over inputs that die there */
     ipu_sync_pattern sync;
+    double own_proportions[IPU_MAX_OWN_PROPORTIONS]; /* by IPU; where 0, memory_proportion holds */
     bool estimate_only; /* no tensor data is computed or needed; the result cannot be loaded */
 } ipu_compile_options;
 

@@ -17,8 +17,11 @@ void ipu_lowering_keep(ipu_lowering *l, ipu_status *status) {
 }
 
 int64_t ipu_temporary_limit_bytes(const ipu_lowering *l, const ipu_node *node) {
-    return (int64_t)(ipu_node_real(node, "memory_proportion", l->options->memory_proportion) *
-                     (double)l->target->tile_bytes);
+    int ipu = node->out[0]->ipu;
+    double own = ipu >= 0 && ipu < IPU_MAX_OWN_PROPORTIONS ? l->options->own_proportions[ipu] : 0;
+    double proportion =
+        ipu_node_real(node, "memory_proportion", own > 0 ? own : l->options->memory_proportion);
+    return (int64_t)(proportion * (double)l->target->tile_bytes);
 }
 
 int64_t ipu_grain_elems(const ipu_lowering *l, ipu_dtype dtype) {

@@ -38,7 +38,6 @@ static void read_filter(ipu_lowering *l, const ipu_node *node, product *p) {
 
 static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
     const ipu_type *type = &node->out[0]->type;
-    double proportion = ipu_node_real(node, "memory_proportion", l->options->memory_proportion);
     bool has_half_partials = ipu_dtype_is_float8(node->in[0]->type.dtype) ||
                              ipu_node_int(node, "half_partials", l->options->half_partials);
     *p = (product){.dtype = type->dtype,
@@ -51,7 +50,7 @@ static bool plan(ipu_lowering *l, const ipu_node *node, product *p) {
                                        .dtype = node->in[0]->type.dtype,
                                        .partials = has_half_partials ? type->dtype : IPU_FLOAT32,
                                        .right_is_free_to_place = ipu_value_is_free_to_place(l, node->in[1]),
-                                       .limit_bytes = (int64_t)(proportion * (double)l->target->tile_bytes)};
+                                       .limit_bytes = ipu_temporary_limit_bytes(l, node)};
     for (int a = 0; a < p->rank; a++) {
         p->problem.axes[a] = ipu_plain_axis(type->dims[a], 1);
         p->order[a] = a < p->columns ? (a + p->group_rank) % p->columns : a;

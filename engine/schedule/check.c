@@ -68,13 +68,13 @@ static ipu_status *check_annotations(const ipu_scheduler *s) {
     return NULL;
 }
 
-static bool is_strict(const ipu_scheduler *s) {
+bool ipu_placement_is_strict(const ipu_scheduler *s) {
     return ipu_setting_int(s->schedule, NULL, "strict-placement", 0);
 }
 
 /* Under strict placement, an op that states no stage is in that of its IPU's number. */
 static int stage_of(const ipu_scheduler *s, const ipu_node *node) {
-    return node->site.stage == IPU_UNPLACED && is_strict(s) ? node->site.ipu : node->site.stage;
+    return node->site.stage == IPU_UNPLACED && ipu_placement_is_strict(s) ? node->site.ipu : node->site.stage;
 }
 
 static ipu_status *check_stage_order(const ipu_scheduler *s, const ipu_node *node) {
@@ -117,7 +117,7 @@ static ipu_status *check_stated_stages(ipu_scheduler *s) {
 
 void ipu_check_request(ipu_scheduler *s) {
     ipu_status *status = check_settings(s);
-    if (!status && is_strict(s))
+    if (!status && ipu_placement_is_strict(s))
         status = check_annotations(s);
     if (!status && s->is_pipelined && s->sharding == IPU_SHARDING_MANUAL)
         status = check_stated_stages(s);

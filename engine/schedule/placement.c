@@ -100,6 +100,21 @@ static void assign_phases(ipu_scheduler *s) {
     }
 }
 
+/* A stage without an op would only make the pipeline deeper. */
+static void close_stage_gaps(const ipu_graph *g) {
+    int used_before[IPU_MAX_STAGES + 1] = {0};
+    for (size_t n = 0; n < g->nodes.count; n++)
+        if (!ipu_node_is_floating(g->nodes.items[n]) && g->nodes.items[n]->site.stage < IPU_MAX_STAGES)
+            used_before[g->nodes.items[n]->site.stage + 1] = 1;
+    for (int stage = 1; stage <= IPU_MAX_STAGES; stage++)
+        used_before[stage] += used_before[stage - 1];
+    int last = (int)ipu_max64(used_before[IPU_MAX_STAGES] - 1, 0);
+    for (size_t n = 0; n < g->nodes.count; n++) {
+        int *stage = &g->nodes.items[n]->site.stage;
+        *stage = (int)ipu_min64(used_before[ipu_min64(*stage, IPU_MAX_STAGES)], last);
+    }
+}
+
 void ipu_place_model(ipu_scheduler *s) {
     if (s->sharding == IPU_SHARDING_PHASES)
         assign_phases(s);
@@ -118,6 +133,8 @@ void ipu_place_model(ipu_scheduler *s) {
     ipu_arena_release(&c.scratch);
     if (status)
         ipu_module_fail(s->module, status);
+    else if (s->is_pipelined && !ipu_placement_is_strict(s))
+        close_stage_gaps(s->g);
     for (size_t n = 0; s->is_pipelined && n < s->g->nodes.count; n++)
         if (!ipu_node_is_floating(s->g->nodes.items[n]))
             s->stages = (int)ipu_max64(s->stages, s->g->nodes.items[n]->site.stage + 1);

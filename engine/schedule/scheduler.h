@@ -52,6 +52,8 @@ void ipu_scheduler_prune(ipu_scheduler *s);
 /* The value whose elements this one shows, through any views and identities; or else itself. */
 const ipu_value *ipu_viewed_value(const ipu_value *value);
 
+bool ipu_placement_is_strict(const ipu_scheduler *s);
+
 /* The steps. */
 void ipu_read_model(ipu_scheduler *s);
 void ipu_check_request(ipu_scheduler *s);

@@ -22,7 +22,7 @@ class OptionGroup:
     _is_frozen = False
 
     @classmethod
-    def _types(cls) -> dict[str, type]:
+    def _types(cls) -> dict[str, Any]:
         hints = (hint for base in reversed(cls.__mro__) for hint in inspect.get_annotations(base).items())
         return {name: typing.get_origin(kind) or kind for name, kind in hints if not name.startswith("_")}
 

@@ -159,7 +159,9 @@ class Plan:
     def _tune(self, options: CompilerOptions) -> None:
         if self.seed is not None:
             options.set("seed", self.seed % 2**64)
-        for ipu, share in self._options.available_memory_proportion.items():
-            options.set("memory-proportion", share, f'setAvailableMemoryProportion, "IPU{ipu}"')
+        if stated := self._options.available_memory_proportion:
+            usual = options.get("memory-proportion")
+            shares = (stated.get(ipu, usual) for ipu in range(max(self._placement.used_ipus) + 1))
+            options.set("memory-proportion", ":".join(map(str, shares)), "setAvailableMemoryProportion")
         name = getattr(self._options, "model_name", "training" if self._training else "inference")
         _compile.request_report(options, self._given, name)

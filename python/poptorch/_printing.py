@@ -1,6 +1,7 @@
 """Modules as text, with their blocks."""
 
 import textwrap
+from typing import Any, cast
 
 import torch
 
@@ -13,4 +14,4 @@ def module_repr(m: torch.nn.Module) -> str:
     inside = "\n".join(m.extra_repr().splitlines() + children)
     if children or "\n" in inside:
         inside = f"\n{textwrap.indent(inside, '  ')}\n"
-    return "".join(f"{hook!r} " for hook in hooks_of(m).values()) + f"{m._get_name()}({inside})"
+    return "".join(f"{hook!r} " for hook in hooks_of(m).values()) + f"{cast(Any, m)._get_name()}({inside})"

@@ -44,6 +44,8 @@ CASE(a_bad_value_is_explained_and_changes_nothing) {
         {"partials", "double", "half or float"},
         {"memory-proportion", "0", "above 0 and at most 1"},
         {"memory-proportion", "60", "above 0 and at most 1"},
+        {"memory-proportion", "0.2:", "'0.2:'"},
+        {"memory-proportion", "0.2:2:0.3", "above 0 and at most 1"},
         {"memory-proportion", "nan", "'nan'"},
         {"memory-proportion", "0,5", "'0,5'"},
         {"outline-threshold", "nan", "a number"},
