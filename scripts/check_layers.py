@@ -33,6 +33,7 @@ PUBLIC_HEADER_LAYERS = {
     "target.h": "sim",
     "graph.h": "engine/ir",
     "edit.h": "engine/ir",
+    "model.h": "engine/ir",
     "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
     "optimizer.h": "engine/schedule",

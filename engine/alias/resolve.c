@@ -26,7 +26,8 @@ ipu_node *ipu_resolve_emit(ipu_resolver *r, const ipu_node *node, ipu_node *chan
     r->pure->site = site;
     for (size_t i = 0; pure && i < pure->output_count && i < node->output_count; i++) {
         pure->out[i]->name = node->out[i]->name;
-        ipu_binding_of(r, node->out[i])->current = pure->out[i];
+        ipu_binding *binding = ipu_binding_of(r, node->out[i]);
+        binding->first = binding->current = pure->out[i];
     }
     return pure;
 }
@@ -36,6 +37,10 @@ static void resolve_plain(ipu_resolver *r, const ipu_node *node) {
     if (!inputs)
         return;
     ipu_node changed = *node;
+    if (r->pure->is_implicit) {
+        ipu_resolve_emit(r, node, &changed, inputs); /* its schedule places variables and taps */
+        return;
+    }
     if (node->op == &ipu_op_variable) {
         changed.site.ipu = node->out[0]->ipu == IPU_UNPLACED ? 0 : node->out[0]->ipu;
         changed.site.on_io_tiles = node->out[0]->on_io_tiles;
@@ -94,12 +99,10 @@ static void assign_variables(ipu_resolver *r, const ipu_graph *main_graph) {
     for (size_t n = 0; n < main_graph->nodes.count; n++) {
         const ipu_node *node = main_graph->nodes.items[n];
         ipu_value *last = node->op == &ipu_op_variable ? ipu_resolve_read(r, node->out[0]) : NULL;
-        ipu_value *variable = last;
-        while (variable && variable->producer->op == &ipu_op_update)
-            variable = variable->producer->in[0];
+        ipu_value *variable = last ? ipu_binding_of(r, node->out[0])->first : NULL;
         if (!variable || variable == last)
             continue;
-        r->pure->site = variable->producer->site;
+        r->pure->site = (r->pure->is_implicit ? last : variable)->producer->site;
         ipu_emit(r->translation->pure, &ipu_op_assign, IPU_INPUTS(variable, last), IPU_NO_ATTRS);
     }
 }
@@ -107,10 +110,16 @@ static void assign_variables(ipu_resolver *r, const ipu_graph *main_graph) {
 ipu_status *ipu_module_resolve(const ipu_module *module, ipu_module **out_pure) {
     if (!module || !module->is_editable)
         return ipu_module_clone(module, out_pure);
+    return ipu_module_resolve_watching(module, NULL, out_pure, NULL);
+}
+
+ipu_status *ipu_module_resolve_watching(const ipu_module *module, const ipu_value *watched,
+                                        ipu_module **out_pure, ipu_value **out_last) {
     *out_pure = NULL;
     IPU_TRY(ipu_module_check(module));
     ipu_module *pure;
     IPU_TRY(ipu_module_create(&pure));
+    pure->is_implicit = module->is_implicit;
     ipu_module_copy_channels(module, pure);
     ipu_resolver r;
     ipu_translation translation = {.number = 1, .pure = ipu_module_main(pure), .stage = IPU_UNPLACED};
@@ -119,6 +128,8 @@ ipu_status *ipu_module_resolve(const ipu_module *module, ipu_module **out_pure) 
         r.translation_count = 1;
         ipu_resolve_nodes(&r, module->graphs.items[0]);
         assign_variables(&r, module->graphs.items[0]);
+        if (watched)
+            *out_last = ipu_resolve_read(&r, watched);
     }
     ipu_status *status = r.scratch.failed ? ipu_no_memory() : ipu_module_check(pure);
     ipu_arena_release(&r.scratch);

@@ -27,6 +27,7 @@ typedef struct ipu_translation {
 typedef struct ipu_binding {
     size_t translation; /* the rest is stale unless this is the current one's number */
     ipu_value *current;
+    ipu_value *first;   /* before any write */
     size_t writes_seen; /* a view: when `current` was last checked */
     bool is_started;    /* its node is being translated, or has been */
     bool is_tied;       /* writes must land in the same tensor */

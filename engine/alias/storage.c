@@ -68,6 +68,10 @@ static ipu_value *read_view(ipu_resolver *r, const ipu_node *view) {
     if (is_stale) {
         ipu_node again = *view;
         again.site.stage = r->translation->stage;
+        if (r->pure->is_implicit) { /* where it is read, since the write may be in a later stage */
+            again.site = r->pure->site;
+            again.site.origin = view->site.origin;
+        }
         ipu_resolve_emit(r, view, &again, inputs);
     }
     binding->writes_seen = r->write_count;
@@ -107,6 +111,13 @@ static ipu_value *undo_view(ipu_resolver *r, const ipu_node *view, ipu_value *co
         return ipu_update_slice(g, ipu_resolve_read(r, view->in[0]), contents,
                                 ipu_node_axis(view, type->rank), ipu_node_int(view, "start", 0),
                                 ipu_node_int(view, "step", 1));
+    if (view->op == &ipu_op_detach && r->pure->is_implicit)
+        return ipu_emit(g, &ipu_op_straight_through, IPU_INPUTS(contents, ipu_resolve_read(r, view->in[0])),
+                        IPU_NO_ATTRS);
+    if (view->op == &ipu_op_broadcast && ipu_type_elems(type) != ipu_type_elems(&contents->type))
+        return ipu_module_fail(r->pure, ipu_error(IPU_INVALID,
+                                                  "it writes to a broadcast of %s, whose elements overlap",
+                                                  ipu_value_label(view->in[0]).chars));
     if (view->op != &ipu_op_transpose)
         return ipu_reshape(g, contents, type->rank, type->dims);
     int64_t inverse[IPU_MAX_RANK];
@@ -120,12 +131,14 @@ void ipu_resolve_write(ipu_resolver *r, const ipu_value *value, ipu_value *conte
         contents ? ipu_resolve_read(r, value) : NULL; /* which bounds the recursion below */
     if (!old)
         return;
-    if (old->ipu != contents->ipu && !old->is_static && !contents->is_static && !r->pure->is_editable) {
+    bool is_placed = !r->pure->is_editable && !r->pure->is_implicit;
+    if (is_placed && old->ipu != contents->ipu && !old->is_static && !contents->is_static) {
         ipu_module_fail(r->pure, ipu_error(IPU_INVALID, "%s is on IPU %d but is written on IPU %d",
                                            ipu_value_label(value).chars, old->ipu, contents->ipu));
         return;
     }
-    r->pure->site.ipu = (old->is_static ? contents : old)->ipu;
+    if (!r->pure->is_implicit)
+        r->pure->site.ipu = (old->is_static ? contents : old)->ipu;
     r->pure->site.on_io_tiles = old->on_io_tiles;
     const ipu_value *storage = ipu_storage_of(value);
     const ipu_node *view = ipu_view_node(storage);
@@ -135,7 +148,7 @@ void ipu_resolve_write(ipu_resolver *r, const ipu_value *value, ipu_value *conte
         ipu_resolve_write(r, view->in[0], undo_view(r, view, contents));
     } else {
         ipu_value **current = current_of(r, storage);
-        bool is_tied = ipu_binding_of(r, storage)->is_tied && !r->pure->is_editable;
+        bool is_tied = ipu_binding_of(r, storage)->is_tied && is_placed;
         *current = is_tied ? ipu_update(r->translation->pure, *current, contents) : contents;
         r->write_count++;
     }

@@ -1,12 +1,29 @@
 /* What an editable module keeps up to date while its graphs change. */
 #include "engine/ir/edit.h"
 
+#include <ipusim/model.h>
 #include <string.h>
 
 ipu_status *ipu_module_create_editable(ipu_module **out_module) {
     IPU_TRY(ipu_module_create(out_module));
     (*out_module)->is_editable = true;
     return NULL;
+}
+
+ipu_status *ipu_module_create_model(ipu_module **out_module) {
+    IPU_TRY(ipu_module_create_editable(out_module));
+    (*out_module)->is_implicit = true;
+    (*out_module)->site.ipu = IPU_UNPLACED;
+    return NULL;
+}
+
+void ipu_module_set_phase(ipu_module *module, int phase) {
+    if (!ipu_graph_begin_op(ipu_module_main(module), "placement"))
+        return;
+    if (phase < IPU_UNPLACED || phase >= IPU_MAX_STAGES)
+        ipu_module_fail(module,
+                        ipu_error(IPU_INVALID, "phase %d is not in -1 to %d", phase, IPU_MAX_STAGES - 1));
+    module->site.phase = phase;
 }
 
 void ipu_module_make_editable(ipu_module *module) {

@@ -89,7 +89,7 @@ bool ipu_graph_begin_op(ipu_graph *graph, const char *kind) {
 void ipu_module_set_placement(ipu_module *module, int ipu, int stage) {
     if (!ipu_graph_begin_op(ipu_module_main(module), "placement"))
         return;
-    if (ipu < 0 || ipu >= IPU_MAX_IPUS)
+    if (ipu < (module->is_implicit ? IPU_UNPLACED : 0) || ipu >= IPU_MAX_IPUS)
         ipu_module_fail(module, ipu_error(IPU_INVALID, "IPU %d is not in 0 to %d", ipu, IPU_MAX_IPUS - 1));
     if (stage < IPU_UNPLACED || stage >= IPU_MAX_STAGES)
         ipu_module_fail(module,

@@ -1,5 +1,7 @@
 #include "engine/ops/primitives.h"
 
+#include <ipusim/model.h>
+
 static ipu_status *shape(const ipu_node *node, ipu_type *out) {
     *out = node->payload.type;
     return NULL;
@@ -54,6 +56,14 @@ ipu_value *ipu_constant(ipu_graph *graph, ipu_dtype dtype, int rank, const int64
         return ipu_module_fail(graph->module, status);
     return ipu_constant_borrowed(
         graph, &type, ipu_arena_copy(&graph->module->arena, data, (size_t)ipu_type_bytes(&type), 1));
+}
+
+ipu_value *ipu_scalar_constant(ipu_graph *graph, ipu_dtype dtype, double value) {
+    if (!ipu_graph_begin_op(graph, "constant"))
+        return NULL;
+    ipu_type type;
+    ipu_status *status = ipu_type_make(dtype, 0, NULL, &type);
+    return status ? ipu_module_fail(graph->module, status) : ipu_splat(graph, &type, value);
 }
 
 static bool only_moves_unit_axes(const ipu_type *from, const ipu_type *to) {

@@ -31,8 +31,22 @@ static void tap_grad(const ipu_backward *b, const ipu_node *node, ipu_value **ou
     out_dx[0] = node->payload.name ? ipu_emit_tap(b->graph, b->dy[0], node->payload.name, NULL) : b->dy[0];
 }
 
+static void straight_through_grad(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    (void)node;
+    out_dx[1] = b->dy[0];
+}
+
+const ipu_op ipu_op_straight_through = {.name = "straight_through",
+                                        .min_inputs = 2,
+                                        .max_inputs = 2,
+                                        .flags = IPU_OP_PAYLOAD,
+                                        .shape = shape,
+                                        .expand = expand,
+                                        .grad = straight_through_grad};
+
 #define UNARY .min_inputs = 1, .max_inputs = 1, .shape = shape
-const ipu_op ipu_op_identity = {.name = "identity", UNARY, .expand = expand, .grad = identity_grad};
+const ipu_op ipu_op_identity = {
+    .name = "identity", UNARY, .attrs = "loss", .expand = expand, .grad = identity_grad};
 const ipu_op ipu_op_detach = {.name = "detach", UNARY, .expand = expand, .grad = ipu_no_gradient};
 const ipu_op ipu_op_tap = {.name = "tap", UNARY, .flags = IPU_OP_PAYLOAD | IPU_OP_EFFECT, .grad = tap_grad};
 const ipu_op ipu_op_duplicate = {.name = "duplicate", UNARY, .flags = IPU_OP_PAYLOAD | IPU_OP_UNFOLDED};

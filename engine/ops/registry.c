@@ -2,6 +2,7 @@
 #include "base/arithmetic.h"
 #include "engine/ops/collectives.h"
 #include "engine/ops/composites.h"
+#include "engine/ops/scheduled.h"
 #include "engine/ops/storage.h"
 
 #include <string.h>
@@ -126,6 +127,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_spline_weighting,
     &ipu_op_spread,
     &ipu_op_sparse_accumulate,
+    &ipu_op_step_seed,
     &ipu_op_swish,
     &ipu_op_thresholded_relu,
     &ipu_op_tile,

@@ -5,6 +5,8 @@
 #include "engine/ops/primitives.h"
 
 extern const ipu_op ipu_op_identity, ipu_op_detach;
+/* Its first input, with the gradient going to the second. */
+extern const ipu_op ipu_op_straight_through;
 /* In an editable module only. */
 extern const ipu_op ipu_op_write, ipu_op_tap;
 /* Pure forms. `update` equals its second input, and asks to be kept where the first was. `update_slice` is

@@ -106,7 +106,7 @@ ipu_value *ipu_share_storage(ipu_value *value) {
         return NULL;
     const ipu_op *op = value->producer ? value->producer->op : NULL;
     if (op != &ipu_op_identity && op != &ipu_op_detach && op != &ipu_op_reshape && op != &ipu_op_transpose &&
-        op != &ipu_op_slice && op != &ipu_op_concat)
+        op != &ipu_op_slice && op != &ipu_op_concat && op != &ipu_op_broadcast)
         return ipu_module_fail(value->graph->module,
                                ipu_error(IPU_INVALID, "%s cannot be a view", ipu_value_label(value).chars));
     value->producer->shares_storage = true;

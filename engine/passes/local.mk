@@ -6,6 +6,7 @@ libcore_la_SOURCES += %reldir%/fold.c
 libcore_la_SOURCES += %reldir%/fuse.c
 libcore_la_SOURCES += %reldir%/half.c
 libcore_la_SOURCES += %reldir%/iterate.c
+libcore_la_SOURCES += %reldir%/known_value.c
 libcore_la_SOURCES += %reldir%/outline.c
 libcore_la_SOURCES += %reldir%/outline_choice.c
 libcore_la_SOURCES += %reldir%/passes.h

@@ -7,6 +7,8 @@
 
 void ipu_note_tensor(ipu_scheduler *s, const char *name, const ipu_type *type) {
     ipu_arena *arena = &s->schedule->arena;
+    if (name && !ipu_map_get(&s->schedule->types_by_name, name, strlen(name)))
+        (void)IPU_PUSH(arena, s->schedule->tensor_names, ipu_arena_string(arena, name));
     if (name)
         ipu_map_put(arena, &s->schedule->types_by_name, name, strlen(name),
                     ipu_arena_copy(arena, type, 1, sizeof *type));

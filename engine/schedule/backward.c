@@ -6,13 +6,14 @@
 
 #include <string.h>
 
-static bool is_trainable(const ipu_weight *weight) {
-    return ipu_dtype_is_float(weight->variable->type.dtype) && !weight->assigned;
+static bool is_trainable(const ipu_scheduler *s, const ipu_weight *weight) {
+    return ipu_dtype_is_float(weight->variable->type.dtype) && !weight->assigned &&
+           ipu_setting_int(s->schedule, weight->name, "trained", 1);
 }
 
 static void want_gradients(const ipu_scheduler *s, ipu_chain *chain) {
     for (size_t i = 0; i < s->weights.count; i++)
-        if (is_trainable(&s->weights.items[i]))
+        if (is_trainable(s, &s->weights.items[i]))
             ipu_chain_want(chain, s->weights.items[i].variable);
     for (size_t i = 0; i < s->schedule->anchors.count; i++)
         if (s->schedule->anchors.items[i]->awaits_gradient)
@@ -47,7 +48,7 @@ static ipu_value *anchored_gradient(ipu_scheduler *s, const ipu_chain *chain, co
 
 static void take_gradients(ipu_scheduler *s, const ipu_chain *chain, size_t count, ipu_node *const *forward) {
     for (ipu_weight *w = s->weights.items; w < s->weights.items + s->weights.count; w++)
-        w->gradient = is_trainable(w) ? ipu_lookup(&chain->gradients, w->variable) : NULL;
+        w->gradient = is_trainable(s, w) ? ipu_lookup(&chain->gradients, w->variable) : NULL;
     for (size_t i = 0; i < s->schedule->anchors.count; i++) {
         ipu_anchor *anchor = s->schedule->anchors.items[i];
         if (anchor->awaits_gradient)

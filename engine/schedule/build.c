@@ -1,5 +1,6 @@
 /* The steps of building a schedule, and what all of them need. */
 #include "base/arithmetic.h"
+#include "engine/alias/alias.h"
 #include "engine/schedule/update.h"
 
 static void (*const steps[])(ipu_scheduler *s) = {
@@ -88,7 +89,7 @@ ipu_status *ipu_schedule_build(ipu_schedule *schedule, const ipu_module *model, 
         return ipu_error(IPU_INVALID, "the schedule has been built already");
     if (!options || !model->is_implicit)
         return ipu_error(IPU_INVALID, "a schedule needs options, and a model whose placement is left to it");
-    IPU_TRY(ipu_module_clone(model, &schedule->program));
+    IPU_TRY(ipu_module_resolve(model, &schedule->program));
     ipu_scheduler s = {.schedule = schedule,
                        .options = &options->compile,
                        .module = schedule->program,

@@ -137,7 +137,8 @@ static const struct rule {
     {elementwise,
      " acosh asinh atan2 atanh broadcast celu clip copy cosh detach elu gelu hard_sigmoid hard_swish "
      "identity increment_mod is_inf is_nan leaky_relu mish mod prelu reciprocal relu scale "
-     "scaled_add scaled_cast selu shrink sinh softplus softsign swish thresholded_relu zeros "},
+     "scaled_add scaled_cast selu shrink sinh softplus softsign straight_through swish thresholded_relu "
+     "zeros "},
     /* An axis that these extend has two extents, which rules a cut out. */
     {elementwise, " pad pad_edge pad_reflect pad_wrap tile "},
     {dropout, " dropout "},

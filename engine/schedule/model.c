@@ -54,6 +54,38 @@ static void find_anchor(const reader *r, ipu_anchor *anchor) {
     }
 }
 
+static ipu_status *find_marked_loss(ipu_scheduler *s) {
+    bool *leads_to_loss = IPU_NEW(&s->scratch, bool, s->module->value_count);
+    if (!leads_to_loss)
+        return ipu_no_memory();
+    for (size_t n = s->g->nodes.count; n-- > 0;) {
+        const ipu_node *node = s->g->nodes.items[n];
+        bool leads = false;
+        for (size_t i = 0; i < node->output_count; i++)
+            leads |= leads_to_loss[node->out[i]->id];
+        if (!leads && node->op == &ipu_op_identity && ipu_node_int(node, "loss", 0)) {
+            if (s->loss)
+                return ipu_error(
+                    IPU_INVALID,
+                    "Multiple independent losses found in graph. Graph must have one final loss. "
+                    "Wrap final graph loss in poptorch.identity_loss.\nTwo of them are %s and %s",
+                    ipu_origin_label(node->site.origin).chars,
+                    ipu_origin_label(s->loss->producer->site.origin).chars);
+            s->loss = node->out[0];
+            leads = true;
+        }
+        for (size_t i = 0; leads && i < node->input_count; i++)
+            leads_to_loss[node->in[i]->id] = true;
+    }
+    if (!s->loss)
+        return ipu_error(IPU_INVALID, "Couldn't find a loss in graph!");
+    if (ipu_type_elems(&s->loss->type) != 1)
+        return ipu_error(IPU_INVALID, "the final loss, %s, is %s, but must be a scalar tensor",
+                         ipu_origin_label(s->loss->producer->site.origin).chars,
+                         ipu_type_label(&s->loss->type).chars);
+    return NULL;
+}
+
 static ipu_status *check_loss(const ipu_scheduler *s) {
     const char *name = s->schedule->loss;
     if (name && !s->loss)
@@ -83,7 +115,7 @@ void ipu_read_model(ipu_scheduler *s) {
     s->module->site.origin = NULL;
     forget_outputs(s->module);
     s->loss = s->schedule->loss ? value_named(&r, "", s->schedule->loss) : NULL;
-    ipu_status *status = check_loss(s);
+    ipu_status *status = s->schedule->loss && !*s->schedule->loss ? find_marked_loss(s) : check_loss(s);
     if (status)
         ipu_module_fail(s->module, status);
     for (size_t i = 0; i < s->schedule->anchors.count; i++)

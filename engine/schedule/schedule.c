@@ -39,6 +39,7 @@ static const setting settings[] = {
     {"loss-scale-tracked", 0, 1, false},
     {"loss-scale-edge", 0, 0, false},
     {"loss-scale-threshold", 0, 0, false},
+    {"trained", 0, 1, false},
     {"groups", 0, IPU_MAX_IPUS - 1, true},
     LOCATION(""),
     LOCATION("weights-"),
@@ -127,7 +128,7 @@ double ipu_setting_real(const ipu_schedule *schedule, const char *tensor, const 
 
 ipu_status *ipu_schedule_set_loss(ipu_schedule *schedule, const char *tensor) {
     IPU_TRY(check_unbuilt(schedule));
-    schedule->loss = ipu_arena_string(&schedule->arena, tensor);
+    schedule->loss = ipu_arena_string(&schedule->arena, tensor ? tensor : "");
     return schedule->arena.failed ? ipu_no_memory() : NULL;
 }
 
@@ -154,6 +155,10 @@ bool ipu_schedule_tensor(const ipu_schedule *schedule, const char *name, ipu_dty
         *out_dims = type->dims;
     }
     return type != NULL;
+}
+
+const char *ipu_schedule_tensor_name(const ipu_schedule *schedule, size_t index) {
+    return index < schedule->tensor_names.count ? schedule->tensor_names.items[index] : NULL;
 }
 
 const ipu_kept_info *ipu_schedule_kept(const ipu_schedule *schedule, size_t index) {

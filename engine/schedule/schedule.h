@@ -56,7 +56,7 @@ typedef struct ipu_kept {
 struct ipu_schedule {
     ipu_arena arena;
     ipu_map settings; /* by name and tensor */
-    const char *loss; /* NULL for inference */
+    const char *loss; /* NULL for inference, and "" for the one that the model marks */
     IPU_VECTOR(ipu_anchor *) anchors;
     ipu_map anchors_by_name;
     struct ipu_optimizer_plan *optimizer;
@@ -64,6 +64,7 @@ struct ipu_schedule {
     ipu_module *program;
     IPU_VECTOR(ipu_kept *) kept; /* those that have a home on the host */
     ipu_map kept_by_name, types_by_name;
+    IPU_VECTOR(const char *) tensor_names;
 };
 
 /* The tensor's own setting, or else the one for all, or else NULL or `otherwise`. `tensor` may be NULL. */

@@ -35,8 +35,8 @@ IPU_API ipu_status *ipu_module_check_order(const ipu_module *module);
 
 /* Overwrites `dest` with `source`, which has its type. The result shares the storage of `dest`. */
 IPU_API ipu_value *ipu_write(ipu_graph *graph, ipu_value *dest, ipu_value *source);
-/* Makes the new result of an identity, detach, reshape, transpose, slice or concat share its inputs' storage.
- * Returns `value`. */
+/* Makes the new result of an identity, detach, reshape, transpose, slice, broadcast or concat share its
+ * inputs' storage. Returns `value`. */
 IPU_API ipu_value *ipu_share_storage(ipu_value *value);
 /* What the graph writes to this parameter reaches the argument: at every call, or at this one. */
 IPU_API void ipu_parameter_set_by_reference(ipu_value *parameter);

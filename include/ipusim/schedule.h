@@ -19,7 +19,8 @@ IPU_API void ipu_schedule_destroy(ipu_schedule *schedule); /* accepts NULL */
 
 /* For one tensor, or for all if `tensor` is NULL. */
 IPU_API ipu_status *ipu_schedule_set(ipu_schedule *schedule, const char *tensor, const ipu_attr *setting);
-/* Makes the program train: it minimises this tensor, which has one element. */
+/* Makes the program train: it minimises this tensor, which has one element. NULL means the last of
+ * the model's identity ops with the flag `loss`, to which all the others must lead. */
 IPU_API ipu_status *ipu_schedule_set_loss(ipu_schedule *schedule, const char *tensor);
 
 /* Which of a run's values of a tensor go to the output stream of its name. */
@@ -43,6 +44,8 @@ IPU_API ipu_status *ipu_schedule_build(ipu_schedule *schedule, const ipu_module 
 /* False if the program has no such tensor. */
 IPU_API bool ipu_schedule_tensor(const ipu_schedule *schedule, const char *name, ipu_dtype *out_dtype,
                                  int *out_rank, const int64_t **out_dims);
+/* Those that it has, by index. NULL past the last. */
+IPU_API const char *ipu_schedule_tensor_name(const ipu_schedule *schedule, size_t index);
 
 typedef enum ipu_role {
     IPU_ROLE_WEIGHT = 0, /* any variable of the model */

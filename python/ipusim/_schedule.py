@@ -1,6 +1,7 @@
 """A schedule, which turns a model's forward pass into a whole program, and the tensors that it keeps."""
 
 import enum
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -88,8 +89,9 @@ class Schedule:
         except Error as error:
             raise Error(f"{source}: {error}" if source else str(error)) from None
 
-    def set_loss(self, tensor: str) -> None:
-        check(lib.ipu_schedule_set_loss(self.handle, encode(tensor)))
+    def set_loss(self, tensor: str | None) -> None:
+        """None is the one that the model marks."""
+        check(lib.ipu_schedule_set_loss(self.handle, ffi.NULL if tensor is None else encode(tensor)))
 
     def add_anchor(self, tensor: str, kind: int, period: int = 1) -> None:
         check(lib.ipu_schedule_add_anchor(self.handle, encode(tensor), kind, period))
@@ -110,6 +112,10 @@ class Schedule:
 
     def with_roles(self, *roles: Role) -> list[Kept]:
         return [kept for kept in self.kept.values() if kept.role in roles]
+
+    def tensor_names(self) -> list[str]:
+        names = (lib.ipu_schedule_tensor_name(self.handle, index) for index in itertools.count())
+        return [decode(name) for name in itertools.takewhile(bool, names)]
 
     def type_of(self, tensor: str) -> TensorType | None:
         dtype, rank, dims = ffi.new("ipu_dtype *"), ffi.new("int *"), ffi.new("const int64_t **")

@@ -5,14 +5,11 @@ the arguments of the enclosing `user_op`. For other engine functions there are `
 `gcg()._value_of` and `gir()._tensor`.
 """
 
-import numbers
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
-import numpy as np
-
-from ipusim._library import Pointer, encode, ffi, lib
+from ipusim._attributes import attribute_fields
+from ipusim._library import Pointer, encode, lib
 
 from . import dtypes
 from .context import gcg
@@ -36,20 +33,7 @@ Attribute: TypeAlias = float | Iterable[int] | dtypes.dtype | None
 
 
 def _to_c(name: str, value: Attribute, keep: list[Pointer]) -> dict[str, Any]:
-    """The fields of an ipu_attr, which point into `keep`."""
-    keep.append(ffi.new("char[]", encode(name)))
-    fields = {"name": keep[-1]}
-    item: Any = value._code if isinstance(value, dtypes.dtype) else value
-    if isinstance(item, np.generic | np.ndarray):
-        item = item.tolist()
-    if isinstance(item, numbers.Real) and not isinstance(item, numbers.Integral):
-        return {**fields, "real": float(item)}
-    try:
-        ints = list(map(operator.index, item if isinstance(item, Iterable) else [item]))
-        keep.append(ffi.new("int64_t[]", [*ints, 0]))  # never NULL, which would mean a real
-    except (TypeError, OverflowError):
-        raise TypeError(f"`{name}` must be a number or 64-bit integers, not {value!r}.") from None
-    return {**fields, "ints": keep[-1], "count": len(ints)}
+    return attribute_fields(name, value._code if isinstance(value, dtypes.dtype) else value, keep)
 
 
 def check_together(tensors: Sequence[Tensor], names: Sequence[str] = ()) -> None:
