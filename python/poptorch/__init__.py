@@ -38,3 +38,14 @@ from .options import SerialPhasedExecution as SerialPhasedExecution
 from .options import ShardedExecution as ShardedExecution
 from .options import Stage as Stage
 from .options import TensorLocationSettings as TensorLocationSettings
+from . import _impl as _impl
+from . import poptorch_core as poptorch_core
+from ._executor import PoplarExecutor as PoplarExecutor
+from ._hooks import registerPostCompileHook as registerPostCompileHook
+from ._hooks import registerPreCompileHook as registerPreCompileHook
+from ._markers import identity_loss as identity_loss
+from ._markers import isRunningOnIpu as isRunningOnIpu
+from ._models import inferenceModel as inferenceModel
+from ._models import trainingModel as trainingModel
+from ._structure import ICustomArgParser as ICustomArgParser
+from ._structure import registerCustomArgParser as registerCustomArgParser

@@ -1,0 +1,10 @@
+"""The rules for PyTorch's ops, a family to a module. Importing one registers its rules."""
+
+from . import arithmetic as arithmetic
+from . import copies as copies
+from . import factories as factories
+from . import losses as losses
+from . import products as products
+from . import reading as reading
+from . import reductions as reductions
+from . import views as views

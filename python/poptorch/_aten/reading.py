@@ -1,0 +1,30 @@
+"""Ops that turn a tensor into a Python value, which works only if it follows from constants."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ipusim._arrays import Array
+
+from .._capture.rules import aten, intercepts, rewrites
+from .._capture.shapes import unknown_value
+from .._capture.tensors import value_of
+
+
+def _known(tensor: Tensor, reader: str) -> Array:
+    array = value_of(tensor).known()
+    if array is None:
+        raise unknown_value(reader)
+    return array
+
+
+@rewrites(aten._local_scalar_dense.default)
+def item(tensor: Tensor) -> Any:
+    return _known(tensor, "item(), int(), float(), bool() or an `if`").item()
+
+
+@intercepts(torch.Tensor.numpy, torch.Tensor.__array__)
+def numpy(tensor: Tensor, dtype: Any = None, **_options: object) -> Array:
+    array = _known(tensor, "numpy()")
+    return array.astype(dtype or str(tensor.dtype).removeprefix("torch."))

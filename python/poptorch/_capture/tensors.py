@@ -1,0 +1,83 @@
+"""The tensors that forward sees, which have shapes but no data, and the Value that each stands for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.utils._python_dispatch import _disable_current_modes
+
+from .._errors import Error
+from . import dtypes
+from .builder import active
+from .values import Value, constant
+
+_CPU = torch.device("cpu")
+
+
+@contextmanager
+def unrecorded() -> Iterator[None]:
+    """PyTorch works as usual inside."""
+    with _disable_current_modes(), torch._C.DisableTorchFunction():  # type: ignore[no-untyped-call]
+        yield
+
+
+class Tensors:
+    def __init__(self) -> None:
+        self.fake_mode = FakeTensorMode()
+        # These hold each tensor, so that no other can take its id.
+        self._values: dict[int, tuple[torch.Tensor, Value | Callable[[], Value]]] = {}
+        self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+
+    def blank(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        with unrecorded():
+            meta = torch.empty(shape, dtype=dtypes.as_captured(dtype), device="meta")
+            return FakeTensor(self.fake_mode, meta, _CPU)
+
+    def bind(self, tensor: torch.Tensor, value: Value | Callable[[], Value]) -> torch.Tensor:
+        """A function is called when the tensor is first used."""
+        self._values[id(tensor)] = (tensor, value)
+        return tensor
+
+    def stand_for(self, real: torch.Tensor, fake: torch.Tensor) -> None:
+        self._stand_ins[id(real)] = (real, fake)
+
+    def is_writable(self, tensor: torch.Tensor) -> bool:
+        return isinstance(tensor, FakeTensor) or id(tensor) in self._stand_ins
+
+    def fake(self, tensor: torch.Tensor) -> torch.Tensor:
+        """A real tensor that is not the model's state becomes a constant."""
+        if isinstance(tensor, FakeTensor):
+            return tensor
+        return self._stand_ins[id(tensor)][1] if id(tensor) in self._stand_ins else self.adopt(tensor)
+
+    def adopt(self, real: torch.Tensor) -> torch.Tensor:
+        with unrecorded():
+            if real.is_meta:
+                raise Error(f"{active().user_line()}: a tensor on the meta device has no data to compute with")
+            data = dtypes.to_array(real)
+        return tensor_of(constant(data, real.dtype), real.dtype)
+
+    def value(self, tensor: torch.Tensor) -> Value:
+        tensor = self.fake(tensor)
+        if id(tensor) not in self._values:
+            raise Error(f"{active().user_line()}: this tensor is left over from an earlier compilation")
+        value = self._values[id(tensor)][1]
+        if not isinstance(value, Value):
+            value = value()
+            self.bind(tensor, value)
+        return value
+
+
+def tensors() -> Tensors:
+    found: Tensors = active().tensors
+    return found
+
+
+def value_of(tensor: torch.Tensor) -> Value:
+    return tensors().value(tensor)
+
+
+def tensor_of(value: Value, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """A new tensor for forward. `dtype` can say that an int32 value is int64 there."""
+    return tensors().bind(tensors().blank(value.shape, dtype or value.dtype), value)

@@ -1,0 +1,104 @@
+"""One run of forward, from typed inputs to a model that a schedule can build on."""
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from ipusim._library import encode, lib
+
+from .._errors import Error
+from . import dtypes, shapes
+from .builder import Builder
+from .functions import Interceptor
+from .recorder import Recorder
+from .source import following_layers
+from .state import State, swapped_out
+from .tensors import Tensors, tensor_of, value_of
+from .values import Value, apply
+
+
+class Port(NamedTuple):
+    """A tensor of one micro-batch that crosses to or from the host."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+
+
+@dataclass
+class Captured:
+    builder: Builder
+    outputs: list[Port]
+    written_inputs: dict[int, Port]  # what forward left in each input that it wrote to
+    state: list[State]  # that forward used
+
+
+@contextmanager
+def _recording(recorder: Recorder) -> Iterator[None]:
+    distribution = torch.distributions.Distribution
+    validates = distribution._validate_args
+    with ExitStack() as stack:
+        stack.callback(distribution.set_default_validate_args, validates)
+        distribution.set_default_validate_args(False)  # which would read values
+        for context in (
+            shapes.quietly(),
+            torch._C._AutoDispatchBelowAutograd(),  # so that linear, lstm and the like arrive whole
+            Interceptor(),
+            recorder,
+        ):
+            stack.enter_context(context)  # type: ignore[arg-type]
+        try:
+            yield
+        except Exception:
+            if not recorder.unsupported:  # or else that is the likely cause
+                raise
+    if recorder.unsupported:
+        lines = "".join(f"\n  {op}, at {line}" for op, line in recorder.unsupported.items())
+        raise Error(f"Unsupported ops found in compiled model:{lines}")
+
+
+def _load(builder: Builder, port: Port) -> Value:
+    with builder.op("input"):
+        code = dtypes.code_of(port.dtype)
+        return Value(lib.ipu_host_load(builder.main, encode(port.name), code, len(port.shape), port.shape))
+
+
+def _name(builder: Builder, value: Value, name: str) -> Port:
+    with builder.op("output"):
+        lib.ipu_value_set_name(apply("identity", value).pointer, encode(name))
+    return Port(name, value.shape, value.dtype)
+
+
+def capture(
+    model: torch.nn.Module,
+    forward: Callable[[list[torch.Tensor]], Sequence[torch.Tensor]],
+    inputs: Sequence[Port],
+    is_training: bool,
+    grouped: Container[str] = (),
+) -> Captured:
+    """`forward` calls the model on a tensor for each of `inputs`, and gives the tensors of its result.
+
+    The first axis of each `grouped` parameter is for the groups of replicas, and forward does not see it.
+    """
+    builder = Builder(is_training)
+    # The caller's own no_grad says nothing about the model.
+    with builder.activated(), torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+        builder.tensors = Tensors()
+        loaded = [_load(builder, port) for port in inputs]
+        fakes = [tensor_of(value, port.dtype) for value, port in zip(loaded, inputs, strict=True)]
+        with swapped_out(model, grouped) as state, following_layers(model, builder.layers):
+            with _recording(Recorder(builder)):
+                results = forward(fakes)
+            builder.place(-1)
+            outputs = [_name(builder, value_of(t), f"output:{i}") for i, t in enumerate(results)]
+        written = {
+            i: _name(builder, value, f"{inputs[i].name}:written")
+            for i, value in enumerate(loaded)
+            if value.storage.is_written
+        }
+        builder.check()
+    builder.tensors = None
+    return Captured(builder, outputs, written, [item for item in state if item.variable])

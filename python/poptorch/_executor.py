@@ -1,0 +1,249 @@
+"""The object that stands for a model on IPUs, through compiling, attaching, running and destroying."""
+
+import copy
+import os
+import sys
+import time
+import weakref
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import torch
+
+from . import _ownership, _replica_groups
+from ._arguments import Call
+from ._errors import Error, as_poptorch_errors
+from ._logging import logger
+from ._optimizer_link import OptimizerLink
+from ._plan import Plan
+from ._program import Program
+from .enums import ConnectionType
+from .options import Options
+
+_NOT_COMPILED = "Model has not been compiled or has been destroyed."
+
+
+def _own_copy(options: Options | None) -> Options:
+    if options is None:
+        return Options()
+    if not isinstance(options, Options):
+        raise Error(f"Invalid type: 'options' is of type {type(options)} (Expected poptorch.Options)")
+    options._freeze()
+    return options.clone()
+
+
+class PoplarExecutor:
+    """Call it as the model. Attributes that it lacks are the model's."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        options: Options | None,
+        training: bool,
+        optimizer: torch.optim.Optimizer | None = None,
+    ) -> None:
+        self._program: Program | None = None
+        self._user_model = model
+        self._model = copy.copy(model)  # shares the tensors and layers, but keeps today's plain attributes
+        self._options = _own_copy(options)
+        self._plan = Plan(self._options, training)
+        self._options._freeze()
+        self._link = OptimizerLink(optimizer, model, self._options) if training else None
+        self._groups: dict[str, list[int]] = {}
+        self._anchored: dict[str, torch.Tensor] = {}
+        self._is_attached = False
+        self._seed = self._plan.seed
+        self._compilation_time = timedelta()
+        self._process = os.getpid()
+        if training:
+            _ownership.claim(model, self)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_user_model":  # as in an object that is being unpickled
+            raise AttributeError(name)
+        found = getattr(self._user_model, name)
+        if isinstance(found, torch.nn.Parameter):
+            return _replica_groups.groupable(found, name, self._plan.replicas, self._groups)
+        return found
+
+    def __repr__(self) -> str:
+        return repr(self._user_model)
+
+    def __del__(self) -> None:
+        # The trained weights must not go with the executor. A forked child has no device to ask.
+        if vars(self).get("_process") == os.getpid() and not sys.is_finalizing():
+            self.destroy()
+
+    @property
+    def model(self) -> torch.nn.Module:
+        return self._user_model
+
+    @property
+    def options(self) -> Options:
+        return self._options
+
+    @property
+    def _optimizer(self) -> torch.optim.Optimizer | None:
+        return self._link.optimizer if self._link else None
+
+    def _compiled(self) -> Program:
+        if self._program is None:
+            raise Error(_NOT_COMPILED)
+        return self._program
+
+    def isCompiled(self) -> bool:
+        return self._program is not None
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> None:
+        """Only the shapes and dtypes of the tensors matter."""
+        if self._program:
+            logger.warning("Call to compile() ignored: the executable is already compiled")
+            return
+        start = time.monotonic()
+        with as_poptorch_errors():
+            call = Call(args, kwargs)
+            self._program = Program(self._model, call, self._options, self._plan, self._link, self._groups)
+        self._compilation_time = timedelta(seconds=time.monotonic() - start)
+        if self._options.connection_type == ConnectionType.Always:
+            self.attachToDevice()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._options.connection_type == ConnectionType.Never:
+            raise AssertionError(
+                "Trying to run a model on an offline device (ConnectionType.Never): use model.compile(inputs) "
+                "instead of model(inputs)"
+            )
+        if not self._program:
+            self.compile(*args, **kwargs)
+        program = self._compiled()
+        tensors = program.arguments.tensors_of(Call(args, kwargs))
+        if not self._is_attached:
+            self.attachToDevice()
+        with as_poptorch_errors():
+            if self._link:
+                self._link.before_run()
+                program.weights.mark_host_stale(self._fetcher())
+            elif program.weights.were_trained_elsewhere():
+                logger.debug("Implicit copyWeightsToDevice()")
+                self.copyWeightsToDevice()
+            result, self._anchored = program.run(tensors)
+        return result
+
+    def _fetcher(self) -> Any:
+        """It does not keep the executor, and so its IPUs, alive."""
+        executor = weakref.ref(self)
+        return lambda: (alive := executor()) and alive.copyWeightsToHostIfNeeded()
+
+    def isAttachedToDevice(self) -> bool:
+        return self._is_attached
+
+    def attachToDevice(self) -> None:
+        program = self._compiled()
+        if self._options.connection_type == ConnectionType.Never:
+            raise AssertionError("Trying to attach to an offline device (ConnectionType.Never)")
+        if self._is_attached:
+            raise Error("Device is already attached")
+        with as_poptorch_errors():
+            program.weights.stage()
+            if not program.device.attach():
+                raise Error(f"Failed to acquire {program.device}: it is in use by another model")
+            program.schedule.attach(program.session)
+            self._is_attached = True
+            program.seed = int(program.options.get("seed")) if self._seed is None else self._seed
+            if self._link:
+                executor = weakref.ref(self)
+                self._link.connect(
+                    program.schedule, program.session, lambda: getattr(executor(), "_is_attached", False)
+                )
+
+    def detachFromDevice(self) -> None:
+        program = self._compiled()
+        if not self._is_attached:
+            raise Error("Device is not attached")
+        self.copyWeightsToHostIfNeeded()
+        self._seed = self.rng_state[0]
+        if self._link:
+            self._link.disconnect()
+        program.device.detach()
+        self._is_attached = False
+
+    def destroy(self) -> None:
+        """Frees the IPUs, after fetching what training changed. Another call would compile again."""
+        if self._is_attached:
+            self.detachFromDevice()
+        self._program, self._seed = None, self._plan.seed
+        _ownership.release(self._user_model, self)
+
+    def copyWeightsToHostIfNeeded(self) -> bool:
+        if not (self._program and self._program.weights.is_host_stale):
+            return False
+        logger.debug("Implicit copyWeightsToHost()")
+        self.copyWeightsToHost()
+        return True
+
+    def copyWeightsToHost(self) -> None:
+        program = self._compiled()
+        if self._is_attached:
+            with as_poptorch_errors():
+                program.weights.to_host(program.session)
+
+    def copyWeightsToDevice(self) -> None:
+        program = self._compiled()
+        if self._is_attached:  # or else attaching will
+            with as_poptorch_errors():
+                program.weights.to_device(program.session)
+
+    def copyNamedBuffersToDevice(self) -> None:
+        program = self._compiled()
+        names = self._options._Popart.options.get("updatableNamedBuffers")
+        if names is None:
+            raise Error("No named buffers marked as updatable via updatableNamedBuffers option")
+        if self._is_attached:
+            with as_poptorch_errors():
+                program.weights.to_device(program.session, names)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Any:
+        """The model's, followed by a copy to the device."""
+        result = self._user_model.load_state_dict(state_dict, strict)
+        if self._is_attached:
+            logger.debug("load_state_dict: implicit copyWeightsToDevice()")
+            self.copyWeightsToDevice()
+        return result
+
+    def setOptimizer(self, optimizer: torch.optim.Optimizer) -> None:
+        if self._link is None:
+            raise Error("setOptimizer is for a trainingModel, but this is an inferenceModel")
+        with as_poptorch_errors():
+            self._link.replace(optimizer)
+
+    @property
+    def rng_state(self) -> list[int]:
+        """Setting it to an earlier value repeats the random numbers from there."""
+        program = self._compiled()
+        seed = program.seed if self._is_attached else None
+        return [seed if seed is not None else self._seed or 0]
+
+    @rng_state.setter
+    def rng_state(self, state: list[int]) -> None:
+        program = self._compiled()
+        self._seed = state[0]
+        if self._is_attached:
+            program.seed = state[0]
+
+    def getTensorNames(self) -> list[str]:
+        """What anchorTensor can name."""
+        if not self._program:
+            raise AssertionError("Model must be compiled before calling getTensorNames")
+        return self._program.schedule.tensor_names()
+
+    def getAnchoredTensor(self, short_name: str) -> torch.Tensor:
+        if short_name not in self._anchored:
+            raise AssertionError(f"No tensor with name {short_name} found.")
+        return self._anchored[short_name]
+
+    def compilationTime(self) -> timedelta:
+        """ipusim's, which says nothing about the vendor's compiler."""
+        if not self._program:
+            raise Error("Please compile the model before obtaining compilation time.")
+        return self._compilation_time

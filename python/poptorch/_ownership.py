@@ -1,0 +1,47 @@
+"""A model that a trainingModel holds. It has two more methods then, and no other trainingModel may take it."""
+
+import copyreg
+import functools
+import weakref
+from typing import Any
+
+import torch
+
+_trainers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # by the id of the model
+
+
+class _InTraining:
+    def destroy(self) -> None:
+        if trainer := _trainers.get(id(self)):
+            trainer.destroy()
+
+    def copyWeightsToHostIfNeeded(self) -> bool:
+        trainer = _trainers.get(id(self))
+        return bool(trainer and trainer.copyWeightsToHostIfNeeded())
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """Copies and pickles have the user's own class."""
+        _make, _arguments, *state = super().__reduce_ex__(max(protocol, 2))
+        return copyreg._reconstructor, (type(self).__bases__[1], object, None), *state  # type: ignore[attr-defined]
+
+
+@functools.cache
+def _in_training(base: type) -> type:
+    return type(base.__name__, (_InTraining, base), {"__module__": base.__module__, "__qualname__": base.__qualname__})
+
+
+def claim(model: torch.nn.Module, trainer: object) -> None:
+    if id(model) in _trainers:
+        raise RuntimeError(
+            "Model has already been wrapped in 'poptorch.trainingModel'. Call model.destroy() on the model to "
+            "unwrap before wrapping again."
+        )
+    _trainers[id(model)] = trainer
+    if not isinstance(model, _InTraining):
+        model.__class__ = _in_training(type(model))
+
+
+def release(model: torch.nn.Module, trainer: object) -> None:
+    if _trainers.get(id(model), trainer) is trainer and isinstance(model, _InTraining):
+        _trainers.pop(id(model), None)
+        model.__class__ = type(model).__bases__[1]

@@ -1,0 +1,162 @@
+"""A model that has been captured, scheduled and compiled for one set of arguments."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from ipusim import _compile
+from ipusim._library import lib
+from ipusim._schedule import Role, Schedule
+
+from . import _aten as _aten  # the rules
+from . import _batches, _hooks, _staleness
+from ._arguments import Arguments, Call
+from ._capture import dtypes
+from ._capture.tensors import unrecorded
+from ._capture.trace import Captured, Port, capture
+from ._errors import Error
+from ._optimizer_link import OptimizerLink
+from ._plan import Plan
+from ._structure import emptied, map_tensors, tensors_in
+from ._weights import Weights, state_of
+from .enums import OutputMode
+from .options import Options
+
+_WORD = 2**32
+_KINDS = {
+    OutputMode.All: lib.IPU_ANCHOR_ALL,
+    OutputMode.EveryN: lib.IPU_ANCHOR_EVERY_N,
+    OutputMode.Final: lib.IPU_ANCHOR_FINAL,
+    OutputMode.Sum: lib.IPU_ANCHOR_SUM,
+}
+
+
+class _Anchor(NamedTuple):
+    tensor: str
+    kind: int
+    period: int
+
+
+def _refuse_backward(*_args: object, **_keywords: object) -> None:
+    raise Error(
+        "backward() cannot be called explicitly on outputs of a PopTorch model. A trainingModel runs the "
+        "backward pass and the optimizer in each call, and an inferenceModel has neither."
+    )
+
+
+def _check_buffers(model: torch.nn.Module, options: Options, plan: Plan, captured: Captured) -> None:
+    buffers = dict(model.named_buffers(remove_duplicate=False))
+    for name in options._Popart.options.get("updatableNamedBuffers", ()):
+        if name not in buffers:
+            raise Error(f"updatableNamedBuffers names '{name}', but the model's buffers are {list(buffers)}")
+    written = [state.name for state in captured.state if state.is_written]
+    if written and max(plan.input_groups) > 0 and options.broadcast_buffers:
+        raise Error(
+            "PopTorch does not support broadcasting buffers. If your model is able to tolerate buffers becoming "
+            "out of sync between replicas, you can disable buffer broadcasting using "
+            f"poptorch.Options.broadcastBuffers(False).\nforward writes to {', '.join(written[:3])}"
+        )
+
+
+class Program:
+    """`groups` has, for each parameter whose first axis is for groups of replicas, each replica's group."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        call: Call,
+        options: Options,
+        plan: Plan,
+        optimizer: OptimizerLink | None,
+        groups: Mapping[str, list[int]],
+    ) -> None:
+        self._plan = plan
+        self.arguments = Arguments(model.forward, call)
+        self._inputs = [_batches.micro_batch(plan, *item) for item in self.arguments.tensors.items()]
+        self._result: Any = None
+        _staleness.refresh(state_of(model).values())
+        captured = capture(model, lambda x: self._forward(model, x), self._inputs, bool(optimizer), groups)
+        _check_buffers(model, options, plan, captured)
+
+        self.schedule = Schedule()
+        self.options, self.device = plan.prepare(self.schedule)
+        for name, numbers in groups.items():
+            self.schedule.set("groups", numbers, name)
+        if optimizer:
+            self.schedule.set_loss(None)
+            optimizer.configure(self.schedule, {id(s.real): s.name for s in captured.state if s.is_parameter})
+        self._add_anchors(captured, options)
+        self.schedule.build(captured.builder.module, self.options)
+        self.session = _compile.load(self.schedule.program, self.options)
+        for connect in captured.builder.connectors:
+            connect(self.session)
+        self.weights = Weights(model, self.schedule, bool(optimizer))
+
+    def _forward(self, model: Callable[..., Any], tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+        args, keywords = self.arguments.filled(tensors)
+        with _hooks.around_capture(), self._plan.capturing():
+            result = model(*args, **keywords)
+        with unrecorded():
+            self._result = emptied(result)
+        return tensors_in(result)
+
+    def _add_anchors(self, captured: Captured, options: Options) -> None:
+        usual = (self._plan.output_kind, self._plan.output_period)
+        self._outputs = [_Anchor(port.name, *usual) for port in captured.outputs]
+        self._written = {i: _Anchor(p.name, lib.IPU_ANCHOR_ALL, 1) for i, p in captured.written_inputs.items()}
+        self._anchored = {
+            label: _Anchor(tensor, *(usual if is_default else (_KINDS[mode], period)))
+            for label, (tensor, is_default, mode, period) in options.anchored_tensors.items()
+        }
+        anchors = [*self._outputs, *self._written.values(), *self._anchored.values()]
+        self._anchors = list({anchor.tensor: anchor for anchor in anchors}.values())
+        for anchor in self._anchors:
+            self.schedule.add_anchor(*anchor)
+
+    @property
+    def seed(self) -> int | None:
+        """The one that would make the random ops go on from here. None if there are none."""
+        for kept in self.schedule.with_roles(Role.SEED):
+            high, low = map(int, kept.fetch(self.session).reshape(-1)[:2])
+            return high * _WORD + low
+        return None
+
+    @seed.setter
+    def seed(self, seed: int) -> None:
+        self.session.seed_rounding(seed % _WORD**2)
+        for kept in self.schedule.with_roles(Role.SEED):
+            kept.host[...] = divmod(seed % _WORD**2, _WORD)
+            kept.upload(self.session)
+
+    def _bind_input(self, port: Port, tensor: torch.Tensor) -> None:
+        stream = self.session.streams.get((port.name, False))
+        if stream and stream.is_used:
+            items = _batches.dealt(self._plan, tensor)
+            self.session.bind(stream, items, items.shape[0] * items.shape[1])
+
+    def _bind_output(self, anchor: _Anchor) -> torch.Tensor:
+        found = self.schedule.type_of(anchor.tensor)
+        if found is None:
+            raise Error(f"anchorTensor names '{anchor.tensor}', which is not among getTensorNames()")
+        count = _batches.item_count(self._plan, anchor.kind, anchor.period)
+        tensor = torch.zeros(_batches.joined_shape(found.shape, count), dtype=getattr(torch, found.dtype.name))
+        stream = self.session.streams.get((anchor.tensor, True))
+        if stream and stream.is_used:
+            self.session.bind(stream, dtypes.to_array(tensor), count)
+        return tensor
+
+    def run(self, tensors: Sequence[torch.Tensor]) -> tuple[Any, dict[str, torch.Tensor]]:
+        """Gives the model's result, and the anchored tensors."""
+        with self.session.turn():
+            for port, tensor in zip(self._inputs, tensors, strict=True):
+                self._bind_input(port, tensor)
+            found = {anchor.tensor: self._bind_output(anchor) for anchor in self._anchors}
+            self.session.run()
+        for index, anchor in self._written.items():
+            _batches.write_back(self._plan, tensors[index], found[anchor.tensor])
+        for anchor in self._outputs:
+            found[anchor.tensor].backward = _refuse_backward  # type: ignore[method-assign]
+        outputs = (found[anchor.tensor] for anchor in self._outputs)
+        result = map_tensors(lambda _: next(outputs), self._result)
+        return result, {label: found[anchor.tensor] for label, anchor in self._anchored.items()}

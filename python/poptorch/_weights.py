@@ -1,0 +1,79 @@
+"""Copying a model's parameters and buffers to and from the tensors that its program keeps."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+
+from ipusim._schedule import Role, Schedule
+from ipusim._session import Session
+
+from . import _staleness
+from ._capture import dtypes
+from ._capture.tensors import unrecorded
+from ._errors import Error
+
+
+def state_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict([*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)])
+
+
+class Weights:
+    """It finds the tensors by name each time, since the user may have put others in their places."""
+
+    def __init__(self, model: torch.nn.Module, schedule: Schedule, is_training: bool) -> None:
+        self._model, self._is_training = model, is_training
+        self._kept = {kept.name: kept for kept in schedule.with_roles(Role.WEIGHT)}
+        self._sent: list[tuple[torch.Tensor, int]] = []  # with its generation then
+        self._stale: list[torch.Tensor] = []
+
+    def _tensors(self, names: Iterable[str] | None = None) -> dict[str, torch.Tensor]:
+        state = state_of(self._model)
+        found = {name: state.get(name) for name in self._kept if names is None or name in names}
+        for name, tensor in found.items():
+            if tensor is None or tensor.numel() != self._kept[name].host.size:
+                raise Error(f"{name} has been removed or resized since the model was compiled")
+        return {name: state[name] for name in found}
+
+    @property
+    def is_host_stale(self) -> bool:
+        return bool(self._stale)
+
+    def mark_host_stale(self, fetch: Callable[[], object]) -> None:
+        if not self._stale:
+            self._stale = list(self._tensors().values())
+            _staleness.mark(self._stale, fetch)
+
+    def forget_staleness(self) -> None:
+        _staleness.unmark(self._stale)
+        self._stale = []
+
+    def stage(self, names: Iterable[str] | None = None) -> None:
+        """Takes the host's values, for a session that is about to be attached."""
+        tensors = self._tensors(names)
+        _staleness.refresh(tensors.values())
+        for name, tensor in tensors.items():
+            if tensor.is_meta:
+                raise Error(f"{name} is on the meta device, so the model can be compiled but not run")
+            host = self._kept[name].host
+            host[...] = dtypes.to_array(tensor).reshape(host.shape)
+        if names is None:
+            self._sent = [(tensor, _staleness.generation(tensor)) for tensor in tensors.values()]
+
+    def to_device(self, session: Session, names: Iterable[str] | None = None) -> None:
+        self.stage(names)
+        for name, kept in self._kept.items():
+            if names is None or name in names:
+                kept.upload(session)
+
+    def to_host(self, session: Session) -> None:
+        self.forget_staleness()
+        with unrecorded():
+            for name, tensor in self._tensors().items():
+                self._kept[name].download(session)
+                tensor.data.copy_(torch.from_numpy(self._kept[name].host).reshape(tensor.shape))
+                if self._is_training:
+                    _staleness.note_trained(tensor)
+
+    def were_trained_elsewhere(self) -> bool:
+        _staleness.refresh(tensor for tensor, _ in self._sent)
+        return any(_staleness.generation(tensor) != then for tensor, then in self._sent)
