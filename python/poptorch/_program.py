@@ -17,19 +17,12 @@ from ._capture.tensors import unrecorded
 from ._capture.trace import Captured, Port, capture
 from ._errors import Error
 from ._optimizer_link import OptimizerLink
-from ._plan import Plan
+from ._plan import ANCHOR_KINDS, Plan
 from ._structure import emptied, map_tensors, tensors_in
 from ._weights import Weights, state_of
-from .enums import OutputMode
 from .options import Options
 
 _WORD = 2**32
-_KINDS = {
-    OutputMode.All: lib.IPU_ANCHOR_ALL,
-    OutputMode.EveryN: lib.IPU_ANCHOR_EVERY_N,
-    OutputMode.Final: lib.IPU_ANCHOR_FINAL,
-    OutputMode.Sum: lib.IPU_ANCHOR_SUM,
-}
 
 
 class _Anchor(NamedTuple):
@@ -88,6 +81,7 @@ class Program:
             optimizer.configure(self.schedule, {id(s.real): s.name for s in captured.state if s.is_parameter})
         self._add_anchors(captured, options)
         self.schedule.build(captured.builder.module, self.options)
+        plan.finish(self.schedule)
         self.session = _compile.load(self.schedule.program, self.options)
         for connect in captured.builder.connectors:
             connect(self.session)
@@ -104,9 +98,11 @@ class Program:
     def _add_anchors(self, captured: Captured, options: Options) -> None:
         usual = (self._plan.output_kind, self._plan.output_period)
         self._outputs = [_Anchor(port.name, *usual) for port in captured.outputs]
-        self._written = {i: _Anchor(p.name, lib.IPU_ANCHOR_ALL, 1) for i, p in captured.written_inputs.items()}
+        self._written = {
+            i: _Anchor(p.name, lib.IPU_ANCHOR_ALL, 1) for i, p in captured.written_inputs.items()
+        }
         self._anchored = {
-            label: _Anchor(tensor, *(usual if is_default else (_KINDS[mode], period)))
+            label: _Anchor(tensor, *(usual if is_default else (ANCHOR_KINDS[mode], period)))
             for label, (tensor, is_default, mode, period) in options.anchored_tensors.items()
         }
         anchors = [*self._outputs, *self._written.values(), *self._anchored.values()]
@@ -140,7 +136,9 @@ class Program:
         if found is None:
             raise Error(f"anchorTensor names '{anchor.tensor}', which is not among getTensorNames()")
         count = _batches.item_count(self._plan, anchor.kind, anchor.period)
-        tensor = torch.zeros(_batches.joined_shape(found.shape, count), dtype=getattr(torch, found.dtype.name))
+        tensor = torch.zeros(
+            _batches.joined_shape(found.shape, count), dtype=getattr(torch, found.dtype.name)
+        )
         stream = self.session.streams.get((anchor.tensor, True))
         if stream and stream.is_used:
             self.session.bind(stream, dtypes.to_array(tensor), count)
