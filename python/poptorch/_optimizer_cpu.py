@@ -9,7 +9,7 @@ def adam_step(
     optimizer: torch.optim.Optimizer, closure: Callable[[], float] | None, corrects_bias: bool
 ) -> float | None:
     """AdamW's step, which is LAMB's in a group that has a `max_weight_norm`."""
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         loss = closure() if closure else None
     for group in optimizer.param_groups:
         if group.get("amsgrad"):

@@ -59,9 +59,10 @@ class OptimizerLink:
                 "Invalid optimizer: an accum_type of float16 needs MeanReductionStrategy.Running, "
                 "but the executable is already compiled."
             )
+        was_frozen = self._options._is_frozen
         self._options._unfreeze()
         training.setMeanAccumulationAndReplicationReductionStrategy(running)
-        self._options._freeze()
+        self._options._freeze(was_frozen)
 
     def _groups_of(self, optimizer: torch.optim.Optimizer) -> list[list[str]]:
         return [
