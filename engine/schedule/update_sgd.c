@@ -25,9 +25,11 @@ static double damped_gradient_of(const double *k, double unscale) {
     return k[IPU_KNOB_DAMPENING] * k[IPU_KNOB_VELOCITY_SCALE] * unscale;
 }
 
-static double damped_decay_of(const double *k, double unscale) {
+/* With `pytorch` a combined velocity starts at 0, since the weights may be set after it is built. */
+static double first_decay_of(const double *k, double unscale) {
     (void)unscale;
-    return damped_gradient_of(k, k[IPU_KNOB_DECAY]);
+    double missing = k[IPU_KNOB_COMBINED] != 0 ? 1 : k[IPU_KNOB_DAMPENING];
+    return missing * k[IPU_KNOB_VELOCITY_SCALE] * k[IPU_KNOB_DECAY];
 }
 
 /* Nesterov's step is a plain one, and then one along momentum v. */
@@ -60,7 +62,7 @@ static const ipu_factor nesterov_retention = {"nesterovWeightDecayScaleFactor",
 static const ipu_factor decay_share = {"scaledWeightDecay1", SHARE | IPU_KNOB(DECAY), decay_share_of};
 static const ipu_factor damped_gradient = {"firstGradientShare", SHARE | IPU_KNOB(LOSS_SCALE),
                                            damped_gradient_of};
-static const ipu_factor damped_decay = {"firstWeightDecayShare", SHARE | IPU_KNOB(DECAY), damped_decay_of};
+static const ipu_factor first_decay = {"firstWeightDecayShare", SHARE | IPU_KNOB(DECAY), first_decay_of};
 
 /* The combined and the separate form differ only in their names. */
 static const struct velocity_factors {
@@ -87,8 +89,10 @@ static void start(ipu_weight_update *u) {
     bool is_nesterov = ipu_knob_is_used(&u->knobs, IPU_KNOB_NESTEROV);
     if (is_nesterov)
         ipu_keep_factors(u, (const ipu_factor *[]){&nesterov_rate, &nesterov_retention, NULL});
-    if (u->knobs.values[IPU_KNOB_PYTORCH] != 0 && ipu_knob_is_used(&u->knobs, IPU_KNOB_DAMPENING)) {
-        ipu_keep_factors(u, (const ipu_factor *[]){&damped_gradient, &damped_decay, NULL});
+    bool is_pytorch = u->knobs.values[IPU_KNOB_PYTORCH] != 0;
+    if (is_pytorch && (ipu_knob_is_used(&u->knobs, IPU_KNOB_DAMPENING) ||
+                       (f == &combined && ipu_knob_is_used(&u->knobs, IPU_KNOB_DECAY)))) {
+        ipu_keep_factors(u, (const ipu_factor *[]){&damped_gradient, &first_decay, NULL});
         u->step = ipu_keep_scalar_state(u, "Step___", 0);
     }
     if (f == &separate) {
@@ -97,9 +101,8 @@ static void start(ipu_weight_update *u) {
     }
     ipu_scheduler *s = u->s;
     const ipu_kept *weight = u->weight->kept;
-    u->state[0] =
-        ipu_keep_state(s, ipu_state_spec(u, "Accl___", weight->type.dtype),
-                       ipu_factor_value(s->schedule->optimizer, &decay_share, u->weight->name), weight);
+    double initial = is_pytorch ? 0 : ipu_factor_value(s->schedule->optimizer, &decay_share, u->weight->name);
+    u->state[0] = ipu_keep_state(s, ipu_state_spec(u, "Accl___", weight->type.dtype), initial, weight);
     /* The others need the batch's gradient by itself. */
     u->accumulates_in_state = s->accumulation > 1 && u->state[0] && u->state[0]->shards == 1 &&
                               !is_nesterov && !u->clip_group && !s->updater->scaler;
@@ -111,13 +114,17 @@ static ipu_value *plus_at_first(const ipu_weight_update *u, ipu_value *x, ipu_va
     return ipu_add(u->g, ipu_widen(u->g, x), ipu_mul(u->g, extra, is_first));
 }
 
+static bool lacks_first_gradient(const ipu_weight_update *u) {
+    return u->step && ipu_knob_is_used(&u->knobs, IPU_KNOB_DAMPENING);
+}
+
 /* Each replica adds as if it stood for its whole group, and the velocities are averaged afterwards. */
 static void accumulate(ipu_weight_update *u, ipu_value *gradient) {
     ipu_scheduler *s = u->s;
     double share = s->updater->mean == IPU_MEAN_RUNNING ? 1 / (double)s->accumulation
                                                         : ipu_replicas_sharing(u->state[0]);
     ipu_value *added = ipu_times_factor(u, gradient, &combined.gradient_share);
-    if (u->step)
+    if (lacks_first_gradient(u))
         added = plus_at_first(u, added, ipu_times_factor(u, gradient, &damped_gradient));
     if (share != 1)
         added = ipu_times(u->g, added, share);
@@ -147,7 +154,7 @@ static ipu_value *advanced(const ipu_weight_update *u, ipu_value *velocity) {
 static ipu_value *with_gradient(const ipu_weight_update *u, ipu_value *velocity) {
     if (u->accumulates_in_state)
         return velocity;
-    if (u->step)
+    if (lacks_first_gradient(u))
         velocity = plus_at_first(u, velocity, ipu_gradient_times(u, &damped_gradient));
     return ipu_add(u->g, ipu_widen(u->g, velocity), ipu_gradient_times(u, &factors_of(u)->gradient_share));
 }
@@ -155,7 +162,7 @@ static ipu_value *with_gradient(const ipu_weight_update *u, ipu_value *velocity)
 static ipu_value *with_first_decay(const ipu_weight_update *u, ipu_value *velocity) {
     if (!u->step || !ipu_knob_is_used(&u->knobs, IPU_KNOB_DECAY))
         return velocity;
-    return plus_at_first(u, velocity, ipu_times_factor(u, u->part, &damped_decay));
+    return plus_at_first(u, velocity, ipu_times_factor(u, u->part, &first_decay));
 }
 
 static ipu_value *momentum_step(ipu_weight_update *u) {
