@@ -32,7 +32,7 @@ pkginclude_HEADERS =
 noinst_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE MANIFEST.in README.md docs pyproject.toml python scripts setup.py tests/python
+EXTRA_DIST = LICENSE MANIFEST.in README.md docs pyproject.toml python scripts setup.py tests/python tests/vendor
 TESTS = $(check_PROGRAMS)
 
 AM_DISTCHECK_CONFIGURE_FLAGS = --enable-werror

@@ -1,19 +1,33 @@
 """PopTorch's API on ipusim. docs/poptorch.md describes it."""
 
+from . import _impl as _impl
 from . import _torch_version as _torch_version  # first, to explain a missing PyTorch
 from . import optim as optim
+from . import poptorch_core as poptorch_core
+from . import profiling as profiling
 from ._blocks import BeginBlock as BeginBlock
 from ._blocks import Block as Block
 from ._blocks import BlockFunction as BlockFunction
 from ._blocks import removeBlocks as removeBlocks
+from ._data import AsynchronousDataAccessor as AsynchronousDataAccessor
+from ._data import DataLoader as DataLoader
 from ._errors import Error as Error
 from ._errors import RecoverableError as RecoverableError
 from ._errors import UnrecoverableError as UnrecoverableError
+from ._executor import PoplarExecutor as PoplarExecutor
 from ._hardware import ipuHardwareIsAvailable as ipuHardwareIsAvailable
 from ._hardware import ipuHardwareVersion as ipuHardwareVersion
+from ._hooks import registerPostCompileHook as registerPostCompileHook
+from ._hooks import registerPreCompileHook as registerPreCompileHook
 from ._logging import logger as logger
 from ._logging import setLogLevel as setLogLevel
+from ._markers import identity_loss as identity_loss
+from ._markers import isRunningOnIpu as isRunningOnIpu
+from ._models import inferenceModel as inferenceModel
+from ._models import trainingModel as trainingModel
 from ._printing import module_repr as module_repr
+from ._structure import ICustomArgParser as ICustomArgParser
+from ._structure import registerCustomArgParser as registerCustomArgParser
 from .enums import AutoStage as AutoStage
 from .enums import CommGroupType as CommGroupType
 from .enums import ConnectionType as ConnectionType
@@ -38,14 +52,3 @@ from .options import SerialPhasedExecution as SerialPhasedExecution
 from .options import ShardedExecution as ShardedExecution
 from .options import Stage as Stage
 from .options import TensorLocationSettings as TensorLocationSettings
-from . import _impl as _impl
-from . import poptorch_core as poptorch_core
-from ._executor import PoplarExecutor as PoplarExecutor
-from ._hooks import registerPostCompileHook as registerPostCompileHook
-from ._hooks import registerPreCompileHook as registerPreCompileHook
-from ._markers import identity_loss as identity_loss
-from ._markers import isRunningOnIpu as isRunningOnIpu
-from ._models import inferenceModel as inferenceModel
-from ._models import trainingModel as trainingModel
-from ._structure import ICustomArgParser as ICustomArgParser
-from ._structure import registerCustomArgParser as registerCustomArgParser
