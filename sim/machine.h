@@ -47,6 +47,8 @@ ipu_status *ipu_machine_bind_ring(ipu_machine *machine, size_t stream, void *dat
 typedef bool (*ipu_machine_callback)(void *context, int replica, void *item);
 ipu_status *ipu_machine_bind_callback(ipu_machine *machine, size_t stream, ipu_machine_callback callback,
                                       void *context);
+/* Runs write when the transfer of each of the first `items` items starts and ends. */
+void ipu_machine_time_stream(ipu_machine *machine, size_t stream, double *seconds, int64_t items);
 /* How many items the last run moved, for the replica that moved most. */
 int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream);
 

@@ -55,6 +55,11 @@ void ipu_machine_bind_stream(ipu_machine *machine, size_t stream, void *data, in
     bind_array(&machine->bindings[stream], data, items, is_reused);
 }
 
+void ipu_machine_time_stream(ipu_machine *machine, size_t stream, double *seconds, int64_t items) {
+    machine->bindings[stream].seconds = seconds;
+    machine->bindings[stream].timed_items = items;
+}
+
 ipu_status *ipu_machine_bind_ring(ipu_machine *machine, size_t stream, void *data, int64_t items) {
     const ipu_channel *channel = &machine->program->streams.items[stream];
     const int replicas = machine->program->replicas;

@@ -49,6 +49,8 @@ typedef struct ipu_binding {
     ipu_machine_callback callback;
     void *context;
     ipu_pages staging; /* what a callback sees: an item for each replica */
+    double *seconds;
+    int64_t timed_items;
 } ipu_binding;
 
 struct ipu_machine {

@@ -56,6 +56,23 @@ static bool run_transfer(ipu_thread *thread, const ipu_transfer *transfer) {
     return !has_callback || !ipu_transfer_is_store(transfer) || call_back(thread, transfer);
 }
 
+/* Once the clocks have moved, and before the stream has. */
+static void note_time(const ipu_thread *thread, const ipu_step *step, const ipu_transfer *transfer) {
+    const ipu_machine *machine = thread->actor.machine;
+    const ipu_binding *binding = &machine->bindings[transfer->channel];
+    const int replica = thread->actor.replica;
+    int64_t item =
+        machine->replicas[replica].stream_cursors[transfer->channel] * machine->program->replicas + replica;
+    if (item >= binding->timed_items)
+        return;
+    const ipu_thread *mover = &thread[transfer->route->dest->ipu - thread->ipu];
+    const ipu_clock share = ipu_transfer_share(step, mover->ipu);
+    double end = (double)ipu_clock_total(mover->clock) + (double)mover->backlog_cycles;
+    binding->seconds[2 * item] =
+        (end - (double)ipu_clock_total(&share)) / (double)machine->program->target.clock_hz;
+    binding->seconds[2 * item + 1] = end / (double)machine->program->target.clock_hz;
+}
+
 /* For all the IPUs that stop there. */
 static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
     const int ipus = thread->actor.machine->program->ipus;
@@ -64,9 +81,12 @@ static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
         return proceed(thread, ipu_clock_overflow_error());
     if (!proceed(thread, ipu_check_remote_indices(&thread->actor, step)))
         return false;
-    for (size_t i = 0; i < step->transfers.count; i++)
+    for (size_t i = 0; i < step->transfers.count; i++) {
+        if (ipu_transfer_is_host(&step->transfers.items[i]))
+            note_time(thread, step, &step->transfers.items[i]);
         if (!run_transfer(thread, &step->transfers.items[i]))
             return false;
+    }
     return true;
 }
 

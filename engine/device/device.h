@@ -19,6 +19,8 @@ typedef struct ipu_port {
     void *context;
     int64_t items;       /* in `data` */
     int64_t moved_items; /* by the last run, over all replicas; the device sets it */
+    double *seconds;     /* the start and end of each of `timed_items` transfers */
+    int64_t timed_items;
 } ipu_port;
 
 /* A remote buffer, or a variable, which has one entry. */

@@ -159,8 +159,12 @@ static ipu_status *bind_port(ipu_machine *machine, size_t stream, const ipu_port
 static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *context) {
     const ipu_program *program = loaded->executable->program;
     loaded->costs.clocks = NULL;
-    for (size_t i = 0; i < program->streams.count; i++)
-        IPU_TRY(bind_port(loaded->machine, i, &loaded->ports[i]));
+    for (size_t i = 0; i < program->streams.count; i++) {
+        const ipu_port *port = &loaded->ports[i];
+        IPU_TRY(bind_port(loaded->machine, i, port));
+        ipu_machine_time_stream(loaded->machine, i, port->seconds,
+                                loaded->costs.is_modelled ? port->timed_items : 0);
+    }
     IPU_TRY(ipu_machine_execute(loaded->machine, progress, context));
     for (size_t i = 0; i < program->streams.count; i++)
         loaded->ports[i].moved_items = has_transfers(program, i)

@@ -160,6 +160,16 @@ ipu_status *ipu_session_bind_callback(ipu_session *session, const char *stream, 
     return NULL;
 }
 
+ipu_status *ipu_session_time_stream(ipu_session *session, const char *stream, bool is_output, double *seconds,
+                                    int64_t items) {
+    ipu_port *port = find_port(session, stream, is_output);
+    if (!port)
+        return unknown_port(session, stream, is_output);
+    port->seconds = seconds;
+    port->timed_items = seconds ? items : 0;
+    return NULL;
+}
+
 /* Replicas that branch apart can leave gaps, which must not show an earlier run's items. */
 static ipu_status *clear_output(ipu_port *port, ipu_result *result) {
     free(result->converted);

@@ -92,6 +92,11 @@ IPU_API ipu_status *ipu_session_bind_stream(ipu_session *session, const char *st
 typedef bool (*ipu_stream_fn)(void *context, int replica, void *item);
 IPU_API ipu_status *ipu_session_bind_callback(ipu_session *session, const char *stream, bool is_output,
                                               ipu_stream_fn callback, void *context);
+/* Runs write two numbers for each of the stream's first `items` items: the modelled seconds from the start of
+ * the run to the start of its transfer, and to the end. `seconds` is borrowed until the next call, or NULL.
+ */
+IPU_API ipu_status *ipu_session_time_stream(ipu_session *session, const char *stream, bool is_output,
+                                            double *seconds, int64_t items);
 
 /* Gives a variable (`entry` is -1), or one entry of a remote buffer, a home in the caller's memory, which
  * must outlive the session. The memory is a row of pieces of that size, and replica r has piece number

@@ -54,6 +54,7 @@ class Session:
         self._raised: list[BaseException] = []
         self._progress = self._callback("ipu_progress_fn", _keep_running)
         self._bound: dict[Stream, Pointer] = {}
+        self._timed: dict[Stream, Pointer] = {}
         self._attached: dict[tuple[str, int], Pointer] = {}
         self.streams = {(stream.name, stream.is_output): stream for stream in self._list_streams()}
         if options.profile_folder:
@@ -98,6 +99,14 @@ class Session:
         data = ffi.from_buffer(array, require_writable=stream.is_output)
         self._call(lib.ipu_session_bind_stream, encode(stream.name), stream.is_output, data, items)
         self._bound[stream] = data
+
+    def time(self, stream: Stream, items: int) -> Array:
+        """An array in which runs leave the modelled seconds at which each item's transfer starts and ends."""
+        seconds = np.zeros((items, 2))
+        data = ffi.from_buffer("double[]", seconds)
+        self._call(lib.ipu_session_time_stream, encode(stream.name), stream.is_output, data, items)
+        self._timed[stream] = data
+        return seconds
 
     def unbind(self, stream: Stream) -> None:
         self._call(lib.ipu_session_bind_stream, encode(stream.name), stream.is_output, ffi.NULL, 0)

@@ -24,6 +24,7 @@ from ._logging import setLogLevel as setLogLevel
 from ._markers import identity_loss as identity_loss
 from ._markers import isRunningOnIpu as isRunningOnIpu
 from ._models import inferenceModel as inferenceModel
+from ._models import load as load
 from ._models import trainingModel as trainingModel
 from ._printing import module_repr as module_repr
 from ._structure import ICustomArgParser as ICustomArgParser

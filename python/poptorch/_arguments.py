@@ -25,7 +25,9 @@ def _by_name(signature: inspect.Signature, call: Call) -> dict[str, Any]:
     try:
         bound = signature.bind_partial(*call.args, **call.keywords)
     except TypeError as error:
-        raise AssertionError(f"Too many arguments provided, or wrong ones, for forward{signature}: {error}") from None
+        raise AssertionError(
+            f"Too many arguments provided, or wrong ones, for forward{signature}: {error}"
+        ) from None
     bound.apply_defaults()
     for name in signature.parameters:
         if name not in bound.arguments:
@@ -39,7 +41,9 @@ def _mismatch(what: str, name: str, expected: object, given: object) -> Error:
 
 def _check_keys(name: str, expected: Mapping[Any, Any], given: Mapping[Any, Any]) -> None:
     differences = {"Unexpected": given.keys() - expected.keys(), "Missing": expected.keys() - given.keys()}
-    found = [f"{how} arguments: {', '.join(sorted(map(str, keys)))}" for how, keys in differences.items() if keys]
+    found = [
+        f"{how} arguments: {', '.join(sorted(map(str, keys)))}" for how, keys in differences.items() if keys
+    ]
     if found:
         raise Error(f"Keys mismatch for {name}: {'. '.join(found)}.\n{_ADVICE}")
 
@@ -75,7 +79,9 @@ def _warn_of_oddities(call: Call) -> None:
             "inputs is not supported."
         )
     if not all(tensor.is_contiguous() for tensor in tensors):
-        logger.warning("At least one input tensor is not contiguous: non-contiguous tensors will be converted.")
+        logger.warning(
+            "At least one input tensor is not contiguous: non-contiguous tensors will be converted."
+        )
 
 
 class Arguments:

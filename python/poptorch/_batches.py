@@ -18,15 +18,20 @@ def _group_count(plan: Plan) -> int:
 
 def micro_batch(plan: Plan, name: str, tensor: torch.Tensor) -> Port:
     if not tensor.numel():
-        raise Error(f"Zero-sized tensors are unsupported (Got shape {list(tensor.shape)}) in the input {name}")
+        raise Error(
+            f"Zero-sized tensors are unsupported (Got shape {list(tensor.shape)}) in the input {name}"
+        )
     groups = _group_count(plan)
     count, size = plan.batches * groups * plan.accumulation, tensor.shape[0] if tensor.ndim else 1
     if size % count:
-        nearest = [multiple for multiple in (size // count * count, size // count * count + count) if multiple]
+        nearest = [
+            multiple for multiple in (size // count * count, size // count * count + count) if multiple
+        ]
         raise AssertionError(
             f"Invalid batch dimension: In the input {tensor.shape}, the batch dimension ({size}) must be a "
-            f"multiple of Options.deviceIterations({plan.batches}) * (Options.replicationFactor({plan.replicas}) "
-            f"/ Options.inputReplicaGrouping.input_group_size({plan.replicas // groups})) * "
+            f"multiple of Options.deviceIterations({plan.batches}) * "
+            f"(Options.replicationFactor({plan.replicas}) / "
+            f"Options.inputReplicaGrouping.input_group_size({plan.replicas // groups})) * "
             f"Options.Training.gradientAccumulation({plan.accumulation}) = {count} because it is used to "
             "calculate the batch size which will be executed on the device in any given iteration. "
             f"The input is `{name}`, and {' or '.join(map(str, nearest))} samples would do."

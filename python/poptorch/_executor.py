@@ -7,17 +7,19 @@ import time
 import weakref
 from collections.abc import Mapping
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import torch
 
-from . import _ownership, _replica_groups
+from . import _export, _ownership, _replica_groups
 from ._arguments import Call
 from ._errors import Error, as_poptorch_errors
 from ._logging import logger
 from ._optimizer_link import OptimizerLink
 from ._plan import Plan
 from ._program import Program
+from ._timing import Latency, Timing
 from .enums import ConnectionType
 from .options import Options
 
@@ -111,8 +113,8 @@ class PoplarExecutor:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._options.connection_type == ConnectionType.Never:
             raise AssertionError(
-                "Trying to run a model on an offline device (ConnectionType.Never): use model.compile(inputs) "
-                "instead of model(inputs)"
+                "Trying to run a model on an offline device (ConnectionType.Never): use "
+                "model.compile(inputs) instead of model(inputs)"
             )
         if not self._program:
             self.compile(*args, **kwargs)
@@ -247,3 +249,57 @@ class PoplarExecutor:
         if not self._program:
             raise Error("Please compile the model before obtaining compilation time.")
         return self._compilation_time
+
+    def cycleCount(self) -> int:
+        """Modelled, for the last call."""
+        if not self._options._Popart.options.get("instrumentWithHardwareCycleCounter"):
+            raise Error("Cycle count logging is disabled. Please set option logCycleCount to True to enable.")
+        cycles = self._program.session.profile()["cycles"] if self._program else 0
+        if not cycles:
+            raise Error("Please run the model at least once before obtaining cycle count.")
+        return int(cycles)
+
+    @property
+    def _timing(self) -> Timing:
+        return self._program.timing if self._program else Timing([], [])
+
+    def getPerfCounters(self) -> dict[str, list[list[float]]]:
+        """When each transfer of the last call started and ended. These seconds are modelled."""
+        return self._timing.counters()
+
+    def getHostIpuLatency(self) -> Latency:
+        return self._timing.latency("first asked", "last in")
+
+    def getComputeLatency(self) -> Latency:
+        return self._timing.latency("last in", "last ready")
+
+    def getIpuHostLatency(self) -> Latency:
+        return self._timing.latency("first ready", "last out")
+
+    def getLatency(self) -> Latency:
+        return self._timing.latency("first asked", "last out")
+
+    def compileAndExport(self, filename: str, *args: Any, export_model: bool = True, **kwargs: Any) -> None:
+        self.compile(*args, **kwargs)
+        self.save(filename, export_model)
+
+    def save(self, filename: str, export_model: bool = True, save_rng_state: bool = True) -> None:
+        """For `poptorch.load`. Without the model, only `loadExecutable` can use the file."""
+        example = self._compiled().arguments.example
+        contents = {"args": example.args, "kwargs": example.keywords, "training": self._link is not None}
+        if export_model:
+            state = self._optimizer.state_dict() if self._optimizer else None
+            contents |= {"model": self._user_model, "optimizer": self._optimizer, "optimizer_state": state}
+            contents |= {"options": self._options, "groups": self._groups}
+        if save_rng_state:
+            contents["rng_state"] = self.rng_state
+        _export.write(Path(filename), contents)
+
+    def loadExecutable(self, filename: str) -> None:
+        """Compiles for the inputs that the file records."""
+        contents = _export.read(Path(filename))
+        if contents["training"] != (self._link is not None):
+            raise Error(
+                f"{filename} was exported from a {'training' if contents['training'] else 'inference'}Model"
+            )
+        self.compile(*contents["args"], **contents["kwargs"])

@@ -1,4 +1,4 @@
-"""A model that a trainingModel holds. It has two more methods then, and no other trainingModel may take it."""
+"""While a trainingModel holds a model, it has two more methods, and no other may take it."""
 
 import copyreg
 import functools
@@ -22,12 +22,14 @@ class _InTraining:
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Copies and pickles have the user's own class."""
         _make, _arguments, *state = super().__reduce_ex__(max(protocol, 2))
-        return copyreg._reconstructor, (type(self).__bases__[1], object, None), *state  # type: ignore[attr-defined]
+        return vars(copyreg)["_reconstructor"], (type(self).__bases__[1], object, None), *state
 
 
 @functools.cache
 def _in_training(base: type) -> type:
-    return type(base.__name__, (_InTraining, base), {"__module__": base.__module__, "__qualname__": base.__qualname__})
+    return type(
+        base.__name__, (_InTraining, base), {"__module__": base.__module__, "__qualname__": base.__qualname__}
+    )
 
 
 def claim(model: torch.nn.Module, trainer: object) -> None:

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from ipusim import _compile
+from ipusim._arrays import Array
 from ipusim._library import lib
 from ipusim._schedule import Role, Schedule
+from ipusim._session import Stream
 
 from . import _aten as _aten  # the rules
 from . import _batches, _hooks, _staleness
@@ -19,6 +22,7 @@ from ._errors import Error
 from ._optimizer_link import OptimizerLink
 from ._plan import ANCHOR_KINDS, Plan
 from ._structure import emptied, map_tensors, tensors_in
+from ._timing import Timing
 from ._weights import Weights, state_of
 from .options import Options
 
@@ -46,8 +50,8 @@ def _check_buffers(model: torch.nn.Module, options: Options, plan: Plan, capture
     written = [state.name for state in captured.state if state.is_written]
     if written and max(plan.input_groups) > 0 and options.broadcast_buffers:
         raise Error(
-            "PopTorch does not support broadcasting buffers. If your model is able to tolerate buffers becoming "
-            "out of sync between replicas, you can disable buffer broadcasting using "
+            "PopTorch does not support broadcasting buffers. If your model is able to tolerate buffers "
+            "becoming out of sync between replicas, you can disable buffer broadcasting using "
             f"poptorch.Options.broadcastBuffers(False).\nforward writes to {', '.join(written[:3])}"
         )
 
@@ -85,6 +89,11 @@ class Program:
         self.session = _compile.load(self.schedule.program, self.options)
         for connect in captured.builder.connectors:
             connect(self.session)
+        steps = _batches.item_count(plan, lib.IPU_ANCHOR_ALL, 1)
+        self.timing = Timing(
+            [self._time(port.name, False, steps) for port in self._inputs],
+            [self._time(a.tensor, True, _batches.item_count(plan, a.kind, a.period)) for a in self._outputs],
+        )
         self.weights = Weights(model, self.schedule, bool(optimizer))
 
     def _forward(self, model: Callable[..., Any], tensors: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -125,9 +134,16 @@ class Program:
             kept.host[...] = divmod(seed % _WORD**2, _WORD)
             kept.upload(self.session)
 
+    def _stream(self, name: str, is_output: bool) -> Stream | None:
+        stream = self.session.streams.get((name, is_output))
+        return stream if stream and stream.is_used else None
+
+    def _time(self, name: str, is_output: bool, items: int) -> Array:
+        stream = self._stream(name, is_output)
+        return self.session.time(stream, items) if stream else np.zeros((0, 2))
+
     def _bind_input(self, port: Port, tensor: torch.Tensor) -> None:
-        stream = self.session.streams.get((port.name, False))
-        if stream and stream.is_used:
+        if stream := self._stream(port.name, False):
             items = _batches.dealt(self._plan, tensor)
             self.session.bind(stream, items, items.shape[0] * items.shape[1])
 
@@ -139,8 +155,7 @@ class Program:
         tensor = torch.zeros(
             _batches.joined_shape(found.shape, count), dtype=getattr(torch, found.dtype.name)
         )
-        stream = self.session.streams.get((anchor.tensor, True))
-        if stream and stream.is_used:
+        if stream := self._stream(anchor.tensor, True):
             self.session.bind(stream, dtypes.to_array(tensor), count)
         return tensor
 

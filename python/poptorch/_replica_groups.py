@@ -12,7 +12,9 @@ def _numbers(kind: CommGroupType, size: int, replicas: int) -> list[int]:
     size = {CommGroupType.All: replicas, CommGroupType.NoGrouping: 1}.get(kind, size)
     if size < 1 or replicas % size:
         raise Error(f"replicaGrouping: groups of {size} do not divide the {replicas} replicas")
-    return [r % (replicas // size) if kind == CommGroupType.Orthogonal else r // size for r in range(replicas)]
+    return [
+        r % (replicas // size) if kind == CommGroupType.Orthogonal else r // size for r in range(replicas)
+    ]
 
 
 def groupable(parameter: torch.nn.Parameter, name: str, replicas: int, groups: dict[str, list[int]]) -> Any:
@@ -26,7 +28,9 @@ def groupable(parameter: torch.nn.Parameter, name: str, replicas: int, groups: d
         if not parameter.ndim:
             raise Error("Scalars cannot be passed as per-replica weight tensor values")
         if len(parameter) != max(numbers) + 1:
-            raise Error(f"{name} has {len(parameter)} values along its first axis, for {max(numbers) + 1} groups")
+            raise Error(
+                f"{name} has {len(parameter)} values along its first axis, for {max(numbers) + 1} groups"
+            )
         groups[name] = numbers
 
     alias = torch.nn.Parameter(parameter.data, parameter.requires_grad)

@@ -43,7 +43,9 @@ def _tensors_in(item: Any) -> list[torch.Tensor]:
 
 def _stops_gradients() -> bool:
     # The forward of a custom autograd.Function has both modes off. Its gradient is that of its ops.
-    return not torch.is_grad_enabled() and (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+    return not torch.is_grad_enabled() and (
+        torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
+    )
 
 
 class Recorder(TorchDispatchMode):
@@ -123,7 +125,9 @@ class Recorder(TorchDispatchMode):
             raise
         self.unsupported.setdefault(label, self._builder.user_line())
         for tensor in _tensors_in(out):
-            tensors().bind(tensor, full(tensor.shape, 0, torch.float32 if tensor.is_complex() else tensor.dtype))
+            tensors().bind(
+                tensor, full(tensor.shape, 0, torch.float32 if tensor.is_complex() else tensor.dtype)
+            )
         return out
 
     def _lower(self, op: OpOverload, rule: Rule, args: Args, keywords: Keywords) -> Any:

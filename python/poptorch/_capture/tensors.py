@@ -54,7 +54,7 @@ class Tensors:
     def adopt(self, real: torch.Tensor) -> torch.Tensor:
         with unrecorded():
             if real.is_meta:
-                raise Error(f"{active().user_line()}: a tensor on the meta device has no data to compute with")
+                raise Error(f"{active().user_line()}: a tensor on the meta device has no data to use")
             data = dtypes.to_array(real)
         return tensor_of(constant(data, real.dtype), real.dtype)
 

@@ -148,7 +148,7 @@ def local(value: Value) -> Pointer:
 
 
 def apply(op: str, *inputs: Operand, **attributes: Attribute) -> Value:
-    """An op of docs/ops.md. A number takes the dtype of the last Value, and an attribute of None is left out."""
+    """An op of docs/ops.md. A number takes the last Value's dtype. An attribute of None is left out."""
     builder, keep = active(), list[Pointer]()
     given = [x for x in inputs if isinstance(x, Value)]
     values = [x if isinstance(x, Value) else scalar(x, given[-1].dtype) for x in inputs]
