@@ -13,16 +13,17 @@ typedef struct ipu_compile_options {
     ipu_target target;
     int ipus; /* in one replica; 0 means as many as the program's own placement uses */
     int replicas;
-    int io_tiles;              /* of each IPU */
-    bool shares_io_tiles;      /* what is meant for them goes on the others, as on the host */
-    int64_t iterations;        /* how many times each replica runs the main graph in one run */
-    bool pipelined;            /* overlap the iterations of an implicit module that has several stages */
-    bool half;                 /* turn float32 into float16 */
-    bool half_partials;        /* of float16 products */
-    double memory_proportion;  /* of a tile, for one product's temporaries */
-    bool stochastic_rounding;  /* when a map narrows to float16 or float8 */
-    uint64_t seed;             /* of stochastic rounding */
-    bool nan_on_overflow;      /* in place of saturation */
+    int io_tiles;             /* of each IPU */
+    bool shares_io_tiles;     /* what is meant for them goes on the others, as on the host */
+    int64_t iterations;       /* how many times each replica runs the main graph in one run */
+    bool pipelined;           /* overlap the iterations of an implicit module that has several stages */
+    bool half;                /* turn float32 into float16 */
+    bool half_partials;       /* of float16 products */
+    double memory_proportion; /* of a tile, for one product's temporaries */
+    bool stochastic_rounding; /* when a map narrows to float16 or float8 */
+    uint64_t seed;            /* of stochastic rounding */
+    bool nan_on_overflow;     /* in place of saturation */
+    bool float_exceptions;
     bool ipu_model_arithmetic; /* float8 overflows to NaN, and a tile rounds its half partials once */
     bool check_float8_scale;
     bool outline;             /* make repeated sequences of ops calls of one graph */

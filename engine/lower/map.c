@@ -1,6 +1,7 @@
 /* Elementwise expressions, and reductions of them. */
 #include "engine/lower/cost.h"
 #include "engine/lower/lowering.h"
+#include "sim/kernels/traps.h"
 
 /* A step over `grid`, with everything in the tensor's own axis order. */
 typedef struct map_step {
@@ -104,6 +105,8 @@ static ipu_tensor add_map_step(ipu_lowering *l, const map_step *step) {
     ipu_kernel kernel = {0};
     if (!ipu_lowering_failed(l))
         ipu_lowering_keep(l, ipu_map_prepare(arena, &spec, &kernel));
+    if (l->options->float_exceptions && !ipu_lowering_failed(l))
+        ipu_lowering_keep(l, ipu_trap_map(arena, &spec, &kernel));
     ipu_layout layout = result_layout(step);
     return ipu_add_compute(l, &kernel, cycles_of(l, step), step->input_count, inputs, step->dtype, &layout);
 }

@@ -2,6 +2,7 @@
 #include "engine/lower/cost.h"
 #include "engine/lower/lowering.h"
 #include "engine/lower/product_plan.h"
+#include "sim/kernels/traps.h"
 
 typedef struct product {
     ipu_product_problem problem;
@@ -174,12 +175,15 @@ static ipu_tensor add_slice(ipu_lowering *l, const product *p, const ipu_tensor 
     }
     ipu_kernel kernel = {0};
     ipu_lowering_keep(l, ipu_product_prepare(&l->program->arena, &spec, &kernel));
+    int input_count = ipu_dtype_is_float8(spec.input_dtype) ? 3 : 2;
+    if (l->options->float_exceptions && !ipu_lowering_failed(l))
+        ipu_lowering_keep(
+            l, ipu_trap_product(&l->program->arena, &g.layout, spec.output_dtype, input_count, &kernel));
     const ipu_input inputs[] = {{operands[0], left_window(p, &g)},
                                 {operands[1], right_window(p, &g)},
                                 {operands[2], to_every_vertex(&g)}};
-    ipu_tensor result =
-        ipu_add_compute(l, &kernel, ipu_product_cycles(l->target, &unit, &block),
-                        ipu_dtype_is_float8(spec.input_dtype) ? 3 : 2, inputs, spec.output_dtype, &g.layout);
+    ipu_tensor result = ipu_add_compute(l, &kernel, ipu_product_cycles(l->target, &unit, &block),
+                                        (size_t)input_count, inputs, spec.output_dtype, &g.layout);
     if (is_partial)
         result = ipu_combine_partials(l, &result, 1U, IPU_REDUCE_SUM, 1, dtype);
     result.layout = ipu_layout_without_first_axis(&result.layout);

@@ -29,7 +29,12 @@ ANCHOR_KINDS: dict[int, int] = {
     OutputMode.Sum: lib.IPU_ANCHOR_SUM,
 }
 # Norms are always stable, and PopTorch's default for the anchors is not PopART's.
-_HANDLED = ("enableStableNorm", "rearrangeAnchorsOnHost", "updatableNamedBuffers")
+_HANDLED = (
+    "enableFloatingPointChecks",
+    "enableStableNorm",
+    "rearrangeAnchorsOnHost",
+    "updatableNamedBuffers",
+)
 
 
 def _count(name: str, value: int) -> int:
@@ -102,7 +107,7 @@ class Plan:
             _translate.set_up(schedule, given, ipus, {})
             _gradient_options.set_up(schedule, given)
             options = _translate.options_for(given, device, ipus, _popart_options.patterns(values), _HANDLED)
-            self._tune(options)
+            self._tune(options, device)
             return options, device
 
     def finish(self, schedule: Schedule) -> None:
@@ -156,7 +161,9 @@ class Plan:
             + "".join(f"\n  IPU {stage.ipu}: {stage.label}" for stage in stages)
         )
 
-    def _tune(self, options: CompilerOptions) -> None:
+    def _tune(self, options: CompilerOptions, device: DeviceInfo) -> None:
+        if self._given.enableFloatingPointChecks and device._is_hardware:  # the IPU Model has no traps
+            options.set("float-exceptions", True)
         if self.seed is not None:
             options.set("seed", self.seed % 2**64)
         if stated := self._options.available_memory_proportion:
