@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ._logging import logger
 from ._optimizer_state import DeviceState, SavedState
 
 
@@ -75,6 +76,8 @@ class Optimizer(torch.optim.Optimizer):
 
     def state_dict(self) -> dict[str, Any]:
         """PyTorch's entries, and `ipu_state` and `ipu_param`, which are None until a model is compiled."""
+        if not self.host_state_is_dirty:
+            logger.debug("Using cached optimiser state dict")
         self._fetch()
         return self.get_state_dict()
 

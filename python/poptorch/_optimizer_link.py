@@ -1,6 +1,7 @@
 """Keeps a training model's schedule in step with the user's optimizer."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 import torch
 
@@ -9,8 +10,8 @@ from ipusim._session import Session
 
 from . import optim
 from ._errors import Error
-from ._logging import logger
 from ._optimizer_checks import Warnings, kind_of
+from ._optimizer_log import log_update
 from ._optimizer_settings import Settings, read_settings
 from ._optimizer_state import DeviceState
 from .enums import MeanReductionStrategy
@@ -21,6 +22,16 @@ _HOW_TO_VARY = (
     "poptorch.optim class, or call optimizer.variable_attrs.markAsVariable(name). For any other change, "
     "call destroy() first, so that the model is compiled again."
 )
+
+
+@contextmanager
+def _explaining_constants() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        if not str(error).startswith(("New optimizer is not a valid replacement", "Constant, zero")):
+            raise
+        raise Error(f"{str(error).rstrip('.')}. {_HOW_TO_VARY}") from None
 
 
 class OptimizerLink:
@@ -90,7 +101,8 @@ class OptimizerLink:
         self._groups = self._groups_of(self.optimizer)
         for name in set(names.values()).difference(*self._groups):
             schedule.set("trained", 0, name)
-        self._settings.give_to(schedule, self._groups)
+        with _explaining_constants():
+            self._settings.give_to(schedule, self._groups)
 
     def connect(self, schedule: Schedule, session: Session, is_attached: Callable[[], bool]) -> None:
         """After the schedule is attached to the session."""
@@ -141,6 +153,8 @@ class OptimizerLink:
     def replace(self, optimizer: torch.optim.Optimizer) -> None:
         """One that has no state of its own goes on from the IPU's. A refusal leaves the old one in force."""
         settings = self._read(optimizer)
+        if settings.kind != self._settings.kind and self._device is None:
+            self._warnings = Warnings(optimizer, self._options._relax_optimizer_checks)
         self._warnings.check(optimizer)
         if optimizer is not self.optimizer:
             self._release_state()
@@ -163,13 +177,9 @@ class OptimizerLink:
                 f"compiled to train, but it differs in {min(changed)}. Call destroy() first, so that the "
                 "model is compiled again."
             )
-        logger.debug("Updating graph optimizer with %s", settings)
-        try:
+        log_update(settings)
+        with _explaining_constants():
             device.update(settings, groups)
-        except Error as error:
-            if "valid replacement" not in str(error):
-                raise
-            raise Error(f"{str(error).rstrip('.')}. {_HOW_TO_VARY}") from None
         self._groups = groups
 
     def disconnect(self) -> None:

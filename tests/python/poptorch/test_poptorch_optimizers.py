@@ -99,13 +99,19 @@ def test_combined_accumulator(layout, extra):
 
 
 def test_adam_with_decoupled_decay_and_a_tensor_rate():
-    Twins(partial(torch.optim.Adam, lr=torch.tensor(0.05), weight_decay=0.3, decoupled_weight_decay=True)).train()
+    Twins(
+        partial(torch.optim.Adam, lr=torch.tensor(0.05), weight_decay=0.3, decoupled_weight_decay=True)
+    ).train()
 
 
 @pytest.mark.parametrize(
     "make",
-    [optim.LAMB, partial(optim.LAMB, bias_correction=False, max_weight_norm=0.5), optim.AdamW,
-     partial(optim.AdamW, bias_correction=False)],
+    [
+        optim.LAMB,
+        partial(optim.LAMB, bias_correction=False, max_weight_norm=0.5),
+        optim.AdamW,
+        partial(optim.AdamW, bias_correction=False),
+    ],
 )
 def test_cpu_steps_agree_with_the_ipu(make):
     Twins(partial(make, lr=0.05)).train()
@@ -269,3 +275,35 @@ def test_warnings_come_once(capfd):
     log = capfd.readouterr().err
     assert log.count("does not run Python optimizer code") == 1
     assert log.count("unexpected optimizer attribute in Custom optimizer: ['lr']") == 1
+
+
+def test_state_off_the_chip_and_sharded_is_saved_whole_and_loaded():
+    given = options(2, 2)
+    location = poptorch.TensorLocationSettings().useOnChipStorage(False).useReplicatedTensorSharding(True)
+    given.TensorLocations.setOptimizerLocation(location.minElementsForReplicatedTensorSharding(2))
+    twins = Twins(partial(optim.Adam, lr=0.05), given=given)
+    twins.train(2)
+    state, reference = twins.optimizer.state_dict(), copy.deepcopy(twins.reference.state_dict())
+    moments = twins.reference.state[twins.expected.first.weight]
+    torch.testing.assert_close(state["ipu_state"]["Accl1___first.weight"], moments["exp_avg"])
+    twins.train(1)
+    twins.optimizer.load_state_dict(state)
+    twins.reference.load_state_dict(reference)
+    twins.train(2)
+
+
+def test_state_outlasts_the_model_that_trained_it():
+    model = Model()
+    optimizer = optim.Adam(model.parameters())
+    for count in 1, 2:
+        training = poptorch.trainingModel(model, options(count), optimizer)
+        training(batch(0))
+        training.destroy()
+    assert optimizer.state_dict()["ipu_state"]["Step___last.bias"] == 2
+
+
+def test_another_kind_before_compiling_is_no_cause_for_warning(capfd):
+    twins = Twins(torch.optim.SGD, partial(optim.LAMB, lr=0.05))
+    twins.training.setOptimizer(optim.LAMB(in_groups(twins.model), lr=0.05))
+    assert not capfd.readouterr().err
+    twins.train()
