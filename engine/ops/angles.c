@@ -1,4 +1,4 @@
-/* The angle of a point. */
+/* The angle and the distance of a point, and the signs of zeros. */
 #include "engine/ops/backward.h"
 
 #include <math.h>
@@ -33,5 +33,32 @@ static void angle_gradient(const ipu_backward *b, const ipu_node *n, ipu_value *
         out_dx[1] = ipu_sum_like(g, ipu_mul(g, share, ipu_unary(g, IPU_NEG, y)), n->in[1]);
 }
 
+/* In units of the longer side, so that no square overflows. */
+static ipu_value *distance(ipu_graph *g, const ipu_node *n) {
+    ipu_value *x = ipu_unary(g, IPU_ABS, ipu_widen(g, n->in[0]));
+    ipu_value *y = ipu_unary(g, IPU_ABS, ipu_widen(g, n->in[1]));
+    ipu_value *longer = ipu_binary(g, IPU_MAXIMUM, x, y);
+    ipu_value *ratio = ipu_where(g, ipu_binary(g, IPU_EQUAL, x, y), ipu_scalar(g, x, 1),
+                                 ipu_div(g, ipu_binary(g, IPU_MINIMUM, x, y), longer));
+    return ipu_as_result(g, n, ipu_mul(g, longer, ipu_unary(g, IPU_SQRT, ipu_plus(g, ipu_mul(g, ratio, ratio), 1))));
+}
+
+static void distance_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    for (size_t i = 0; i < 2; i++) {
+        if (!b->is_wanted[i])
+            continue;
+        ipu_value *slope = ipu_div(g, ipu_recall_wide(b, n->in[i]), ipu_recall_wide(b, n->out[0]));
+        out_dx[i] = ipu_sum_like(g, ipu_mul(g, ipu_widen(g, b->dy[0]), slope), n->in[i]);
+    }
+}
+
+static ipu_value *copy_sign(ipu_graph *g, const ipu_node *n) {
+    ipu_value *size = ipu_unary(g, IPU_ABS, n->in[0]);
+    return ipu_where(g, has_minus_sign(g, ipu_widen(g, n->in[1])), ipu_unary(g, IPU_NEG, size), size);
+}
+
+const ipu_op ipu_op_hypot = IPU_DIFFERENTIABLE("hypot", 2, 2, NULL, ipu_shape_of_floats, distance, distance_gradient);
+const ipu_op ipu_op_copy_sign = IPU_COMPOSITE("copy_sign", 2, 2, NULL, ipu_shape_of_floats, copy_sign);
 const ipu_op ipu_op_atan2 =
     IPU_DIFFERENTIABLE("atan2", 2, 2, NULL, ipu_shape_of_floats, angle, angle_gradient);

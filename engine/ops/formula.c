@@ -64,6 +64,12 @@ bool ipu_succeeds(ipu_graph *g, ipu_status *status) {
     return !status;
 }
 
+int ipu_axis_or_last(ipu_graph *g, const ipu_node *node) {
+    int axis = 0;
+    ipu_succeeds(g, ipu_formula_axis(node, node->in[0]->type.rank, -1, &axis));
+    return axis;
+}
+
 int64_t ipu_elems_along(const ipu_type *type, unsigned axes) {
     int64_t elems = 1;
     for (int axis = 0; axis < type->rank; axis++)

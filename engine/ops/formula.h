@@ -25,6 +25,8 @@ ipu_status *ipu_formula_axis(const ipu_node *node, int rank, int64_t otherwise, 
 ipu_status *ipu_axes_or_last(const ipu_node *node, unsigned *out_axes);
 /* For an expansion that repeats a check: keeps the error, and is true if there was none. */
 bool ipu_succeeds(ipu_graph *g, ipu_status *status);
+/* The `axis` of the first input, once the shape rule has checked it. */
+int ipu_axis_or_last(ipu_graph *g, const ipu_node *node);
 
 /* How many elements a reduction over these axes combines. */
 int64_t ipu_elems_along(const ipu_type *type, unsigned axes);

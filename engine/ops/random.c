@@ -86,6 +86,23 @@ static ipu_value *expand_normal(ipu_graph *g, const ipu_node *n) {
     return ipu_as_result(g, n, ipu_plus(g, y, ipu_node_real(n, "mean", 0)));
 }
 
+static ipu_status *integer_shape(const ipu_node *n, ipu_type *out) {
+    IPU_TRY(expect_seed(n->in[0]));
+    int64_t low = ipu_node_int(n, "low", 0), high = ipu_node_int(n, "high", 2);
+    if (low >= high || low < INT32_MIN || high - 1 > INT32_MAX)
+        return ipu_error(IPU_INVALID, "there is no range of int32 from %lld up to %lld", (long long)low,
+                         (long long)high);
+    return read_dims(n, IPU_INT32, out);
+}
+
+static ipu_value *expand_integer(ipu_graph *g, const ipu_node *n) {
+    int64_t low = ipu_node_int(n, "low", 0), count = ipu_node_int(n, "high", 2) - low;
+    ipu_value *y = draw(g, &bits, n->in[0], &n->out[0]->type);
+    if (count <= UINT32_MAX)
+        y = ipu_with_scalar(g, IPU_FMOD, y, (double)count);
+    return ipu_plus(g, ipu_cast(g, y, IPU_INT32), (double)low);
+}
+
 static ipu_status *read_mask(const ipu_node *n, ipu_type *out_mask) {
     const ipu_type *type = &n->in[0]->type;
     *out_mask = *type;
@@ -180,6 +197,7 @@ const ipu_op ipu_op_random_uniform = {
     RANDOM("random_uniform", 1, "dims to low high", sample_shape, expand_uniform)};
 const ipu_op ipu_op_random_normal = {
     RANDOM("random_normal", 1, "dims to mean std", sample_shape, expand_normal)};
+const ipu_op ipu_op_random_integer = {RANDOM("random_integer", 1, "dims low high", integer_shape, expand_integer)};
 const ipu_op ipu_op_dropout = {RANDOM("dropout", 2, "ratio dims part", dropout_shape, expand_dropout),
                                .grad = dropout_grad};
 const ipu_op ipu_op_random_seed = IPU_COMPOSITE("random_seed", 2, 2, NULL, seed_shape, expand_seed);

@@ -128,20 +128,54 @@ static ipu_status *position_shape(const ipu_node *n, ipu_type *out_type) {
     return NULL;
 }
 
-static ipu_value *position(ipu_graph *g, const ipu_node *n) {
+static ipu_value *extreme_of(ipu_graph *g, const ipu_node *n) {
+    bool is_max = n->op == &ipu_op_argmax || n->op == &ipu_op_find_max;
+    return ipu_reduce(g, is_max ? IPU_REDUCE_MAX : IPU_REDUCE_MIN, n->in[0], 1U << ipu_axis_or_last(g, n), 1);
+}
+
+static ipu_value *position_of(ipu_graph *g, const ipu_node *n, ipu_value *extreme) {
     ipu_value *x = n->in[0];
-    int axis;
-    if (!ipu_succeeds(g, ipu_formula_axis(n, x->type.rank, -1, &axis)))
-        return NULL;
-    ipu_reduction extreme = n->op == &ipu_op_argmax ? IPU_REDUCE_MAX : IPU_REDUCE_MIN;
-    ipu_value *wins = ipu_binary(g, IPU_EQUAL, x, ipu_reduce(g, extreme, x, 1U << axis, 1));
+    int axis = ipu_axis_or_last(g, n);
+    ipu_value *wins = ipu_binary(g, IPU_EQUAL, x, extreme);
     if (ipu_dtype_is_float(x->type.dtype)) /* NaN wins, as in NumPy */
         wins = ipu_binary(g, IPU_OR, wins, ipu_differs(g, x, x));
     bool last = ipu_node_int(n, "last", 0);
     ipu_value *places = ipu_positions(g, &x->type, axis);
     places = ipu_where(g, wins, places, ipu_scalar(g, places, last ? 0 : INT32_MAX));
-    return ipu_as_result(g, n, ipu_reduce(g, last ? IPU_REDUCE_MAX : IPU_REDUCE_MIN, places, 1U << axis, 1));
+    places = ipu_reduce(g, last ? IPU_REDUCE_MAX : IPU_REDUCE_MIN, places, 1U << axis, 1);
+    return ipu_reshape_like(g, places, n->out[0]);
 }
+
+static ipu_value *position(ipu_graph *g, const ipu_node *n) {
+    return position_of(g, n, extreme_of(g, n));
+}
+
+static ipu_status *find_shape(const ipu_node *n, ipu_type *out_types) {
+    IPU_TRY(position_shape(n, &out_types[1]));
+    out_types[0] = out_types[1];
+    out_types[0].dtype = n->in[0]->type.dtype;
+    return NULL;
+}
+
+static void find(ipu_graph *g, const ipu_node *n, ipu_value **out_results) {
+    ipu_value *extreme = extreme_of(g, n);
+    out_results[0] = ipu_as_result(g, n, extreme);
+    out_results[1] = position_of(g, n, extreme);
+}
+
+static void find_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    if (!b->dy[0])
+        return;
+    int axis = ipu_axis_or_last(g, n);
+    ipu_type kept = n->in[0]->type;
+    kept.dims[axis] = 1;
+    ipu_value *winner = ipu_reshape(g, ipu_recall(b, n->out[1]), kept.rank, kept.dims);
+    ipu_value *wins = ipu_binary(g, IPU_EQUAL, ipu_positions(g, &n->in[0]->type, axis), winner);
+    out_dx[0] = ipu_masked(g, wins, ipu_reshape(g, b->dy[0], kept.rank, kept.dims));
+}
+
+#define FIND(op_name) {.name = (op_name), .min_inputs = 1, .max_inputs = 1, .attrs = "axis keepdims", .count_outputs = ipu_two_outputs, .shape = find_shape, .expand_all = find, .grad = find_gradient}
 
 const ipu_op ipu_op_reduce_sum = IPU_COMPOSITE("reduce_sum", 1, 1, "axes keepdims", shape, reduce_sum);
 const ipu_op ipu_op_reduce_prod = IPU_COMPOSITE("reduce_prod", 1, 1, "axes keepdims", shape, reduce_prod);
@@ -161,3 +195,5 @@ const ipu_op ipu_op_argmax =
     IPU_DIFFERENTIABLE("argmax", 1, 1, "axis keepdims last", position_shape, position, ipu_no_gradient);
 const ipu_op ipu_op_argmin =
     IPU_DIFFERENTIABLE("argmin", 1, 1, "axis keepdims last", position_shape, position, ipu_no_gradient);
+const ipu_op ipu_op_find_max = FIND("find_max");
+const ipu_op ipu_op_find_min = FIND("find_min");

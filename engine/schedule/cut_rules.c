@@ -141,6 +141,7 @@ static const struct rule {
      "zeros "},
     /* An axis that these extend has two extents, which rules a cut out. */
     {elementwise, " pad pad_edge pad_reflect pad_wrap tile "},
+    {elementwise, " copy_sign erfc erfcx erfinv floor_div hypot lgamma log_add_exp polygamma trunc "},
     {dropout, " dropout "},
     {along_axis_or_first, " concat gather_elements slice "},
     {along_axis_or_last, " cumprod cumsum interpolate resize_cubic resize_linear resize_nearest top_k "},
@@ -150,7 +151,9 @@ static const struct rule {
     {transpose, " transpose "},
     {reduction, " reduce reduce_l1 reduce_l2 reduce_log_sum reduce_log_sum_exp reduce_max reduce_mean "
                 "reduce_median reduce_min reduce_prod reduce_sum reduce_sum_square "},
-    {position_of_extreme, " argmax argmin "},
+    {reduction, " reduce_deviation reduce_norm reduce_variance "},
+    {along_axis_or_last, " cum_log_sum_exp cummax cummin "},
+    {position_of_extreme, " argmax argmin find_max find_min "},
     {one_hot, " one_hot "},
     {recurrent, " gru lstm rnn "},
     {matmul, " matmul "},

@@ -8,3 +8,7 @@ from . import products as products
 from . import reading as reading
 from . import reductions as reductions
 from . import views as views
+from . import activations as activations
+from . import functions as functions
+from . import logic as logic
+from . import sampling as sampling
