@@ -34,6 +34,10 @@ IPU_IF_LINKS([-Wl,--exclude-libs,ALL],
   [EXPORT_LDFLAGS=-Wl,--exclude-libs,ALL], [EXPORT_LDFLAGS="-export-symbols-regex '^ipu_'"])
 AC_SUBST([EXPORT_LDFLAGS])
 
+dnl A test makes allocations fail this way.
+IPU_IF_LINKS([-Wl,--wrap=ipu_unused], [have_linker_wrap=yes], [have_linker_wrap=no])
+AM_CONDITIONAL([HAVE_LINKER_WRAP], [test "$have_linker_wrap" = yes])
+
 AC_ARG_ENABLE([sanitizers],
   [AS_HELP_STRING([--enable-sanitizers@<:@=LIST@:>@],
     [build with -fsanitize=LIST, such as thread @<:@default LIST: address,undefined@:>@])],

@@ -34,6 +34,7 @@ PUBLIC_HEADER_LAYERS = {
     "graph.h": "engine/ir",
     "edit.h": "engine/ir",
     "model.h": "engine/ir",
+    "stand_in.h": "engine/ops",
     "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
     "optimizer.h": "engine/schedule",

@@ -19,6 +19,7 @@ libcore_la_SOURCES += %reldir%/cores.h
 libcore_la_SOURCES += %reldir%/deadlock.c
 libcore_la_SOURCES += %reldir%/estimate.c
 libcore_la_SOURCES += %reldir%/estimate_waits.c
+libcore_la_SOURCES += %reldir%/host_work.h
 libcore_la_SOURCES += %reldir%/job.c
 libcore_la_SOURCES += %reldir%/job.h
 libcore_la_SOURCES += %reldir%/layout.c

@@ -52,6 +52,11 @@ static ipu_status *check_step(const ipu_program *program, const ipu_step *step, 
         IPU_TRY(check_exchange(step, step->routes.items[i], strict));
     for (size_t i = 0; i < step->transfers.count; i++)
         IPU_TRY(check_transfer(program, &step->transfers.items[i], strict));
+    for (size_t i = 0; step->host_work && i < step->host_work->count; i++) {
+        const ipu_host_operand *operand = &step->host_work->operands[i];
+        if (operand->route)
+            IPU_TRY(check_route(operand->route, operand->bytes, strict));
+    }
     for (int ipu = 0; step->kind == IPU_STEP_BRANCH && ipu < program->ipus; ipu++)
         if (step->predicates[ipu])
             IPU_TRY(check_placed(step->predicates[ipu]->buffer));

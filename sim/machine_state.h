@@ -98,6 +98,8 @@ void ipu_machine_fill(const ipu_machine *machine, int replica, const ipu_buffer 
 double ipu_route_guess_ns(const ipu_route *route);
 
 void ipu_run_exchange(const ipu_actor *actor, const ipu_route *route);
+/* Along a route from ipu_route_host. */
+void ipu_run_off_chip(const ipu_actor *actor, const ipu_route *route, char *data, bool is_store);
 ipu_status *ipu_check_remote_indices(const ipu_actor *actor, const ipu_step *step);
 /* After that check. A stream with a callback moves its staged item. */
 ipu_status *ipu_run_transfer(const ipu_actor *actor, const ipu_transfer *transfer);

@@ -149,6 +149,9 @@ static ipu_lane lane_of(const ipu_step *step) {
         note_tile_set(operand->buffer, is_used);
         note_tile_set(operand->route ? operand->route->source : NULL, is_used);
     }
+    for (size_t i = 0; step->host_work && i < step->host_work->count; i++)
+        if (step->host_work->operands[i].route)
+            note_tile_set(step->host_work->operands[i].route->dest, is_used);
     if (!is_used[IPU_LANE_IO])
         return IPU_LANE_COMPUTE;
     return is_used[IPU_LANE_COMPUTE] ? IPU_LANE_BOTH : IPU_LANE_IO;

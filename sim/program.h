@@ -4,6 +4,7 @@
 #define IPU_SIM_PROGRAM_H
 
 #include "sim/collective.h"
+#include "sim/host_work.h"
 #include "sim/route.h"
 #include "sim/target.h"
 #include "sim/vertex.h"
@@ -83,6 +84,7 @@ typedef struct ipu_step {
 
     ipu_kernel kernel; /* compute */
     IPU_VECTOR(ipu_operand) operands;
+    const ipu_host_work *host_work;       /* compute: in place of those two; usually NULL */
     IPU_VECTOR(const ipu_route *) routes; /* exchange; none may read bytes that another writes */
     IPU_VECTOR(ipu_transfer) transfers;
     const ipu_collective *collective; /* on `operands` */

@@ -74,6 +74,15 @@ static ipu_status *report(const ipu_execution *r, ipu_arena *scratch, progress *
                : ipu_error(IPU_CANCELLED, "the run was cancelled");
 }
 
+static ipu_status *do_host_work(const ipu_thread *thread) {
+    const ipu_host_work *work = thread->host_step->host_work;
+    ipu_status *status = ipu_annotate(work->run(work->params, thread->actor.replica, thread->host_data),
+                                      "in %s, on IPU %d", thread->host_step->name, thread->ipu);
+    return thread->actor.machine->program->replicas > 1
+               ? ipu_annotate(status, "replica %d", thread->actor.replica)
+               : status;
+}
+
 /* Every IPU is waiting, so the order of the calls does not depend on which was quickest. */
 static ipu_status *answer(ipu_execution *r) {
     for (int i = 0; i < r->started; i++) {
@@ -81,6 +90,8 @@ static ipu_status *answer(ipu_execution *r) {
         if (thread->request)
             IPU_TRY(ipu_run_callback(r->machine, thread->actor.replica, thread->request->channel));
         thread->request = NULL;
+        if (thread->host_step)
+            IPU_TRY(do_host_work(thread));
     }
     ipu_barrier_answer(&r->barrier);
     return NULL;

@@ -18,6 +18,8 @@ typedef struct ipu_thread {
     int64_t backlog_cycles;      /* of its I/O tiles */
     _Atomic int64_t cycles_done; /* the clock's total, for the monitor */
     const ipu_transfer *request; /* of this IPU, whose callback is being waited for */
+    const ipu_step *host_step;   /* whose host work is being waited for */
+    char **host_data;
     ipu_status *failure;
 } ipu_thread;
 

@@ -33,6 +33,10 @@ void ipu_run_exchange(const ipu_actor *actor, const ipu_route *route) {
     run_route(actor, route, ipu_machine_slots(actor->machine, actor->replica, route->source), false);
 }
 
+void ipu_run_off_chip(const ipu_actor *actor, const ipu_route *route, char *data, bool is_store) {
+    run_route(actor, route, &data, is_store);
+}
+
 static char *staged_item(const ipu_machine *machine, int replica, size_t stream) {
     return machine->bindings[stream].staging.bytes +
            replica * machine->program->streams.items[stream].item_bytes;
@@ -102,6 +106,6 @@ ipu_status *ipu_run_transfer(const ipu_actor *actor, const ipu_transfer *transfe
     else
         off_chip = ipu_machine_remote_entry(actor->machine, actor->replica, transfer->channel,
                                             remote_index(actor, transfer));
-    run_route(actor, transfer->route, &off_chip, ipu_transfer_is_store(transfer));
+    ipu_run_off_chip(actor, transfer->route, off_chip, ipu_transfer_is_store(transfer));
     return NULL;
 }

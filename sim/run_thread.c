@@ -46,6 +46,36 @@ static bool call_back(ipu_thread *thread, const ipu_transfer *transfer) {
     return ipu_barrier_ask(&thread->execution->barrier);
 }
 
+static void move_host_operands(ipu_thread *thread, const ipu_host_work *work, bool are_inputs) {
+    for (size_t i = 0; i < work->count; i++)
+        if ((i < work->input_count) == are_inputs && work->operands[i].route)
+            ipu_run_off_chip(seated(thread), work->operands[i].route, thread->host_data[i], are_inputs);
+}
+
+static bool ask_host(ipu_thread *thread, const ipu_step *step, ipu_arena *scratch) {
+    const ipu_host_work *work = step->host_work;
+    thread->host_data = IPU_NEW(scratch, char *, work->count);
+    for (size_t i = 0; thread->host_data && i < work->count; i++)
+        thread->host_data[i] = IPU_NEW(scratch, char, work->operands[i].bytes);
+    if (!thread->host_data || scratch->failed)
+        return proceed(thread, ipu_no_memory());
+    move_host_operands(thread, work, true);
+    leave_seat(thread);
+    thread->host_step = step;
+    if (!ipu_barrier_ask(&thread->execution->barrier))
+        return false;
+    thread->host_step = NULL;
+    move_host_operands(thread, work, false);
+    return proceed(thread, advance(thread, ipu_step_span(step)));
+}
+
+static bool run_host_step(ipu_thread *thread, const ipu_step *step) {
+    ipu_arena scratch = {0};
+    bool goes_on = ask_host(thread, step, &scratch);
+    ipu_arena_release(&scratch);
+    return goes_on;
+}
+
 static bool run_transfer(ipu_thread *thread, const ipu_transfer *transfer) {
     bool has_callback =
         ipu_transfer_is_host(transfer) && thread->actor.machine->bindings[transfer->channel].callback;
@@ -147,7 +177,9 @@ static bool run_step(ipu_thread *thread, const ipu_step *step) {
     switch (step->kind) {
     case IPU_STEP_COMPUTE:
     case IPU_STEP_EXCHANGE:
-        return step->ipu != thread->ipu || proceed(thread, run_own_step(thread, step));
+        if (step->ipu != thread->ipu)
+            return true;
+        return step->host_work ? run_host_step(thread, step) : proceed(thread, run_own_step(thread, step));
     case IPU_STEP_TRANSFER:
         return !ipu_step_stops(step, thread->ipu) || meet(thread, step);
     case IPU_STEP_COLLECTIVE:

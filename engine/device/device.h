@@ -40,6 +40,7 @@ typedef struct ipu_place {
 
 typedef struct ipu_device {
     const char *name, *description;
+    bool is_hardware; /* so a host function cannot stand in for work on its tiles */
     /* NULL, as a field or a result, if the device can be used. No other function is called unless it can. */
     ipu_status *(*check)(void);
     ipu_status *(*estimate)(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile);

@@ -5,5 +5,7 @@ static ipu_status *check(void) {
     return ipu_error(IPU_UNAVAILABLE, "the device 'ipu' is unavailable: this version cannot drive real IPUs");
 }
 
-const ipu_device ipu_device_hardware = {
-    .name = "ipu", .description = "real IPUs, through the vendor's Poplar SDK", .check = check};
+const ipu_device ipu_device_hardware = {.name = "ipu",
+                                        .description = "real IPUs, through the vendor's Poplar SDK",
+                                        .is_hardware = true,
+                                        .check = check};

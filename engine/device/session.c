@@ -1,13 +1,28 @@
 /* Creating and running sessions, and estimating without one. */
 #include "engine/device/session.h"
 
+#include "engine/ops/host_call.h"
 #include "engine/profile/profile.h"
 
 #include <stdlib.h>
 
+static ipu_status *refuse_host_calls(const ipu_module *module) {
+    for (size_t g = 0; g < module->graphs.count; g++) {
+        const ipu_graph *graph = module->graphs.items[g];
+        for (size_t n = 0; n < graph->nodes.count; n++)
+            if (graph->nodes.items[n]->op == &ipu_op_host_call)
+                return ipu_error(IPU_UNSUPPORTED,
+                                 "%s: a host function stands in for it, which real IPUs cannot run",
+                                 ipu_origin_label(graph->nodes.items[n]->site.origin).chars);
+    }
+    return NULL;
+}
+
 /* What can be known to fail, before any long work. */
 static ipu_status *check_job(const ipu_module *module, const ipu_options *options) {
     IPU_TRY(ipu_module_check(module));
+    if (options->device->is_hardware)
+        IPU_TRY(refuse_host_calls(module));
     IPU_TRY(ipu_device_available(options->device));
     return options->profile_folder ? ipu_profile_prepare_folder(options->profile_folder) : NULL;
 }

@@ -119,6 +119,12 @@ struct ipu_value {
     ipu_value *replacement;    /* while a pass rewrites its graph */
 };
 
+typedef struct ipu_host_call {
+    const struct ipu_host_function *function;
+    size_t result_count;
+    ipu_type *types; /* of the inputs, then of the results */
+} ipu_host_call;
+
 /* What an op needs beyond inputs and attributes. */
 typedef struct ipu_payload {
     const ipu_contents *contents; /* constant, variable */
@@ -127,6 +133,7 @@ typedef struct ipu_payload {
     int64_t groups; /* if not 0, a model's variable has this many values in a row, for groups of replicas */
     ipu_stream *stream;
     ipu_remote_buffer *remote_buffer;
+    const ipu_host_call *host_call;
     ipu_graph *graphs[2];
     ipu_expression expression; /* map, reduce */
 } ipu_payload;

@@ -33,6 +33,10 @@ ipu_graph *ipu_module_main(ipu_module *module) {
     return module ? module->graphs.items[0] : NULL;
 }
 
+ipu_module *ipu_graph_module(ipu_graph *graph) {
+    return graph ? graph->module : NULL;
+}
+
 bool ipu_module_failed(const ipu_module *module) {
     return module->error || module->arena.failed;
 }

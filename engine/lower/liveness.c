@@ -101,6 +101,9 @@ static void touch_data(walk *w, ipu_step *step, int ipus) {
         if (transfer->entry)
             touch(w, step, transfer->entry->buffer, false);
     }
+    for (size_t i = 0; step->host_work && i < step->host_work->count; i++)
+        if (step->host_work->operands[i].route)
+            touch_route(w, step, step->host_work->operands[i].route, i >= step->host_work->input_count);
     for (int ipu = 0; step->predicates && ipu < ipus; ipu++)
         if (step->predicates[ipu])
             touch(w, step, step->predicates[ipu]->buffer, false);

@@ -10,6 +10,7 @@ libcore_la_SOURCES += %reldir%/executable.h
 libcore_la_SOURCES += %reldir%/gather.c
 libcore_la_SOURCES += %reldir%/heap.c
 libcore_la_SOURCES += %reldir%/heap.h
+libcore_la_SOURCES += %reldir%/host_call.c
 libcore_la_SOURCES += %reldir%/in_place.c
 libcore_la_SOURCES += %reldir%/layout_pass.c
 libcore_la_SOURCES += %reldir%/liveness.c

@@ -3,6 +3,7 @@
 #include "engine/lower/allocate.h"
 #include "engine/lower/lowering.h"
 #include "engine/ops/collectives.h"
+#include "engine/ops/host_call.h"
 
 #include <stdlib.h>
 
@@ -24,8 +25,10 @@ static const struct {
     {&ipu_op_concat, ipu_lower_concat},
     {&ipu_op_copy, ipu_lower_copy},
     {&ipu_op_gather, ipu_lower_gather},
+    {&ipu_op_host_call, ipu_lower_host_call},
     {&ipu_op_host_load, ipu_lower_load},
     {&ipu_op_host_store, ipu_lower_store},
+    {&ipu_op_host_trip, ipu_lower_host_call},
     {&ipu_op_io_tile_copy, ipu_lower_duplicate},
     {&ipu_op_map, ipu_lower_map},
     {&ipu_op_pad, ipu_lower_pad},

@@ -173,6 +173,7 @@ bool ipu_product_prefers(ipu_lowering *l, const ipu_node *node, size_t input, ip
 /* Call it once for each node. Without a node, as for a sum, it rounds to nearest. */
 ipu_narrowing ipu_narrowing_of(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_abort(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_host_call(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_float8_factor(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_sparse_product(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_spread(ipu_lowering *l, const ipu_node *node);

@@ -10,7 +10,7 @@ typedef struct ipu_onnx_node {
     ipu_graph *g;
     ipu_onnx_scope *scope;
     const ipu_pb_node *proto;
-    const struct ipu_onnx_converter *converter; /* NULL for a call */
+    const struct ipu_onnx_converter *converter; /* NULL for a call or a custom op */
     int64_t opset;
     size_t attribute_count;
     const ipu_pb_attribute **attributes; /* with references to a function's own resolved */
@@ -74,6 +74,7 @@ extern const ipu_onnx_converter ipu_onnx_batch_norms[], ipu_onnx_ctc[], ipu_onnx
 ipu_value *ipu_onnx_convert_einsum(ipu_onnx_node *n);
 ipu_value *ipu_onnx_convert_packed_block(ipu_onnx_node *n);
 void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function);
+void ipu_onnx_convert_custom(ipu_onnx_node *n); /* sets the value of each output */
 
 /* hints.c. What a node says of where it was written, and of how to compute it. */
 void ipu_onnx_begin_op(const ipu_onnx_node *n);

@@ -5,6 +5,7 @@ libcore_la_SOURCES += %reldir%/convert_batch_norm.c
 libcore_la_SOURCES += %reldir%/convert_constants.c
 libcore_la_SOURCES += %reldir%/convert_control.c
 libcore_la_SOURCES += %reldir%/convert_ctc.c
+libcore_la_SOURCES += %reldir%/convert_custom.c
 libcore_la_SOURCES += %reldir%/convert_einsum.c
 libcore_la_SOURCES += %reldir%/convert_elementwise.c
 libcore_la_SOURCES += %reldir%/convert_graphcore_indexing.c

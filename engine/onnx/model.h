@@ -86,6 +86,9 @@ const ipu_pb_function *ipu_onnx_function_of(const ipu_onnx *model, ipu_arena *sc
                                             const ipu_pb_node *node);
 const char *ipu_onnx_node_name(const ipu_pb_node *node); /* its own or its first output's; may be empty */
 
+/* convert_custom.c. The version of the node's domain, or 0. `function` holds the node, and may be NULL. */
+int64_t ipu_onnx_version_of(const ipu_onnx *model, const ipu_pb_function *function, const ipu_pb_node *node);
+
 /* survey.c. */
 ipu_status *ipu_onnx_check_support(const ipu_onnx *model);
 /* dependence.c. Sets `deciding_initializers`, and each input's `decides_shape`. */

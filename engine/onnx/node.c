@@ -120,7 +120,8 @@ static void complete_output(const ipu_onnx_node *n, size_t index) {
     for (size_t i = 0; i < n->input_count; i++) {
         if (n->in[i] && output->dtype == IPU_ONNX_INFERRED && n->in[i]->type.dtype == narrow)
             output->dtype = n->inputs[i].dtype;
-        output->is_clamped |= n->inputs[i].is_clamped && ipu_onnx_has_bit(n->converter->moved_inputs, i);
+        output->is_clamped |=
+            n->inputs[i].is_clamped && n->converter && ipu_onnx_has_bit(n->converter->moved_inputs, i);
     }
     if (output->dtype == IPU_ONNX_INFERRED)
         output->dtype = narrow;
@@ -142,6 +143,20 @@ static void convert_op(ipu_onnx_node *n) {
     ipu_value *first_output = n->converter->convert(n);
     if (n->output_count)
         n->outputs[0].value = first_output;
+    ipu_onnx_tune(n, first_node);
+    for (size_t i = 0; i < n->output_count; i++)
+        complete_output(n, i);
+}
+
+static void convert_call_or_custom(ipu_onnx_node *n) {
+    ipu_onnx_importer *importer = n->scope->importer;
+    const ipu_pb_function *function = ipu_onnx_function_of(importer->model, &importer->scratch, n->proto);
+    if (function) {
+        ipu_onnx_convert_call(n, function);
+        return;
+    }
+    size_t first_node = n->g->nodes.count;
+    ipu_onnx_convert_custom(n);
     ipu_onnx_tune(n, first_node);
     for (size_t i = 0; i < n->output_count; i++)
         complete_output(n, i);
@@ -179,7 +194,7 @@ static void convert_node(ipu_onnx_scope *scope, const ipu_pb_node *proto) {
     if (n.converter)
         convert_op(&n);
     else
-        ipu_onnx_convert_call(&n, ipu_onnx_function_of(importer->model, &importer->scratch, proto));
+        convert_call_or_custom(&n);
     n.g->module->site = site;
     for (size_t i = 0; i < n.output_count && !ipu_onnx_failed(&n); i++)
         bind_output(&n, i);

@@ -1,5 +1,6 @@
-/* Listing all the ops of a model that have no converter. */
+/* Listing all the ops of a model that have no converter and no stand-in. */
 #include "engine/onnx/model.h"
+#include "engine/ops/stand_in.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,6 +12,8 @@ typedef struct tally {
 
 typedef struct survey {
     const ipu_onnx *model;
+    const ipu_pb_function *function; /* that is being visited; may be NULL */
+    ipu_custom_op example;           /* the first unsupported op outside ONNX's own domain */
     ipu_arena arena;
     IPU_VECTOR(tally *) tallies;
     IPU_VECTOR(const ipu_pb_function *) called; /* a queue, as chains of calls may be long */
@@ -31,6 +34,16 @@ static void count_unsupported(survey *s, const ipu_pb_node *node) {
     found->count++;
 }
 
+static void note_custom(survey *s, const ipu_pb_node *node) {
+    const int64_t version = ipu_onnx_version_of(s->model, s->function, node);
+    if (ipu_stand_in_find(node->domain, node->op_type, version).build)
+        return;
+    count_unsupported(s, node);
+    if (!s->example.name && !ipu_onnx_is_default_domain(node->domain))
+        s->example = (ipu_custom_op){node->domain, node->op_type, version, .input_count = node->n_input,
+                                     .result_count = node->n_output};
+}
+
 static void note_call(survey *s, const ipu_pb_function *function) {
     if (!ipu_map_get(&s->called_by_address, &function, sizeof function) &&
         IPU_PUSH(&s->arena, s->called, function))
@@ -49,7 +62,7 @@ static void visit(survey *s, ipu_pb_node *const *nodes, size_t count) {
         if (function)
             note_call(s, function);
         else
-            count_unsupported(s, node);
+            note_custom(s, node);
     }
 }
 
@@ -64,6 +77,8 @@ static ipu_status *report(survey *s) {
         const tally *t = s->tallies.items[i];
         ipu_text_append(&list, "%s%s (%zu node%s)", i ? ", " : "", t->op, t->count, t->count == 1 ? "" : "s");
     }
+    if (s->example.name)
+        ipu_stand_in_advise(&list, &s->example);
     ipu_status *status = list.failed
                              ? ipu_no_memory()
                              : ipu_error(IPU_UNSUPPORTED, "the model has unsupported ops: %s", list.chars);
@@ -74,8 +89,10 @@ static ipu_status *report(survey *s) {
 ipu_status *ipu_onnx_check_support(const ipu_onnx *model) {
     survey s = {.model = model};
     visit(&s, model->proto->graph->node, model->proto->graph->n_node);
-    for (size_t i = 0; i < s.called.count; i++)
-        visit(&s, s.called.items[i]->node, s.called.items[i]->n_node);
+    for (size_t i = 0; i < s.called.count; i++) {
+        s.function = s.called.items[i];
+        visit(&s, s.function->node, s.function->n_node);
+    }
     ipu_status *status = s.arena.failed ? ipu_no_memory() : s.tallies.count ? report(&s) : NULL;
     ipu_arena_release(&s.arena);
     return status;

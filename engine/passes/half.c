@@ -1,6 +1,7 @@
 /* Static values stay in float32 until they meet the computation, so that index arithmetic stays exact and
  * each constant is rounded once. */
 #include "engine/ops/composites.h"
+#include "engine/ops/host_call.h"
 #include "engine/passes/passes.h"
 
 static void narrow(ipu_type *type) {
@@ -48,9 +49,21 @@ static ipu_value *retargeted(const ipu_node *node) {
     return ipu_emit(node->graph, node->op, node->input_count, node->in, node->attr_count + 1, attrs);
 }
 
+static bool narrow_host_results(const ipu_node *node) {
+    const ipu_node *wide = ipu_call_host_again(node);
+    for (size_t i = 0; wide && i < node->output_count; i++) {
+        ipu_type type = wide->out[i]->type;
+        narrow(&type);
+        ipu_replace(node->out[i], ipu_cast(node->graph, wide->out[i], type.dtype));
+    }
+    return true;
+}
+
 static bool narrow_node(ipu_node *node, void *context) {
     if (node->output_count && node->out[0]->is_static)
         return false;
+    if (node->payload.host_call)
+        return narrow_host_results(node);
     const ipu_type *state = node->op == &ipu_op_variable ? &node->payload.type : NULL;
     if (node->payload.remote_buffer)
         state = &node->payload.remote_buffer->type;

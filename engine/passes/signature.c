@@ -39,6 +39,7 @@ static void add_payload(ipu_arena *arena, ipu_signature *signature, const ipu_pa
     add(arena, signature, (intptr_t)payload->stream);
     add(arena, signature, (intptr_t)payload->remote_buffer);
     add(arena, signature, (intptr_t)payload->name);
+    add(arena, signature, (intptr_t)payload->host_call);
     add_type(arena, signature, &payload->type);
     add(arena, signature, payload->expression.term_count);
     for (int t = 0; t < payload->expression.term_count; t++) {

@@ -31,6 +31,7 @@ typedef struct ipu_attr {
 IPU_API ipu_status *ipu_module_create(ipu_module **out_module);
 IPU_API void ipu_module_destroy(ipu_module *module); /* accepts NULL */
 IPU_API ipu_graph *ipu_module_main(ipu_module *module);
+IPU_API ipu_module *ipu_graph_module(ipu_graph *graph);
 IPU_API ipu_status *ipu_module_check(const ipu_module *module); /* a copy of the first error */
 /* The program as text, for people. *out_text is valid until the next dump or destroy. */
 IPU_API ipu_status *ipu_module_dump(ipu_module *module, const char **out_text);

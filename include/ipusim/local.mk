@@ -8,5 +8,6 @@ pkginclude_HEADERS += %reldir%/onnx.h
 pkginclude_HEADERS += %reldir%/optimizer.h
 pkginclude_HEADERS += %reldir%/schedule.h
 pkginclude_HEADERS += %reldir%/session.h
+pkginclude_HEADERS += %reldir%/stand_in.h
 pkginclude_HEADERS += %reldir%/status.h
 pkginclude_HEADERS += %reldir%/target.h

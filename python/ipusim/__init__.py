@@ -3,10 +3,11 @@
 import importlib as _importlib
 import typing as _typing
 
-from . import _library
+from . import _library, _stand_ins
 from ._errors import DoesNotFitError, Error, NotModelledWarning
+from ._stand_ins import stand_in
 
-__all__ = ["DoesNotFitError", "Error", "NotModelledWarning", "__version__", "onnx_backend"]
+__all__ = ["DoesNotFitError", "Error", "NotModelledWarning", "__version__", "onnx_backend", "stand_in"]
 
 __version__: str = _library.decode(_library.lib.ipu_version())
 
@@ -19,3 +20,6 @@ else:
         if name == "onnx_backend":
             return _importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+_stand_ins.run_named_file()  # last, as that file imports this package

@@ -17,6 +17,17 @@ DTYPES = [np.dtype([(name, "u1")] if name.startswith("float8") else name) for na
 _CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 
 
+def code_of(dtype: np.dtype[Any]) -> int:
+    if dtype not in _CODES:
+        raise Error(f"an IPU has no dtype {dtype}")
+    return _CODES[dtype]
+
+
+def narrowed(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """An IPU has no 64-bit types."""
+    return np.dtype(f"{dtype.kind}4") if dtype.itemsize == 8 and dtype.kind in "fiu" else dtype
+
+
 def as_tensor(name: str, value: ArrayLike) -> Array:
     """`value` as an aligned row-major array in this computer's byte order, copied only if it must be."""
     try:

@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,3 +23,8 @@ def attribute_fields(name: str, value: object, keep: list[Pointer]) -> dict[str,
     except (TypeError, OverflowError):
         raise TypeError(f"`{name}` must be a number or 64-bit integers, not {value!r}.") from None
     return {**fields, "ints": keep[-1], "count": len(ints)}
+
+
+def attribute_list(attributes: Mapping[str, object], keep: list[Pointer]) -> list[dict[str, Any]]:
+    """Those that are None are left out."""
+    return [attribute_fields(name, value, keep) for name, value in attributes.items() if value is not None]

@@ -1,5 +1,6 @@
 """The library's statuses as exceptions."""
 
+import threading
 from collections.abc import Callable
 
 from . import _exit_status
@@ -78,6 +79,14 @@ class poplar_unknown_runtime_error(poplar_system_runtime_error):
     pass
 
 
+_held = threading.local()
+
+
+def hold_cause(error: BaseException, message: str) -> None:
+    """An exception cannot cross C. `check` attaches it to the failure whose text has `message`."""
+    _held.cause = error, message
+
+
 def check(status: Pointer, failure: type[Error] = Error) -> None:
     """Frees a status, and raises it if it is a failure."""
     if status == ffi.NULL:
@@ -85,6 +94,11 @@ def check(status: Pointer, failure: type[Error] = Error) -> None:
     kind = DoesNotFitError if lib.ipu_status_code(status) == lib.IPU_DOES_NOT_FIT else failure
     message = ffi.string(lib.ipu_status_message(status)).decode("utf-8", "backslashreplace")
     lib.ipu_status_free(status)
+    cause, cause_message = vars(_held).pop("cause", (None, ""))
+    if cause is not None and cause_message in message:
+        if not isinstance(cause, Exception):  # such as Ctrl-C
+            raise cause
+        raise kind(message) from cause
     if kind is DoesNotFitError:
         _exit_status.watch_for(kind)
     raise kind(message)

@@ -98,7 +98,7 @@ class Graph:
                     self._types.add_input(info.name, info.type)
             declared = {info.name: info.type for info in (*graph.value_info, *graph.output)}
             for node in graph.node:
-                self._types.add_node(node, self.opsets.get("", DEFAULT_OPSET), declared)
+                self._types.add_node(node, {"": DEFAULT_OPSET, **self.opsets}, declared)
         return self._types
 
     def has(self, name: str) -> bool:
@@ -192,7 +192,7 @@ class Graph:
         if debug_name or self.name_scopes:
             node.name = self.scoped(debug_name or op_type)
         self._nodes[frozenset(outputs)] = node
-        types.add_node(node, self.opsets.get("", DEFAULT_OPSET), {})
+        types.add_node(node, {"": DEFAULT_OPSET, **self.opsets}, {})
         for name in outputs:
             self.model.graph.value_info.add(name=name, type=types.find(name))
         return outputs

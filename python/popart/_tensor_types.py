@@ -54,8 +54,9 @@ class TensorTypes:
             return self._types.get(name)
         return self._outer.find(name)
 
-    def _feed(self, graph: onnx.GraphProto, opset: int = 1) -> bool:
-        data = onnx.ModelProto(graph=graph, opset_import=[helper.make_opsetid("", opset)]).SerializeToString()
+    def _feed(self, graph: onnx.GraphProto, opsets: Mapping[str, int] | None = None) -> bool:
+        imports = [helper.make_opsetid(*item) for item in (opsets or {"": 1}).items()]
+        data = onnx.ModelProto(graph=graph, opset_import=imports).SerializeToString()
         try:
             check(lib.ipu_onnx_draft_add(self._draft, data, len(data)))
         except Error:
@@ -77,18 +78,20 @@ class TensorTypes:
         self._settings[name] = graph.initializer[0]
         self._feed(graph)
 
-    def add_node(self, node: onnx.NodeProto, opset: int, declared: Mapping[str, onnx.TypeProto]) -> None:
+    def add_node(
+        self, node: onnx.NodeProto, opsets: Mapping[str, int], declared: Mapping[str, onnx.TypeProto]
+    ) -> None:
         """`declared` has types that the model states, for where there is nothing better."""
         values = [attribute.t for attribute in node.attribute if attribute.HasField("t")]
         if node.op_type == "Constant" and values and node.output:
             self.add_constant(node.output[0], values[0])
             return
-        self._feed(onnx.GraphProto(node=[node]), opset)
+        self._feed(onnx.GraphProto(node=[node]), opsets)
         unknown = self._read_draft(filter(None, node.output))
         if not unknown:
             return
         inferred = (
-            self._guess_graphcore(node) if node.domain == "ai.graphcore" else self._ask_onnx(node, opset)
+            self._guess_graphcore(node) if node.domain == "ai.graphcore" else self._ask_onnx(node, opsets[""])
         )
         for name in unknown:
             kind = declared.get(name, inferred.get(name))

@@ -113,7 +113,7 @@ class Builder(Annotations):
         numOutputs: int = 1,
         name: str = "",
     ) -> list[str]:
-        """Adds any node. A session refuses it unless ipusim knows the op."""
+        """Adds any node. A session refuses it unless ipusim knows the op, or it has an `ipusim.stand_in`."""
         domain = "" if domain == "ai.onnx" else domain
         version = self._graph.opsets.get(domain, opVersion) if domain else self._onnx_version()
         return self._graph.add_node((domain, version, opName), list(inputs), numOutputs, attributes, name)

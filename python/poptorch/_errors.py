@@ -44,4 +44,4 @@ def as_poptorch_errors() -> Iterator[None]:
         if isinstance(error, Error):
             raise
         kind = DoesNotFitError if isinstance(error, ipusim.DoesNotFitError) else Error
-        raise kind(*error.args).with_traceback(error.__traceback__) from None
+        raise kind(*error.args).with_traceback(error.__traceback__) from error.__cause__

@@ -17,3 +17,11 @@ check_PROGRAMS += %reldir%/test_options
 
 check_PROGRAMS += %reldir%/test_profile
 %canon_reldir%_test_profile_SOURCES = %reldir%/fixture.c %reldir%/test_profile.c
+
+check_PROGRAMS += %reldir%/test_stand_ins
+%canon_reldir%_test_stand_ins_SOURCES = %reldir%/fixture.c %reldir%/test_stand_ins.c
+
+if HAVE_LINKER_WRAP
+check_PROGRAMS += %reldir%/test_stand_in_memory
+%canon_reldir%_test_stand_in_memory_LDFLAGS = -Wl,--wrap=calloc
+endif

@@ -23,6 +23,7 @@ def test_the_public_names_are_few():
         "Error",
         "NotModelledWarning",
         "onnx_backend",
+        "stand_in",
     }
     with pytest.raises(AttributeError, match="no attribute 'backend'"):
         _ = ipusim.backend

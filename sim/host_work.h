@@ -1,0 +1,20 @@
+/* A function that the host runs on whole tensors, in place of a compute step's vertices. */
+#ifndef IPU_SIM_HOST_WORK_H
+#define IPU_SIM_HOST_WORK_H
+
+#include "sim/route.h"
+
+typedef struct ipu_host_operand {
+    const ipu_route *route; /* from ipu_route_host; NULL if the tensor is empty */
+    int64_t bytes;
+} ipu_host_operand;
+
+typedef struct ipu_host_work {
+    size_t input_count, count;
+    const ipu_host_operand *operands; /* the inputs, then the results */
+    /* On the thread that called execute, with a row-major copy of each operand. */
+    ipu_status *(*run)(const void *params, int replica, char *const *data);
+    const void *params;
+} ipu_host_work;
+
+#endif
