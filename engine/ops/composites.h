@@ -26,7 +26,7 @@ extern const ipu_op ipu_op_scaled_cast, ipu_op_float8_amax_scale, ipu_op_float8_
 extern const ipu_op ipu_op_unpack_4bit, ipu_op_sparse_matmul;
 extern const ipu_op ipu_op_resize_nearest, ipu_op_resize_linear, ipu_op_resize_cubic;
 extern const ipu_op ipu_op_tile, ipu_op_pad_edge, ipu_op_pad_reflect, ipu_op_pad_wrap;
-extern const ipu_op ipu_op_gather_elements, ipu_op_gather_nd, ipu_op_one_hot;
+extern const ipu_op ipu_op_gather_elements, ipu_op_gather_nd, ipu_op_flat_index, ipu_op_one_hot;
 extern const ipu_op ipu_op_top_k, ipu_op_reduce_median;
 extern const ipu_op ipu_op_scatter_elements, ipu_op_scatter_reduce;
 extern const ipu_op ipu_op_interpolate, ipu_op_roi_align;

@@ -45,22 +45,32 @@ static ipu_value *histogram(ipu_graph *g, const ipu_node *n) {
 }
 
 static ipu_status *bucket_shape(const ipu_node *n, ipu_type *out_type) {
-    IPU_TRY(histogram_shape(n, out_type));
+    const ipu_type *levels = &n->in[1]->type;
     *out_type = n->in[0]->type;
+    IPU_TRY(ipu_expect_number(n->in[0]));
+    IPU_TRY(ipu_expect_same_dtype(n->in[1], n->in[0]));
+    bool suit = levels->rank == 1 || (levels->rank > 1 && levels->rank == out_type->rank);
+    for (int a = 0; suit && a < levels->rank - 1; a++)
+        suit = levels->dims[a] == out_type->dims[a];
+    if (!suit)
+        return ipu_error(IPU_INVALID, "the levels are %s, but must be a vector, or one for each row of %s",
+                         ipu_type_label(levels).chars, ipu_type_label(out_type).chars);
     out_type->dtype = IPU_INT32;
     return NULL;
 }
 
 /* A binary search, which probes the levels that PyTorch's does. NaN goes to the last bucket. */
 static ipu_value *bucketize(ipu_graph *g, const ipu_node *n) {
-    int64_t count = n->in[1]->type.dims[0];
+    int last = n->in[1]->type.rank - 1;
+    int64_t count = n->in[1]->type.dims[last];
     ipu_opcode is_below = ipu_node_int(n, "right", 0) ? IPU_LESS : IPU_LESS_EQUAL;
     ipu_value *low = ipu_filled(g, &n->out[0]->type, 0);
     ipu_value *high = ipu_filled(g, &n->out[0]->type, (double)count);
     for (int64_t left = count; left > 0; left /= 2) {
         ipu_value *middle = ipu_with_scalar(g, IPU_DIV, ipu_add(g, low, high), 2);
-        ipu_value *level =
-            ipu_gather(g, n->in[1], ipu_with_scalar(g, IPU_MINIMUM, middle, (double)count - 1), 0);
+        ipu_value *probe = ipu_with_scalar(g, IPU_MINIMUM, middle, (double)count - 1);
+        ipu_value *level = ipu_emit(g, &ipu_op_gather, IPU_INPUTS(n->in[1], probe),
+                                    IPU_ATTRS(IPU_INT("axis", last), IPU_INT("batch_dims", last)));
         ipu_value *goes_down = ipu_binary(g, is_below, n->in[0], level);
         low = ipu_where(g, goes_down, low, ipu_binary(g, IPU_MINIMUM, ipu_plus(g, middle, 1), high));
         high = ipu_where(g, goes_down, middle, high);

@@ -47,9 +47,12 @@ static void add_index(ipu_graph *g, row_number *row, ipu_value *index, int64_t e
 }
 
 /* A bad index could alias another row. Sent past the end instead, it fails the run. */
+static ipu_value *checked(ipu_graph *g, const row_number *row) {
+    return ipu_where(g, row->is_outside, ipu_scalar(g, row->value, (double)row->rows), row->value);
+}
+
 static ipu_value *look_up(ipu_graph *g, const ipu_node *n, const row_number *row, int axis_count) {
-    ipu_value *number =
-        ipu_where(g, row->is_outside, ipu_scalar(g, row->value, (double)row->rows), row->value);
+    ipu_value *number = checked(g, row);
     ipu_value *table = ipu_regroup(g, n->in[0], 0, axis_count, IPU_DIMS(row->rows));
     return ipu_as_result(g, n, ipu_gather(g, table, number, 0));
 }
@@ -122,6 +125,25 @@ static ipu_value *gather_nd(ipu_graph *g, const ipu_node *n) {
     return look_up(g, n, &row, batch_rank + depth);
 }
 
+static ipu_status *flat_shape(const ipu_node *n, ipu_type *out_type) {
+    int64_t dims[IPU_MAX_RANK];
+    ipu_type table;
+    IPU_TRY(ipu_node_ints(n, "dims", n->input_count, -1, dims));
+    IPU_TRY(ipu_type_make(IPU_INT32, (int)n->input_count, dims, &table));
+    if (ipu_type_elems(&table) > INT32_MAX)
+        return ipu_error(IPU_UNSUPPORTED, "%s has too many elements for 32-bit indices",
+                         ipu_dims_label(table.rank, dims).chars);
+    IPU_TRY(expect_indices(n->in[0]));
+    return ipu_shape_of_numbers(n, out_type);
+}
+
+static ipu_value *flat_index(ipu_graph *g, const ipu_node *n) {
+    row_number row = {.rows = 1};
+    for (size_t i = 0; i < n->input_count; i++)
+        add_index(g, &row, n->in[i], ipu_node_attr(n, "dims")->ints[i]);
+    return checked(g, &row);
+}
+
 static ipu_status *one_hot_shape(const ipu_node *n, ipu_type *out_type) {
     const ipu_type *indices = &n->in[0]->type;
     int axis;
@@ -148,4 +170,5 @@ static ipu_value *one_hot(ipu_graph *g, const ipu_node *n) {
 const ipu_op ipu_op_gather_elements =
     IPU_COMPOSITE("gather_elements", 2, 2, "axis", elements_shape, gather_elements);
 const ipu_op ipu_op_gather_nd = IPU_COMPOSITE("gather_nd", 2, 2, "batch_dims", nd_shape, gather_nd);
+const ipu_op ipu_op_flat_index = IPU_COMPOSITE("flat_index", 1, IPU_MAX_RANK, "dims", flat_shape, flat_index);
 const ipu_op ipu_op_one_hot = IPU_COMPOSITE("one_hot", 1, 1, "axis depth", one_hot_shape, one_hot);

@@ -55,6 +55,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_gather,
     &ipu_op_gather_elements,
     &ipu_op_gather_nd,
+    &ipu_op_flat_index,
     &ipu_op_gelu,
     &ipu_op_group_norm,
     &ipu_op_hard_sigmoid,

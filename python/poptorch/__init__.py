@@ -11,6 +11,8 @@ from ._blocks import BlockFunction as BlockFunction
 from ._blocks import removeBlocks as removeBlocks
 from ._data import AsynchronousDataAccessor as AsynchronousDataAccessor
 from ._data import DataLoader as DataLoader
+from ._dynamic_slices import dynamic_slice as dynamic_slice
+from ._dynamic_slices import dynamic_update as dynamic_update
 from ._errors import Error as Error
 from ._errors import RecoverableError as RecoverableError
 from ._errors import UnrecoverableError as UnrecoverableError

@@ -12,3 +12,9 @@ from . import activations as activations
 from . import functions as functions
 from . import logic as logic
 from . import sampling as sampling
+from . import embeddings as embeddings
+from . import indexing as indexing
+from . import padding as padding
+from . import scatters as scatters
+from . import sorting as sorting
+from . import subscripts as subscripts

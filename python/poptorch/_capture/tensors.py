@@ -42,6 +42,11 @@ class Tensors:
     def stand_for(self, real: torch.Tensor, fake: torch.Tensor) -> None:
         self._stand_ins[id(real)] = (real, fake)
 
+    def sharing_storage(self, tensor: torch.Tensor) -> list[torch.Tensor]:
+        """Oldest first."""
+        storage = tensor.untyped_storage()._cdata
+        return [other for other, _ in self._values.values() if other.untyped_storage()._cdata == storage]
+
     def is_writable(self, tensor: torch.Tensor) -> bool:
         return isinstance(tensor, FakeTensor) or id(tensor) in self._stand_ins
 

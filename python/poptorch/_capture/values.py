@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -21,7 +21,7 @@ from .builder import active
 Operand: TypeAlias = "Value | float"
 Attribute: TypeAlias = float | Iterable[int] | torch.dtype | None
 
-_VIEWS = frozenset({"identity", "detach", "reshape", "transpose", "slice", "broadcast"})
+_VIEWS = frozenset({"identity", "detach", "reshape", "transpose", "slice", "broadcast", "concat"})
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Storage:
     """What a value shares with its views."""
 
     is_written: bool = False
+    after_write: Callable[[], None] | None = None  # for a copy that stands in for a view
 
 
 class Value:
@@ -42,6 +43,7 @@ class Value:
         self.ndim: int = lib.ipu_value_rank(pointer)
         self.shape: tuple[int, ...] = tuple(lib.ipu_value_dims(pointer)[0 : self.ndim])
         self.storage = storage or Storage()
+        self._stretched: list[int] = []
 
     @property
     def size(self) -> int:
@@ -57,7 +59,15 @@ class Value:
         return self if dims == self.shape else apply("reshape", self, shape=dims)
 
     def broadcast(self, shape: Sequence[int]) -> "Value":
-        return self if tuple(shape) == self.shape else apply("broadcast", self, shape=shape)
+        if tuple(shape) == self.shape:
+            return self
+        result, added = apply("broadcast", self, shape=shape), len(shape) - self.ndim
+        result._stretched = [a for a in range(len(shape)) if a < added or self.shape[a - added] == 1]
+        return result
+
+    def repeats_along(self, axis: int) -> bool:
+        """Whether it is known to be the same at every index of the axis."""
+        return self.shape[axis] == 1 or (axis in self._stretched and not self.storage.is_written)
 
     def permute(self, order: Sequence[int]) -> "Value":
         axes = [axis % self.ndim for axis in order]
@@ -81,6 +91,8 @@ class Value:
         if not lib.ipu_write(active().graph, local(self), local(contents)):
             active().check()
         self.storage.is_written = True
+        if self.storage.after_write:
+            self.storage.after_write()
 
     def known(self) -> Array | None:
         """Its elements, if they follow from constants alone."""
