@@ -36,7 +36,7 @@ extern const ipu_op ipu_op_zeros, ipu_op_increment_mod, ipu_op_histogram;
 extern const ipu_op ipu_op_dynamic_slice, ipu_op_dynamic_update;
 extern const ipu_op ipu_op_atan2, ipu_op_round_away, ipu_op_bucketize, ipu_op_sequence_slice,
     ipu_op_normalize_image, ipu_op_spline_basis, ipu_op_spline_weighting;
-extern const ipu_op ipu_op_nll_loss, ipu_op_nll_loss_and_gradient;
+extern const ipu_op ipu_op_nll_loss, ipu_op_nll_loss_and_gradient, ipu_op_binary_cross_entropy;
 
 /* The `rounding` attribute of resize_nearest. */
 typedef enum ipu_rounding {

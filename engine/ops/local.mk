@@ -4,6 +4,7 @@ libcore_la_SOURCES += %reldir%/all_reduce_ipus.c
 libcore_la_SOURCES += %reldir%/angles.c
 libcore_la_SOURCES += %reldir%/backward.c
 libcore_la_SOURCES += %reldir%/backward.h
+libcore_la_SOURCES += %reldir%/binary_cross_entropy.c
 libcore_la_SOURCES += %reldir%/collectives.c
 libcore_la_SOURCES += %reldir%/collectives.h
 libcore_la_SOURCES += %reldir%/composites.h

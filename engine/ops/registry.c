@@ -2,6 +2,8 @@
 #include "base/arithmetic.h"
 #include "engine/ops/collectives.h"
 #include "engine/ops/composites.h"
+#include "engine/ops/ctc.h"
+#include "engine/ops/recurrent.h"
 #include "engine/ops/scheduled.h"
 #include "engine/ops/storage.h"
 
@@ -25,6 +27,8 @@ static const ipu_op *const ops[] = {
     &ipu_op_atanh,
     &ipu_op_average_pool,
     &ipu_op_batch_norm,
+    &ipu_op_batch_norm_training,
+    &ipu_op_binary_cross_entropy,
     &ipu_op_broadcast,
     &ipu_op_bucketize,
     &ipu_op_celu,
@@ -37,6 +41,8 @@ static const ipu_op *const ops[] = {
     &ipu_op_cum_log_sum_exp,
     &ipu_op_cummax,
     &ipu_op_cummin,
+    &ipu_op_ctc_beam_search,
+    &ipu_op_ctc_loss,
     &ipu_op_cumprod,
     &ipu_op_cumsum,
     &ipu_op_detach,
@@ -58,6 +64,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_flat_index,
     &ipu_op_gelu,
     &ipu_op_group_norm,
+    &ipu_op_gru,
     &ipu_op_hard_sigmoid,
     &ipu_op_hard_swish,
     &ipu_op_histogram,
@@ -76,6 +83,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_log_add_exp,
     &ipu_op_log_softmax,
     &ipu_op_lrn,
+    &ipu_op_lstm,
     &ipu_op_matmul,
     &ipu_op_max_pool,
     &ipu_op_mish,
@@ -121,6 +129,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_resize_linear,
     &ipu_op_resize_nearest,
     &ipu_op_rms_norm,
+    &ipu_op_rnn,
     &ipu_op_rotary,
     &ipu_op_scaled_cast,
     &ipu_op_roi_align,

@@ -39,6 +39,7 @@ static const op_case cases[] = {
     {"average_pool", "2x6", "taps=3 strides=2 before=1 ceil_mode=1 count_include_pad=1"},
     {"average_pool", "2x3x4", "taps=3,4"},
     {"batch_norm", "2x3x2 3 3 3 3+", ""},
+    {"binary_cross_entropy", "2x3p 3p", ""},
     {"broadcast", "3x1", "shape=2,3,4"},
     {"cast", "2x3", "to=0"},
     {"ceil", "2x3", ""},
@@ -98,6 +99,7 @@ static const op_case cases[] = {
     {"gelu", "3x4", "approximate=1"},
     {"group_norm", "2x6x2 6 6", "groups=2"},
     {"group_norm", "3x4 4 4", "epsilon=0.1"},
+    {"gru", "3x2x1 1x6 2x6 8 1x2x2", "linear_before_reset=1"},
     {"hard_sigmoid", "3x4", "alpha=0.6"},
     {"hard_swish", "3x4", ""},
     {"hypot", "2x3 3", ""},
@@ -114,6 +116,7 @@ static const op_case cases[] = {
     {"log1p", "2x3+", ""},
     {"log_add_exp", "2x3 3", ""},
     {"log_softmax", "2x3x2", "axes=1"},
+    {"lstm", "3x2x1 1x8 2x8 8 2x2x2", "reverse=1"},
     {"lrn", "1x5x2", "size=4 alpha=0.9"},
     {"matmul", "2x3 3x4", ""},
     {"matmul", "3 3", ""},
@@ -168,6 +171,7 @@ static const op_case cases[] = {
     {"resize_linear", "5x2", "axis=0 size=3"},
     {"resize_nearest", "2x3", "size=6"},
     {"resize_nearest", "2x3", "size=5"},
+    {"rnn", "3x2x1 1x2 2x2 2 1x2x2 2i4", ""},
     {"rms_norm", "3x5 5", ""},
     {"roi_align", "2x2x4x4 3x4i4 3i2", "size=2,3 samples=2"},
     {"roi_align", "2x1x4x4 2x4+ 2i2", "size=2,2 samples=2"},
@@ -223,13 +227,14 @@ static const op_case cases[] = {
 /* They give bools, indices or counts, take no floats, use float8, or stop gradients on purpose. */
 static const char *const without_gradient[] = {
     "and", "argmax", "argmin", "argsort", "bucketize", "detach", "equal", "float8_amax_scale",
-    "float8_mse_scale",
+    "ctc_beam_search", "float8_mse_scale",
     "histogram", "is_inf", "is_nan", "less", "less_equal", "not", "one_hot", "or", "random_normal",
     "random_integer",
     "random_seed", "random_uniform", "replica_index", "scaled_cast", "shift_left", "shift_right", "xor", "zeros",
 };
 
 static const char *const checked_elsewhere[] = {
+    "batch_norm_training", "ctc_loss", /* in Python, against PyTorch */
     "io_tile_copy",     /* in test_graph_gradients.c */
     "replicated_slice", /* in Python: its inputs must be copies of one tensor, which a difference would break */
 };

@@ -1,9 +1,13 @@
 """The rules for PyTorch's ops, a family to a module. Importing one registers its rules."""
 
 from . import arithmetic as arithmetic
+from . import attention as attention
+from . import convolutions as convolutions
 from . import copies as copies
 from . import factories as factories
 from . import losses as losses
+from . import norms as norms
+from . import pools as pools
 from . import products as products
 from . import reading as reading
 from . import reductions as reductions

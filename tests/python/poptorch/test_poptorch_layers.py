@@ -1,0 +1,144 @@
+"""Products, convolutions, norms, pools and attention, against PyTorch."""
+
+import copy
+
+import pytest
+import torch
+from poptorch_oracle import Calls, check, check_values
+from torch import nn
+from torch.nn import functional as F
+
+import poptorch
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+def randn(*shapes):
+    return [torch.randn(shape) for shape in shapes]
+
+
+def test_products():
+    def products(a, b, v, c):
+        return (
+            F.linear(a, b[0].t(), c[0]),
+            F.linear(v, v),
+            torch.addmm(c, a[0], b[0], beta=0.5, alpha=2),
+            torch.baddbmm(c, a, b),
+            torch.addbmm(c, a, b, alpha=-1),
+            torch.addmv(c[:, 0], a[0], v),
+            torch.dot(v, v),
+            v @ b,
+        )
+
+    check(products, *randn((2, 3, 4), (2, 4, 5), (4,), (3, 5)))
+
+
+def test_a_term_with_a_factor_of_zero_is_not_read():
+    a, b = randn((2, 3, 4), (2, 4, 3))
+    check_values(lambda c, a, b: torch.baddbmm(c, a, b, beta=0), torch.full([3], torch.nan), a, b)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_convolutions():
+    def convolutions(x, w, b):
+        return (
+            F.conv2d(x, w, b, stride=(2, 1), padding=1, groups=2),
+            F.conv2d(x[0], w, padding="same", groups=2),
+            F.conv1d(x[:, :2, 0], w[:, :, 0], b, dilation=2, padding="valid"),
+            F.conv3d(x[:, None], w[:, None], b),
+            F.conv_transpose2d(x, w, b, stride=2, padding=1, output_padding=(1, 0), groups=2),
+            F.conv_transpose1d(x[0, :, 0], w[:, :, 0], dilation=2),
+        )
+
+    check(convolutions, *randn((2, 4, 5, 6), (4, 2, 2, 3), (4,)), tolerance=1e-4)
+
+
+def test_activations_decide_the_dtype():
+    layers = nn.Sequential(nn.Conv1d(2, 4, 3), nn.BatchNorm1d(4), nn.Linear(3, 5), nn.LayerNorm(5)).eval()
+    x = torch.randn(2, 2, 5)
+    torch.testing.assert_close(
+        poptorch.inferenceModel(layers)(x.half()), layers(x).half(), atol=1e-2, rtol=1e-2
+    )
+
+
+def test_norms():
+    def norms(x, w, b):
+        return (
+            F.batch_norm(x, None, None, w, b, training=True),
+            F.batch_norm(x, torch.full([4], 0.5), torch.full([4], 2.0), w),
+            F.instance_norm(x, weight=w, eps=0.1),
+            F.group_norm(x, 2, w, b),
+            F.layer_norm(x, [4], w, b),
+            F.layer_norm(x, [4], None, b),
+            F.layer_norm(x, [4, 4]),
+            F.rms_norm(x, [4], w),
+        )
+
+    check(norms, *randn((3, 4, 4), (4,), (4,)), tolerance=1e-4)
+
+
+@pytest.mark.parametrize("kind", [nn.BatchNorm1d, nn.InstanceNorm1d])
+def test_running_statistics_change_only_in_a_training_model(kind):
+    class Twice(Calls):
+        def forward(self, x):
+            return F.mse_loss(self.function(self.function(x) * x), x)
+
+    model, x = Twice(kind(3, momentum=0.3, affine=True, track_running_stats=True)), torch.randn(4, 3, 5)
+    reference = copy.deepcopy(model)
+    inference = poptorch.inferenceModel(model)
+    inference(x)
+    inference.copyWeightsToHost()
+    assert not model.function.running_mean.any()
+    trainer = poptorch.trainingModel(model, optimizer=torch.optim.SGD(model.parameters(), lr=0))
+    for _ in range(2):
+        torch.testing.assert_close(trainer(x), reference(x))
+    for name in ("running_mean", "running_var"):
+        torch.testing.assert_close(getattr(model.function, name), getattr(reference.function, name))
+
+
+def test_pools():
+    def pools(x):
+        pooled, indices = F.max_pool2d(x, 2, return_indices=True)
+        return (
+            F.max_pool1d(x[0], 2),
+            F.max_pool2d(x.relu() + 0 * x, 3, 2, 1),
+            F.max_pool2d(x, (3, 2), 2, 1, (2, 1), ceil_mode=True, return_indices=True),
+            F.max_pool3d(x, 2, 1, return_indices=True),
+            F.max_unpool2d(pooled, indices, 2, output_size=[7, 6]),
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, 3, 2, 1, count_include_pad=False),
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, divisor_override=5),
+            F.adaptive_avg_pool2d(x, 1),
+            F.adaptive_avg_pool3d(x, (2, 3, 9)),
+            F.adaptive_max_pool1d(x[0], 2, return_indices=True),
+            F.adaptive_max_pool2d(x, (3, 4), return_indices=True),
+        )
+
+    check(pools, torch.randn(2, 3, 7, 6))
+
+
+def test_attention():
+    def attention(q, k, v, bias, mask):
+        attend = F.scaled_dot_product_attention
+        return (
+            attend(q, k, v),
+            attend(q, k, v, is_causal=True, scale=0.3),
+            attend(q, k, v, mask),
+            attend(q, k, v, bias + hidden),
+            attend(q, k[:, :2], v[:, :2], enable_gqa=True),
+        )
+
+    mask = torch.rand(3, 5) < 0.7
+    mask[1] = False  # a query that sees nothing
+    hidden = torch.zeros(3, 5).masked_fill(~mask, -torch.inf)
+    check(attention, *randn((2, 4, 3, 6), (2, 4, 5, 6), (2, 4, 5, 2), (4, 3, 5)), mask)
+
+
+def test_attention_drops_weights():
+    q, v = torch.zeros(1, 40, 4), torch.eye(40)[None]
+    y = poptorch.inferenceModel(Calls(F.scaled_dot_product_attention))(q, q, v, dropout_p=0.25) * 40
+    torch.testing.assert_close(y[y != 0], torch.full_like(y[y != 0], 4 / 3))
+    assert 0.2 < (y == 0).float().mean() < 0.3
