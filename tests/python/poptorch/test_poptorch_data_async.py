@@ -175,7 +175,9 @@ def test_the_processes_end_with_a_killed_program(tmp_path):
         "    print(*next(iter(loader)), flush=True)\n"
         "    sys.stdin.read()\n"
     )
-    with subprocess.Popen([sys.executable, script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as program:
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([sys.executable, script], **pipes) as program:
         pids = [int(word) for word in program.stdout.readline().split()]
         program.kill()
-    assert len(pids) == 2 and have_ended(pids)
+        assert len(pids) == 2, program.stderr.read()
+    assert have_ended(pids)
