@@ -85,8 +85,8 @@ static ipu_status *check_stage_order(const ipu_scheduler *s, const ipu_node *nod
                 IPU_INVALID,
                 "Tensor %s is consumed in an earlier pipeline stage than it is produced: %s is in "
                 "stage %d, and %s in stage %d",
-                node->in[i]->name ? node->in[i]->name : "?", label_of(maker).chars, stage_of(s, maker),
-                label_of(node).chars, stage_of(s, node));
+                node->in[i]->name ? node->in[i]->name : "(unnamed)", label_of(maker).chars,
+                stage_of(s, maker), label_of(node).chars, stage_of(s, node));
     }
     return NULL;
 }

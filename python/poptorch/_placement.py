@@ -160,6 +160,17 @@ class Placement:
         by_step = {span.step: span for span in reversed(self._spans)}
         return max(by_ipu, [by_step[step] for step in sorted(by_step)], key=len)
 
+    def warn_of_returns(self) -> None:
+        """The schedule refuses a return that data follows, but it knows nothing of strategies."""
+        for before, after in itertools.pairwise(self._spans):
+            if after.step < before.step:
+                logger.warning(
+                    "%s goes back from stage %d to stage %d, so it cannot use the results in between. To "
+                    "return to an IPU in a new stage, use PipelinedExecution(AutoStage.AutoIncrement)",
+                    *(after.label, before.step, after.step),
+                )
+                return
+
     def phase_count(self) -> int:
         count = max((span.step for span in self._spans), default=0) + 1
         strategy = self._strategy

@@ -1,6 +1,5 @@
 """From an executor's options, and the blocks of its model, to a schedule's settings and a device."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +15,7 @@ from ipusim._schedule import Schedule
 from ipusim._session_options import SessionOptions
 
 from . import _placement, _popart_options
+from ._capture import current
 from ._errors import Error, as_poptorch_errors
 from ._hardware import choose_device
 from ._strategies import PhasedExecution, PipelinedExecution, ShardedExecution
@@ -51,14 +51,17 @@ def _input_groups(options: Options) -> list[int]:
 
 
 class Plan:
+    """`options` are the executor's own copy, not yet frozen, whose default output mode this resolves."""
+
     def __init__(self, options: Options, training: bool) -> None:
         self._options, self._training = options, training
         self.replicas = _count("replicationFactor", options.replication_factor)
         self.batches = _count("deviceIterations", options.device_iterations)
         self.accumulation = _count("Training.gradientAccumulation", options.Training.gradient_accumulation)
         self.input_groups = _input_groups(options)  # the slice of the batch that each replica reads
-        default_mode = OutputMode.Final if training else OutputMode.All
-        self.output_kind = ANCHOR_KINDS[default_mode if options.defaultOutputMode() else options.output_mode]
+        if options.defaultOutputMode():
+            options.outputMode(OutputMode.Final if training else OutputMode.All)
+        self.output_kind = ANCHOR_KINDS[options.output_mode]
         self.output_period = options.output_return_period if options.output_mode == OutputMode.EveryN else 1
         self.seed: int | None = getattr(options, "random_seed", None)
         self._placement = _placement.Placement(options._execution_strategy)
@@ -81,8 +84,11 @@ class Plan:
     @contextmanager
     def capturing(self) -> Iterator[None]:
         """Makes blocks live. For use inside the capture, around the model's forward."""
+        recorder = current()
+        if recorder is None:
+            raise Error("blocks can be placed only while a model is captured")
         placement = self._placement = _placement.Placement(self._options._execution_strategy)
-        placement.start(importlib.import_module("poptorch._capture").current())
+        placement.start(recorder)
         token = _placement.active.set(placement)
         try:
             yield
@@ -100,6 +106,7 @@ class Plan:
             values = self._defaults() | self._options.toDict()
             given = self._given = _popart_options.session_options(values)
             if given.enablePipelining:
+                self._placement.warn_of_returns()
                 self._check_depth()
             for objection in _option_rules.objections(given, self._training):
                 raise Error(objection)
