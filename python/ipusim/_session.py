@@ -56,6 +56,7 @@ class Session:
         self._bound: dict[Stream, Pointer] = {}
         self._timed: dict[Stream, Pointer] = {}
         self._attached: dict[tuple[str, int], Pointer] = {}
+        self._kept: list[object] = []
         self.streams = {(stream.name, stream.is_output): stream for stream in self._list_streams()}
         if options.profile_folder:
             self._call(lib.ipu_session_save_profile, encode(profile_folder))
@@ -88,6 +89,10 @@ class Session:
             raised.append(error.with_traceback(traceback))
 
         return ffi.callback(kind, function, error=False, onerror=hold)
+
+    def keep(self, needed: object) -> None:
+        """For as long as this lasts, as a host function that it calls must."""
+        self._kept.append(needed)
 
     def set_input(self, stream: str, tensor: Array) -> None:
         self._call(lib.ipu_session_set_input, encode(stream), *_arrays.to_c(tensor))

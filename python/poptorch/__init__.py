@@ -21,6 +21,8 @@ from ._hardware import ipuHardwareIsAvailable as ipuHardwareIsAvailable
 from ._hardware import ipuHardwareVersion as ipuHardwareVersion
 from ._hooks import registerPostCompileHook as registerPostCompileHook
 from ._hooks import registerPreCompileHook as registerPreCompileHook
+from ._host_ops import CPU as CPU
+from ._host_ops import custom_op as custom_op
 from ._logging import logger as logger
 from ._logging import setLogLevel as setLogLevel
 from ._markers import identity_loss as identity_loss

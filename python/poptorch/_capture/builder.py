@@ -41,6 +41,14 @@ class Builder:
         finally:
             _thread.builder = None
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        _thread.builder = None
+        try:
+            yield
+        finally:
+            _thread.builder = self
+
     def check(self) -> None:
         check(lib.ipu_module_take_error(self.module), Error)
 

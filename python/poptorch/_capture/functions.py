@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from .builder import current
 from .rules import INTERCEPTS
 
 
@@ -23,6 +24,8 @@ class Interceptor(TorchFunctionMode):
         args: Sequence[Any] = (),
         keywords: Mapping[str, Any] | None = None,
     ) -> Any:
+        if current() is None:  # inside a CPU op
+            return function(*args, **(keywords or {}))
         args = [*map(_off_the_ipu, args)]
         keywords = {name: _off_the_ipu(item) for name, item in (keywords or {}).items()}
         result = INTERCEPTS[function](*args, **keywords) if function in INTERCEPTS else NotImplemented

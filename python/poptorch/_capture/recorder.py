@@ -41,7 +41,7 @@ def _tensors_in(item: Any) -> list[torch.Tensor]:
     return [leaf for leaf in _leaves(item) if isinstance(leaf, torch.Tensor)]
 
 
-def _stops_gradients() -> bool:
+def stops_gradients() -> bool:
     # The forward of a custom autograd.Function has both modes off. Its gradient is that of its ops.
     return not torch.is_grad_enabled() and (
         torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()
@@ -139,7 +139,7 @@ class Recorder(TorchDispatchMode):
         shared = {tensor.untyped_storage()._cdata for tensor in given}
         is_view = [tensor.untyped_storage()._cdata in shared for tensor in _tensors_in(out)]
         positional, named = _map(value_of, schemas.with_defaults(op, args, keywords))
-        if schemas.writes_first(op) and self._builder.is_training and _stops_gradients():
+        if schemas.writes_first(op) and self._builder.is_training and stops_gradients():
             with self._builder.making_views():
                 positional[0] = apply("detach", positional[0])
         with self._builder.making_views(any(is_view) and not op._schema.is_mutable):
@@ -157,7 +157,7 @@ class Recorder(TorchDispatchMode):
         """Gives a result its type, and storage of its own unless it is a view."""
         value = value.to(out.dtype)
         value = value.reshape(out.shape) if value.size == out.numel() else value.broadcast(out.shape)
-        if self._builder.is_training and _stops_gradients() and value.dtype.is_floating_point:
+        if self._builder.is_training and stops_gradients() and value.dtype.is_floating_point:
             return apply("detach", value)
         return apply("identity", value) if any(value.storage is other.storage for other in taken) else value
 

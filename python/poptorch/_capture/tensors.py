@@ -47,6 +47,10 @@ class Tensors:
         storage = tensor.untyped_storage()._cdata
         return [other for other, _ in self._values.values() if other.untyped_storage()._cdata == storage]
 
+    def real(self, fake: torch.Tensor) -> torch.Tensor | None:
+        """None unless it is the model's state."""
+        return next((real for real, other in self._stand_ins.values() if other is fake), None)
+
     def is_writable(self, tensor: torch.Tensor) -> bool:
         return isinstance(tensor, FakeTensor) or id(tensor) in self._stand_ins
 
