@@ -123,7 +123,7 @@ ipu_host_function *ipu_module_add_host_function(ipu_module *module, ipu_host_fn 
 }
 
 static ipu_status *read_types(size_t count, const ipu_host_array *given, ipu_type *out_types) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; given && i < count; i++)
         IPU_TRY(ipu_annotate(ipu_type_make(given[i].dtype, given[i].rank, given[i].dims, &out_types[i]),
                              "result %zu", i));
     return NULL;

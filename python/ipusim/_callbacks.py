@@ -37,7 +37,7 @@ _UNDESCRIBED = ffi.new("char[]", b"it raised an exception")
 
 
 def fallible(kind: str, function: Callable[..., None]) -> Pointer:
-    """A C function of this kind. If `function` raises, the error of the call that led to it has that cause."""
+    """A C function of this kind. If `function` raises, that becomes the cause of the library's error."""
 
     def call(*arguments: object) -> Pointer:
         function(*arguments)

@@ -103,7 +103,7 @@ class Ops:
     ) -> Any:
         """Runs `function` on NumPy arrays at this point of the program, which counts as `cycles` on the IPU.
 
-        `results` has a tensor or a (shape, dtype) for each result; by default there is one, like the first input.
+        `results` has a tensor or a (shape, dtype) for each result. The default is the first input.
         `gradient` takes the inputs and then the results' gradients, and returns one for each input, or None.
         """
         if not callable(function) or not (gradient is None or callable(gradient)):

@@ -154,7 +154,7 @@ def custom_op(
     example_outputs: Iterable[torch.Tensor],
     attributes: Mapping[str, Any] | None = None,
 ) -> list[torch.Tensor]:
-    """Applies the op's `ipusim.stand_in`, with a result for each example. On the CPU it gives zeros like those."""
+    """Applies the op's `ipusim.stand_in`, with a result for each example. On the CPU they are zeros."""
     tensors, examples = _as_list(inputs, "inputs"), _as_list(example_outputs, "example_outputs")
     settings = _checked(attributes or {})
     builder = current()

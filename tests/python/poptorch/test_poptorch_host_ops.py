@@ -88,7 +88,7 @@ def test_a_failing_cpu_op_names_itself_and_its_line():
 
 def test_a_cpu_op_goes_with_its_executor():
     layer = nn.ReLU()
-    executor = infer(lambda model, x, cpu=poptorch.CPU(layer, "relu"): cpu(x))
+    executor = infer(lambda model, x, layer=layer: poptorch.CPU(layer, "relu")(x))
     assert_close(executor(X), X.relu())
     alive = weakref.ref(layer)
     del layer, executor
