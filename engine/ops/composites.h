@@ -18,16 +18,19 @@ extern const ipu_op ipu_op_reduce_sum, ipu_op_reduce_mean, ipu_op_reduce_max, ip
     ipu_op_reduce_prod, ipu_op_reduce_l1, ipu_op_reduce_l2, ipu_op_reduce_sum_square, ipu_op_reduce_log_sum,
     ipu_op_reduce_log_sum_exp, ipu_op_argmax, ipu_op_argmin;
 extern const ipu_op ipu_op_cumsum, ipu_op_cumprod;
-extern const ipu_op ipu_op_trunc, ipu_op_floor_div, ipu_op_log_add_exp, ipu_op_hypot, ipu_op_copy_sign, ipu_op_erfc, ipu_op_erfcx, ipu_op_erfinv, ipu_op_lgamma, ipu_op_polygamma;
-extern const ipu_op ipu_op_reduce_variance, ipu_op_reduce_deviation, ipu_op_reduce_norm, ipu_op_find_max, ipu_op_find_min, ipu_op_cummax, ipu_op_cummin, ipu_op_cum_log_sum_exp;
+extern const ipu_op ipu_op_trunc, ipu_op_floor_div, ipu_op_log_add_exp, ipu_op_hypot, ipu_op_copy_sign,
+    ipu_op_erfc, ipu_op_erfcx, ipu_op_erfinv, ipu_op_lgamma, ipu_op_polygamma;
+extern const ipu_op ipu_op_reduce_variance, ipu_op_reduce_deviation, ipu_op_reduce_norm, ipu_op_find_max,
+    ipu_op_find_min, ipu_op_cummax, ipu_op_cummin, ipu_op_cum_log_sum_exp;
 extern const ipu_op ipu_op_conv_transpose;
-extern const ipu_op ipu_op_random_uniform, ipu_op_random_normal, ipu_op_random_integer, ipu_op_dropout, ipu_op_random_seed;
+extern const ipu_op ipu_op_random_uniform, ipu_op_random_normal, ipu_op_random_integer, ipu_op_dropout,
+    ipu_op_random_seed;
 extern const ipu_op ipu_op_scaled_cast, ipu_op_float8_amax_scale, ipu_op_float8_mse_scale;
 extern const ipu_op ipu_op_unpack_4bit, ipu_op_sparse_matmul;
 extern const ipu_op ipu_op_resize_nearest, ipu_op_resize_linear, ipu_op_resize_cubic;
 extern const ipu_op ipu_op_tile, ipu_op_pad_edge, ipu_op_pad_reflect, ipu_op_pad_wrap;
 extern const ipu_op ipu_op_gather_elements, ipu_op_gather_nd, ipu_op_flat_index, ipu_op_one_hot;
-extern const ipu_op ipu_op_top_k, ipu_op_reduce_median;
+extern const ipu_op ipu_op_top_k, ipu_op_reduce_median, ipu_op_farthest_points;
 extern const ipu_op ipu_op_scatter_elements, ipu_op_scatter_reduce;
 extern const ipu_op ipu_op_interpolate, ipu_op_roi_align;
 extern const ipu_op ipu_op_scale, ipu_op_scaled_add, ipu_op_accumulate, ipu_op_moving_average,

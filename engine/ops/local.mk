@@ -24,6 +24,7 @@ libcore_la_SOURCES += %reldir%/dynamic.c
 libcore_la_SOURCES += %reldir%/elementwise.c
 libcore_la_SOURCES += %reldir%/elementwise_gradient.c
 libcore_la_SOURCES += %reldir%/extend.c
+libcore_la_SOURCES += %reldir%/farthest_points.c
 libcore_la_SOURCES += %reldir%/filter.c
 libcore_la_SOURCES += %reldir%/float8.c
 libcore_la_SOURCES += %reldir%/formula.c

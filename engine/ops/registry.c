@@ -55,6 +55,7 @@ static const ipu_op *const ops[] = {
     &ipu_op_erfinv,
     &ipu_op_find_max,
     &ipu_op_find_min,
+    &ipu_op_farthest_points,
     &ipu_op_float8_amax_scale,
     &ipu_op_float8_mse_scale,
     &ipu_op_floor_div,

@@ -31,6 +31,9 @@ from ._models import inferenceModel as inferenceModel
 from ._models import load as load
 from ._models import trainingModel as trainingModel
 from ._printing import module_repr as module_repr
+from ._searches import ctc_beam_search_decoder as ctc_beam_search_decoder
+from ._searches import fps as fps
+from ._searches import nearest as nearest
 from ._structure import ICustomArgParser as ICustomArgParser
 from ._structure import registerCustomArgParser as registerCustomArgParser
 from .enums import AutoStage as AutoStage

@@ -1,24 +1,29 @@
 """The rules for PyTorch's ops, a family to a module. Importing one registers its rules."""
 
+from . import activations as activations
 from . import arithmetic as arithmetic
 from . import attention as attention
 from . import convolutions as convolutions
 from . import copies as copies
+from . import ctc as ctc
+from . import distances as distances
+from . import embeddings as embeddings
 from . import factories as factories
+from . import functions as functions
+from . import indexing as indexing
+from . import logic as logic
 from . import losses as losses
 from . import norms as norms
+from . import packed_sequences as packed_sequences
+from . import padding as padding
 from . import pools as pools
 from . import products as products
 from . import reading as reading
+from . import recurrent as recurrent
 from . import reductions as reductions
-from . import views as views
-from . import activations as activations
-from . import functions as functions
-from . import logic as logic
 from . import sampling as sampling
-from . import embeddings as embeddings
-from . import indexing as indexing
-from . import padding as padding
 from . import scatters as scatters
 from . import sorting as sorting
 from . import subscripts as subscripts
+from . import upsampling as upsampling
+from . import views as views

@@ -142,3 +142,37 @@ def test_attention_drops_weights():
     y = poptorch.inferenceModel(Calls(F.scaled_dot_product_attention))(q, q, v, dropout_p=0.25) * 40
     torch.testing.assert_close(y[y != 0], torch.full_like(y[y != 0], 4 / 3))
     assert 0.2 < (y == 0).float().mean() < 0.3
+
+
+def test_interpolation():
+    def resized(x):
+        return [
+            F.interpolate(x, mode=mode, **size, **options)
+            for size in ({"size": (3, 13)}, {"scale_factor": (2, 0.7)})
+            for mode, options in (
+                ("nearest", {}),
+                ("nearest-exact", {}),
+                ("bilinear", {"align_corners": True}),
+                ("bilinear", {"antialias": True}),
+                ("bicubic", {}),
+            )
+        ]
+
+    check(resized, torch.randn(1, 2, 5, 6))
+
+
+def test_linear_interpolation_is_refused_as_on_hardware():
+    with pytest.raises(poptorch.Error, match="only 'nearest' is supported for a 3D input"):
+        poptorch.inferenceModel(nn.Upsample(scale_factor=2, mode="linear"))(torch.randn(1, 2, 3))
+
+
+def test_distances():
+    def distances(a, b):
+        by_product = torch.cdist(a, b, compute_mode="use_mm_for_euclid_dist")
+        return torch.cdist(a, a), torch.cdist(a, b, 3), by_product, F.pdist(b, 1)
+
+    check(distances, *randn((2, 3, 4), (5, 4)))
+
+
+def test_bilinear():
+    check(nn.Bilinear(3, 4, 2), *randn((5, 3), (5, 4)))

@@ -1,9 +1,14 @@
 """Losses, against PyTorch."""
 
+import copy
+import functools
+
 import pytest
 import torch
-from poptorch_oracle import check
+from poptorch_oracle import Calls, check
 from torch.nn import functional as F
+
+import poptorch
 
 REDUCTIONS = ("none", "mean", "sum")
 
@@ -52,3 +57,37 @@ def test_losses_of_pairs():
 def test_a_saturated_probability_has_a_finite_loss_and_gradient():
     target = torch.tensor([0.0, 1, 0, 1])
     check(lambda p: F.binary_cross_entropy(p, target, reduction="none"), torch.tensor([0.0, 0, 1, 1]))
+
+
+def test_ctc():
+    def losses(x, labels, steps, counts):
+        logs = x.log_softmax(-1)
+        return (
+            F.ctc_loss(logs, labels, steps, counts),
+            F.ctc_loss(logs, labels.flatten()[:4], steps, counts, reduction="none"),
+            F.ctc_loss(logs, labels, [6, 2], [2, 3], reduction="sum", zero_infinity=True),
+        )
+
+    check(losses, torch.randn(6, 2, 4), *map(torch.tensor, ([[1, 1, 3], [2, 3, 1]], [6, 4], [3, 1])))
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        functools.partial(F.kl_div, reduction="batchmean"),
+        functools.partial(F.gaussian_nll_loss, var=torch.full([3], 0.1), eps=0.5, full=True),
+        F.multilabel_soft_margin_loss,
+    ],
+)
+def test_a_loss_that_pytorch_writes_in_python_is_trained_on(loss):
+    class Model(Calls):
+        def forward(self, x, target):
+            return loss(self.function(x), target)
+
+    model, inputs = Model(torch.nn.Linear(2, 4)), (torch.randn(3, 2), torch.rand(3, 4))
+    reference = copy.deepcopy(model)
+    expected = reference(*inputs)
+    expected.backward()
+    torch.optim.SGD(reference.parameters(), lr=0.01).step()
+    torch.testing.assert_close(poptorch.trainingModel(model)(*inputs), expected)
+    torch.testing.assert_close(model.state_dict(), reference.state_dict())
