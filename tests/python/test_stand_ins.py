@@ -164,14 +164,24 @@ def test_popart_finds_the_version_that_it_asks_for():
         assert builder.getTensorShape(builder.customOp("Op", version, "versioned", [x], {})[0]) == shape
 
 
-def train(name, x, weights, **fields):
+def looped(builder, name, x, passes):
+    body = builder.createSubgraphBuilder()
+    body.addInputTensor(popart.TensorInfo("INT64", []))
+    body.addOutputTensor(body.addInputTensor(popart.TensorInfo("BOOL", [])))
+    carried = body.addInputTensor(popart.TensorInfo("FLOAT", builder.getTensorShape(x)))
+    body.addOutputTensor(body.customOp(name, 1, "local", [carried], {})[0])
+    limits = [builder.aiOnnx.constant(np.array(limit)) for limit in (passes, True)]
+    return builder.aiOnnx.loop([*limits, x], 1, body)
+
+
+def train(name, x, weights, passes=None, **fields):
     """One step on loss = sum(|op(op(x a) b)|), with a layer on each of two IPUs if the options ask."""
     builder = popart.Builder()
     y = builder.addInputTensor(popart.TensorInfo("FLOAT", x.shape[-2:]), "x")
     for ipu, weight in enumerate("ab"):
         with builder.virtualGraph(ipu):
             y = builder.aiOnnx.matmul([y, builder.addInitializedInputTensor(weights[ipu], weight)])
-            (y,) = builder.customOp(name, 1, "local", [y], {})
+            (y,) = looped(builder, name, y, passes) if passes else builder.customOp(name, 1, "local", [y], {})
     with builder.virtualGraph(1):
         loss = builder.aiGraphcore.l1loss([y], 1.0, popart.ReductionType.Sum)
     options = popart.SessionOptions(**fields)
@@ -245,6 +255,13 @@ def test_a_host_function_is_recomputed():
     kept, recomputed = count_calls(), count_calls(autoRecomputation=popart.RecomputationType.Pipeline)
     np.testing.assert_array_equal(kept[0], recomputed[0])
     assert (kept[1], recomputed[1]) == (16, 24)
+
+
+def test_training_through_a_loop():
+    on_host = registered(lambda ops, x: ops.call(np.sin, x, cycles=9, gradient=lambda x, dy: np.cos(x) * dy))
+    unrolled = registered(lambda ops, x: ops.sin(ops.sin(ops.sin(x))))
+    weights = noise(2, 4, 4)
+    np.testing.assert_allclose(train(on_host, X, weights, passes=3), train(unrolled, X, weights), atol=1e-5)
 
 
 def test_training_without_a_gradient_is_refused():

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ipusim._errors import check, create
-from ipusim._library import Pointer, encode, lib
+from ipusim._library import Pointer, encode, ffi, lib
 from ipusim._session import Session
 
 from .._errors import Error
@@ -79,7 +79,7 @@ class Builder:
             if self._refusal:
                 raise Error(f"{self._refusal}\nThe op is {kind}, at {file}:{line}")
             name = "/".join(filter(None, [*self.name_scopes, *self.layers[-1:]]))
-            lib.ipu_module_set_source(self.module, encode(name), encode(file), line)
+            lib.ipu_module_set_source(self.module, encode(name) if name else ffi.NULL, encode(file), line)
             self.op_count += 1
         lib.ipu_module_open_op(self.module, encode(kind))
         self._open_ops += 1

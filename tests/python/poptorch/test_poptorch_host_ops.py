@@ -35,7 +35,10 @@ def test_a_cpu_op_takes_and_gives_structures_of_ordinary_tensors():
     def choose(pair, *, scale):
         x, positions = pair
         assert positions.dtype == torch.int64 and not poptorch.isRunningOnIpu()
-        return {"picked": torch.from_numpy(x.numpy()[:, positions.numpy()] * scale), "order": x.argsort(0)}
+        return {
+            "picked": torch.from_numpy(x.detach().numpy()[:, positions.numpy()] * scale),
+            "order": x.argsort(0),
+        }
 
     def forward(model, x):
         found = poptorch.CPU(choose, "choose")([model.first(x).t(), x.argmax(0)], scale=2.0)
