@@ -20,7 +20,9 @@ static ipu_value *exponential_unit(ipu_graph *g, ipu_value *x, double alpha, dou
 }
 
 static ipu_value *ramp(ipu_graph *g, ipu_value *x, double slope, double offset) {
-    return ipu_with_scalar(g, IPU_MINIMUM, positive_part(g, ipu_plus(g, ipu_times(g, x, slope), offset)), 1);
+    ipu_value *line = ipu_plus(g, ipu_times(g, x, slope), offset);
+    return ipu_emit(g, &ipu_op_clip, IPU_INPUTS(line, ipu_scalar(g, x, 0), ipu_scalar(g, x, 1)),
+                    IPU_ATTRS(IPU_INT("strict", 1)));
 }
 
 /* Not log(1 + exp(x)), which overflows. */
@@ -39,7 +41,8 @@ static ipu_value *leaky_relu(ipu_graph *g, const ipu_node *n) {
 }
 
 static ipu_value *prelu(ipu_graph *g, const ipu_node *n) {
-    return if_negative(g, n->in[0], ipu_mul(g, n->in[0], n->in[1]));
+    ipu_value *x = n->in[0]; /* at 0 its gradient is the slope, as in PyTorch */
+    return ipu_where(g, ipu_with_scalar(g, IPU_LESS_EQUAL, x, 0), ipu_mul(g, x, n->in[1]), x);
 }
 
 static ipu_value *thresholded_relu(ipu_graph *g, const ipu_node *n) {

@@ -52,8 +52,8 @@ static ipu_value *expand_erfinv(ipu_graph *g, const ipu_node *n) {
         POLYNOMIAL(g, ipu_plus(g, w, -2.5), -8.93192595e-09, 2.33359673e-08, 4.68131348e-07, -3.46398527e-06,
                    -4.97241969e-06, 0.000218349386, -0.00125272639, -0.00417739288, 0.246640279, 1.50140936);
     ipu_value *ends = POLYNOMIAL(g, ipu_plus(g, ipu_unary(g, IPU_SQRT, w), -3), -0.000176284497,
-                                 7.97338775e-05, 0.00132036418, -0.00365070987, 0.00575111637,
-                                 -0.00762936555, 0.00943724981, 1.00167461, 2.83297696);
+                                 7.97338775e-05, 0.00132036418, -0.00365070987, 0.00575111637, -0.00762936555,
+                                 0.00943724981, 1.00167461, 2.83297696);
     ends = ipu_where(g, ipu_with_scalar(g, IPU_EQUAL, w, INFINITY), w, ends);
     return ipu_as_result(g, n, ipu_mul(g, x, ipu_where(g, ipu_with_scalar(g, IPU_LESS, w, 5), middle, ends)));
 }
@@ -114,9 +114,9 @@ static ipu_value *polygamma_of_positive(ipu_graph *g, ipu_value *x, int order) {
 
 /* Each derivative of π cot(π x) is a polynomial in the cotangent. */
 static ipu_value *cotangent_derivative(ipu_graph *g, ipu_value *x, int order) {
-    double coefficients[HIGHEST_ORDER + 2] = {M_PI};
+    double coefficients[HIGHEST_ORDER + 3] = {M_PI};
     for (int degree = 1; degree <= order; degree++)
-        for (int i = degree - 1; i >= 0; i--) {
+        for (int i = degree; i >= 0; i--) {
             coefficients[i] *= -M_PI * (degree - i);
             coefficients[i + 2] += coefficients[i];
         }
@@ -130,7 +130,8 @@ static ipu_value *expand_polygamma(ipu_graph *g, const ipu_node *n) {
     ipu_value *y = polygamma_of_positive(g, ipu_where(g, is_reflected, from(g, 1, x), x), order);
     ipu_value *mirrored = ipu_sub(g, ipu_times(g, y, order % 2 ? -1 : 1), cotangent_derivative(g, x, order));
     if (order == 0) /* the two sides of a pole disagree */
-        mirrored = ipu_where(g, ipu_with_scalar(g, IPU_EQUAL, phase(g, x), 0), ipu_scalar(g, x, NAN), mirrored);
+        mirrored =
+            ipu_where(g, ipu_with_scalar(g, IPU_EQUAL, phase(g, x), 0), ipu_scalar(g, x, NAN), mirrored);
     return ipu_as_result(g, n, ipu_where(g, is_reflected, mirrored, y));
 }
 

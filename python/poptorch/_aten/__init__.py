@@ -18,6 +18,7 @@ from . import packed_sequences as packed_sequences
 from . import padding as padding
 from . import pools as pools
 from . import products as products
+from . import ranks as ranks
 from . import reading as reading
 from . import recurrent as recurrent
 from . import reductions as reductions

@@ -24,12 +24,20 @@ _same_as_engine(aten.silu, "swish")
 _same_as_engine(aten.mish, "mish")
 _same_as_engine(aten.hardswish, "hard_swish")
 _same_as_engine(aten.hardsigmoid, "hard_sigmoid", alpha=1 / 6, beta=0.5)
-_same_as_engine(aten.hardshrink, "shrink", "lambd")
+
+
+def _shrunk(x: Value, lambd: float, bias: float) -> Value:
+    return apply("where", apply("is_nan", x), x, apply("shrink", x, lambd=float(lambd), bias=float(bias)))
+
+
+@lowers(aten.hardshrink.default)
+def hardshrink(_out: Tensor, x: Value, lambd: float) -> Value:
+    return _shrunk(x, lambd, 0)
 
 
 @lowers(aten.softshrink.default)
 def softshrink(_out: Tensor, x: Value, lambd: float) -> Value:
-    return apply("shrink", x, lambd=float(lambd), bias=float(lambd))
+    return _shrunk(x, lambd, lambd)
 
 
 @lowers(aten.elu.default)

@@ -1,6 +1,7 @@
 """Elementwise arithmetic on two or three operands."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from .._capture.rules import aten, lowers, prims
 from .._capture.values import Operand, Value, apply, as_value
-from .operands import as_number, promoted, widened
+from .operands import as_number, promoted, require_int32, widened
 
 
 def _terms(out: Tensor, a: Operand, b: Operand, factor: float) -> list[Value]:
@@ -40,6 +41,7 @@ def mul(out: Tensor, a: Operand, b: Operand) -> Value:
 
 @lowers(aten.div.Tensor, aten.div.Scalar, aten.div.Tensor_mode, aten.div.Scalar_mode, prims.div)
 def div(out: Tensor, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Value:
+    require_int32(out.dtype, a, b)
     quotient = apply("floor_div" if rounding_mode == "floor" else "div", *promoted(out.dtype, a, b))
     return apply("trunc", quotient) if rounding_mode == "trunc" and out.is_floating_point() else quotient
 
@@ -47,12 +49,15 @@ def div(out: Tensor, a: Operand, b: Operand, *, rounding_mode: str | None = None
 def _same_as_engine(name: str, *ops: Any) -> None:
     @lowers(*ops)
     def binary(out: Tensor, a: Operand, b: Operand) -> Value:
+        require_int32(out.dtype, a, b)
         return apply(name, *map(as_number, promoted(out.dtype, a, b)))
 
 
 _same_as_engine("floor_div", aten.floor_divide.default, aten.floor_divide.Scalar)
 _same_as_engine("fmod", aten.fmod.Tensor, aten.fmod.Scalar, prims.fmod)
-_same_as_engine("mod", aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor, prims.remainder)
+_same_as_engine(
+    "mod", aten.remainder.Tensor, aten.remainder.Scalar, aten.remainder.Scalar_Tensor, prims.remainder
+)
 _same_as_engine("atan2", aten.atan2.default, prims.atan2)
 _same_as_engine("maximum", aten.maximum.default, prims.maximum)
 _same_as_engine("minimum", aten.minimum.default, prims.minimum)
@@ -67,15 +72,15 @@ def logaddexp2(_out: Tensor, a: Value, b: Value) -> Value:
     return apply("log_add_exp", x, y) / math.log(2)
 
 
-def _skipping_nan(keeps_first: str, *ops: Any) -> None:
+def _skipping_nan(keeps_first: Callable[[Value, Value], Value], *ops: Any) -> None:
     @lowers(*ops)
     def extreme(out: Tensor, a: Value, b: Value) -> Value:
         x, y = map(as_number, promoted(out.dtype, a, b))
-        return apply("where", getattr(x, keeps_first)(y) | ~apply("equal", y, y), x, y)
+        return apply("where", keeps_first(x, y) | ~apply("equal", y, y), x, y)
 
 
-_skipping_nan("__ge__", aten.fmax.default, prims.fmax)
-_skipping_nan("__le__", aten.fmin.default, prims.fmin)
+_skipping_nan(Value.__ge__, aten.fmax.default, prims.fmax)
+_skipping_nan(Value.__le__, aten.fmin.default, prims.fmin)
 
 
 def _simple_power(x: Value, exponent: float) -> Value:
@@ -94,6 +99,19 @@ def power(out: Tensor, base: Operand, exponent: Operand) -> Value:
         x = as_number(as_value(base, out.dtype))
         return _simple_power(x if exponent in (0.5, 1, 2) else widened(x), exponent)
     return apply("pow", *map(as_number, promoted(out.dtype, base, exponent)))
+
+
+def _times_logarithm(op: Any, logarithm: str, root: float) -> None:
+    @lowers(op)
+    def product(out: Tensor, a: Operand, b: Operand) -> Value:
+        """0 times any logarithm is 0."""
+        x, y = map(widened, promoted(out.dtype, a, b))
+        is_moot = apply("equal", x, 0) & ((y <= root - 1) | apply("is_inf", y))
+        return x * apply(logarithm, apply("where", is_moot, root, y))
+
+
+_times_logarithm(aten.xlogy, "log", 1)
+_times_logarithm(aten.special_xlog1py.default, "log1p", 0)
 
 
 def _clamped(out: Tensor, x: Value, low: "Operand | None", high: "Operand | None") -> Value:

@@ -27,6 +27,20 @@ def _sign(x: Value) -> Value:
     return (x > 0).to(x.dtype) - (x < 0).to(x.dtype) if x.dtype.is_floating_point else apply("sign", x)
 
 
+def _sinc(x: Value) -> Value:
+    is_zero = apply("equal", x, 0)
+    angle = apply("where", is_zero, 1, widened(x)) * math.pi  # which keeps NaN out of the gradient
+    return apply("where", is_zero, 1, apply("sin", angle) / angle)
+
+
+def _log_of_normal_tail(x: Value) -> Value:
+    """Each form is given only its own side, which keeps NaN out of the gradient."""
+    t, is_low = widened(x) * math.sqrt(0.5), x < -1
+    low = apply("where", is_low, -t, 1)
+    below = apply("log", apply("erfcx", low) / 2) - low * low
+    return apply("where", is_low, below, apply("log1p", apply("erfc", apply("where", is_low, 0, t)) / -2))
+
+
 for _name in (
     *("abs", "neg", "sqrt", "reciprocal", "exp", "expm1", "log", "log1p", "sigmoid"),
     *("erf", "erfc", "erfinv", "lgamma"),
@@ -42,12 +56,12 @@ _function("rsqrt", lambda x: 1 / apply("sqrt", widened(x)))
 _function("exp2", lambda x: apply("pow", 2, x))
 _function("log2", lambda x: apply("log", widened(x)) / math.log(2))
 _function("log10", lambda x: apply("log", widened(x)) / math.log(10))
+_function("angle", lambda x: apply("where", apply("is_nan", x), x, (x < 0).to(x.dtype) * math.pi))
+_function("sinc", _sinc)
+_function("special_log_ndtr", _log_of_normal_tail)
+_function("special_ndtr", lambda x: apply("erfc", widened(x) * -math.sqrt(0.5)) / 2)
+_function("special_erfcx", partial(apply, "erfcx"))
 _function("digamma", partial(apply, "polygamma"))
-
-
-@lowers(aten.special_erfcx.default)
-def erfcx(out: Tensor, x: Value) -> Value:
-    return apply("erfcx", x.to(out.dtype))
 
 
 @lowers(aten.polygamma.default)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._capture.rules import aten, lowers, prims
+from .._capture.rules import aten, lowers, prims, rewrites
 from .._capture.values import Operand, Value, apply, as_value, common_dtype, full
 from .operands import promoted
 
@@ -15,9 +15,9 @@ def _comparison(name: str, compare: Callable[[Value, Value], Value]) -> None:
     @lowers(getattr(aten, name).Tensor, getattr(aten, name).Scalar, getattr(prims, name))
     def compared(_out: Tensor, a: Operand, b: Operand) -> Value:
         dtype = common_dtype(a, b)
-        if dtype.is_floating_point:
-            return compare(*promoted(dtype, a, b))
-        return compare(as_value(a, dtype), as_value(b, dtype))
+        if dtype is torch.int32:  # it may stand for int64, so a large number must not wrap
+            return compare(as_value(a, dtype), as_value(b, dtype))
+        return compare(*promoted(dtype, *(x.to(dtype) if isinstance(x, Value) else x for x in (a, b))))
 
 
 _comparison("eq", lambda a, b: apply("equal", a, b))
@@ -43,7 +43,9 @@ def _on_truths(name: str) -> None:
 for _name in ("not", "and", "or", "xor"):
     _on_bits(_name, getattr(aten, f"bitwise_{_name}"), getattr(prims, f"bitwise_{_name}"))
     _on_truths(_name)
-_on_bits("shift_left", aten.bitwise_left_shift, aten.__lshift__.Tensor, aten.__lshift__.Scalar, prims.shift_left)
+_on_bits(
+    "shift_left", aten.bitwise_left_shift, aten.__lshift__.Tensor, aten.__lshift__.Scalar, prims.shift_left
+)
 _on_bits("shift_right", aten.bitwise_right_shift, aten.__rshift__.Tensor, aten.__rshift__.Scalar)
 _on_bits("shift_right", prims.shift_right_arithmetic)
 
@@ -68,9 +70,21 @@ _test_of_floats(lambda x: apply("is_nan", x), False, aten.isnan.default)
 _test_of_floats(lambda x: apply("is_inf", x), False, aten.isinf.default)
 _test_of_floats(lambda x: apply("equal", x, torch.inf), False, aten.isposinf.default)
 _test_of_floats(lambda x: apply("equal", x, -torch.inf), False, aten.isneginf.default)
-_test_of_floats(lambda x: ~(apply("is_nan", x) | apply("is_inf", x)), True, aten.isfinite.default, prims.isfinite)
+_test_of_floats(
+    lambda x: ~(apply("is_nan", x) | apply("is_inf", x)), True, aten.isfinite.default, prims.isfinite
+)
 
 
 @lowers(aten.signbit.default, prims.signbit)
 def signbit(_out: Tensor, x: Value) -> Value:
     return (apply("copy_sign", 1, x) if x.dtype.is_floating_point else x) < 0
+
+
+@rewrites(aten.equal.default)
+def equal(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and bool((a == b).all())
+
+
+@rewrites(aten.allclose.default)
+def allclose(a: Tensor, b: Tensor, rtol: float, atol: float, equal_nan: bool) -> bool:
+    return bool(torch.isclose(a, b, rtol, atol, equal_nan).all())

@@ -5,6 +5,7 @@ import math
 import torch
 
 from .._capture import dtypes
+from .._capture.rules import Unsupported
 from .._capture.values import Operand, Value, as_value
 
 _HALF = torch.finfo(torch.float16)
@@ -12,7 +13,7 @@ _HALF = torch.finfo(torch.float16)
 
 def _suits_half(operand: Operand) -> bool:
     if isinstance(operand, Value):
-        return True
+        return operand.dtype is not torch.float32
     return not operand or not math.isfinite(operand) or _HALF.tiny <= abs(operand) <= _HALF.max
 
 
@@ -24,10 +25,16 @@ def _wrapped(operand: Operand, dtype: torch.dtype) -> Operand:
 
 
 def promoted(dtype: torch.dtype, *operands: Operand) -> list[Value]:
-    """For arithmetic. Whole numbers wrap, and a number beyond float16's range makes the formula float32."""
+    """For arithmetic. Whole numbers wrap, and a scalar that float16 may not hold makes the formula float32."""
     if dtype is torch.float16 and not all(map(_suits_half, operands)):
         dtype = torch.float32
     return [as_value(_wrapped(operand, dtype), dtype) for operand in operands]
+
+
+def require_int32(dtype: torch.dtype, *operands: Operand) -> None:
+    """For ops whose result would not be the low bits of PyTorch's."""
+    if dtype is torch.int64 and any(isinstance(x, int) and x != _wrapped(x, dtype) for x in operands):
+        raise Unsupported("with a number that needs more than an IPU's 32 bits")
 
 
 def widened(x: Value) -> Value:

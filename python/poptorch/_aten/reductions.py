@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._capture.rules import aten, lowers, prims
-from .._capture.values import Value, apply, apply_all, full
+from .._capture.values import Value, apply, apply_all
 from .operands import as_number
 
 Dims: TypeAlias = Sequence[int] | int | None
@@ -23,36 +23,42 @@ def _with_axis(x: Value) -> Value:
     return x.reshape(x.shape or [1])
 
 
-def _same_as_engine(name: str, *ops: Any, takes_empty_list: bool = False) -> None:
+def _reduced(name: str, x: Value, dims: Dims) -> Value:
+    if x.dtype is torch.bool:
+        name = {"reduce_sum": "reduce_max", "reduce_prod": "reduce_min"}.get(name, name)
+    return apply(name, x, axes=_axes(x, dims))
+
+
+def _same_as_engine(name: str, *ops: Any, primitive: Any = None) -> None:
     @lowers(*ops)
-    def reduced(out: Tensor, x: Value, dims: Dims = None, *_args: object) -> Value:
-        x = x.to(torch.bool) if name in ("any", "all") else as_number(x.to(out.dtype))
-        if takes_empty_list and dims == []:
-            return x
-        return apply({"any": "reduce_max", "all": "reduce_min"}.get(name, name), x, axes=_axes(x, dims))
+    def reduced(out: Tensor, x: Value, dims: Dims = None, _keepdim: bool = False) -> Value:
+        return _reduced(name, x.to(out.dtype), dims)
+
+    if primitive:
+        lowers(primitive)(lambda out, x, dims: x if dims == [] else reduced(out, x, dims))
 
 
+_same_as_engine("reduce_sum", aten.sum.default, aten.sum.dim_IntList, primitive=prims.sum)
+_same_as_engine("reduce_prod", aten.prod.default, aten.prod.dim_int, primitive=prims.prod)
+_same_as_engine("reduce_max", aten.max.default, aten.amax.default, primitive=prims.amax)
+_same_as_engine("reduce_min", aten.min.default, aten.amin.default, primitive=prims.amin)
 _same_as_engine("reduce_mean", aten.mean.default, aten.mean.dim)
-_same_as_engine("reduce_prod", aten.prod.default, aten.prod.dim_int)
-_same_as_engine("reduce_max", aten.max.default, aten.amax.default)
-_same_as_engine("reduce_min", aten.min.default, aten.amin.default)
 _same_as_engine("reduce_log_sum_exp", aten.logsumexp.default)
-_same_as_engine("any", aten.any.default, aten.any.dim, aten.any.dims, takes_empty_list=True)
-_same_as_engine("all", aten.all.default, aten.all.dim, aten.all.dims, takes_empty_list=True)
-_same_as_engine("reduce_sum", prims.sum, takes_empty_list=True)
-_same_as_engine("reduce_prod", prims.prod, takes_empty_list=True)
-_same_as_engine("reduce_max", prims.amax, takes_empty_list=True)
-_same_as_engine("reduce_min", prims.amin, takes_empty_list=True)
 
 
-@lowers(aten.sum.default, aten.sum.dim_IntList)
-def total(out: Tensor, x: Value, dims: Dims = None, _keepdim: bool = False) -> Value:
-    return apply("reduce_max" if out.dtype is torch.bool else "reduce_sum", x.to(out.dtype), axes=_axes(x, dims))
+def _of_truths(name: str, op: Any) -> None:
+    @lowers(op.default, op.dim, op.dims)
+    def reduced(_out: Tensor, x: Value, dims: Dims = None, _keepdim: bool = False) -> Value:
+        return x.to(torch.bool) if dims == [] else _reduced(name, x.to(torch.bool), dims)
+
+
+_of_truths("reduce_max", aten.any)
+_of_truths("reduce_min", aten.all)
 
 
 @lowers(aten.count_nonzero.default, aten.count_nonzero.dim_IntList)
 def count_nonzero(out: Tensor, x: Value, dims: Dims) -> Value:
-    return total(out, x.to(torch.bool), dims)
+    return _reduced("reduce_sum", x.to(torch.bool).to(out.dtype), dims)
 
 
 def _extremes(name: str) -> None:
@@ -71,16 +77,6 @@ def _extremes(name: str) -> None:
 
 _extremes("max")
 _extremes("min")
-
-
-@lowers(aten.median.dim)
-def median_along(_out: Tensor, x: Value, dim: int, _keepdim: bool) -> list[Value]:
-    return apply_all("reduce_median", _with_axis(x), axes=[dim])
-
-
-@lowers(aten.median.default)
-def median(out: Tensor, x: Value) -> Value:
-    return apply("reduce_median", _with_axis(x)) if x.size else full([], torch.nan, out.dtype)
 
 
 def _spread(name: str, x: Value, dims: Dims, correction: float | None) -> Value:
