@@ -16,8 +16,8 @@ def along(names, dim):
 @pytest.mark.parametrize("shape", [(), (3, 4, 5)])
 def test_values_and_gradients(shape):
     def function(x):
-        names = """sum mean prod max min amax amin argmax argmin logsumexp median nanmedian any all count_nonzero
-            nansum aminmax cumsum cumprod cummax cummin logcumsumexp softmax log_softmax"""
+        names = """sum mean prod max min amax amin argmax argmin logsumexp median nanmedian any all
+            count_nonzero nansum aminmax cumsum cumprod cummax cummin logcumsumexp softmax log_softmax"""
         return (
             along(names, -1)(x),
             (x.sum(), x.max(), x.argmin(), x.median(), x.kthvalue(1, 0, keepdim=True)),
