@@ -9,6 +9,7 @@
 #include "sim/layout.h"
 
 #include <ipusim/edit.h>
+#include <ipusim/model.h>
 
 typedef struct ipu_op ipu_op;
 
@@ -42,12 +43,7 @@ typedef struct ipu_hints {
         IPU_HINT_RECOMPUTE = 1,
         IPU_HINT_CHECKPOINT
     } recomputation;
-    /* A matmul in `serial_factor` slices of this axis of a [rows, depth] x [depth, columns] product. */
-    enum {
-        IPU_SERIAL_ROWS = 1,
-        IPU_SERIAL_DEPTH,
-        IPU_SERIAL_COLUMNS
-    } serial_axis;
+    ipu_serial_axis serial_axis; /* of a matmul in `serial_factor` slices, or 0 */
     int64_t serial_factor;
     bool serial_keeps_precision; /* slices of the depth are added in float32 */
     int batch_axis_plus_one;     /* of the result of an op that has no inputs */

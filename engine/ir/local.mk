@@ -4,6 +4,7 @@ libcore_la_SOURCES += %reldir%/clone.c
 libcore_la_SOURCES += %reldir%/dump.c
 libcore_la_SOURCES += %reldir%/edit.c
 libcore_la_SOURCES += %reldir%/edit.h
+libcore_la_SOURCES += %reldir%/hints.c
 libcore_la_SOURCES += %reldir%/inspect.c
 libcore_la_SOURCES += %reldir%/ir.h
 libcore_la_SOURCES += %reldir%/module.c

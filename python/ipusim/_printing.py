@@ -32,17 +32,27 @@ class Printer:
 
     def format(self, array: Array) -> str:
         array = array.view(np.uint8) if array.dtype.names else array  # float8 has no scale here
-        prefix = f"{self.title}: "
-        text = np.array2string(
-            array,
-            max_line_width=self.max_line_width or sys.maxsize,
-            separator=self.separator,
-            prefix=prefix,
-            formatter=self._formatter(array),
-            threshold=self.summarise_threshold or sys.maxsize,
-            edgeitems=self.edge_items,
-        )
-        return prefix + text.translate(str.maketrans("[]", self.brackets))
+        is_summarised = 0 < self.summarise_threshold < array.size
+        return f"{self.title}: " + self._nested(array, self._formatter(array), is_summarised, "")
+
+    def _nested(self, array: Array, formatter: Any, is_summarised: bool, indent: str) -> str:
+        """Only the innermost brackets share a line with numbers, as in Poplar's output."""
+        if array.ndim < 2:
+            return np.array2string(
+                array,
+                max_line_width=self.max_line_width or sys.maxsize,
+                separator=self.separator,
+                prefix=f"{indent} ",
+                formatter=formatter,
+                threshold=0 if is_summarised else sys.maxsize,
+                edgeitems=self.edge_items,
+            ).translate(str.maketrans("[]", self.brackets))
+        edge, parts = self.edge_items, list[Array | None](array)
+        if is_summarised and len(parts) > 2 * edge:
+            parts[edge : len(parts) - edge] = [None]
+        inner = f"{indent} "
+        rows = ("..." if x is None else self._nested(x, formatter, is_summarised, inner) for x in parts)
+        return self.brackets[0] + "".join(f"\n{inner}{row}" for row in rows) + f"\n{indent}{self.brackets[1]}"
 
     def _formatter(self, array: Array) -> Any:
         if self.digits == 0 or (array.dtype.kind == "f" and self.float_format == "none"):

@@ -87,29 +87,39 @@ def _warn_of_oddities(call: Call) -> None:
 class Arguments:
     def __init__(self, forward: Callable[..., Any], call: Call) -> None:
         _warn_of_oddities(call)
-        self.example: Call = emptied(call)
         self._signature = inspect.signature(forward)
+        self.example: Call = emptied(self._with_tensor_defaults(call))
         self._named = _by_name(self._signature, self.example)
-        passed = set(map(id, tensors_in(self.example)))  # a default is a constant
-        self.tensors = {name: tensor for name, tensor, _ in self._match(self.example) if id(tensor) in passed}
+        self.tensors = {name: tensor for name, tensor, _ in self._match(self.example)}
+
+    def _with_tensor_defaults(self, call: Call) -> Call:
+        """Those are inputs too, since a later call may give others."""
+        parameters = self._signature.parameters
+        defaults = {
+            name: item
+            for name, item in _by_name(self._signature, call).items()
+            if item is parameters[name].default and name not in list(parameters)[: len(call.args)]
+        }
+        return Call(call.args, {**{k: v for k, v in defaults.items() if tensors_in(v)}, **call.keywords})
 
     def _match(self, call: Call) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
-        for name, given in _by_name(self._signature, call).items():
-            if self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD:
-                _check_keys("named arguments", self._named[name], given)
-                for key, expected in self._named[name].items():
-                    yield from _pairs(key, expected, given[key])
+        for index, (name, given) in enumerate(_by_name(self._signature, call).items()):
+            expected, kind = self._named[name], self._signature.parameters[name].kind
+            if kind is inspect.Parameter.VAR_POSITIONAL and len(given) != len(expected):
+                raise Error(
+                    f"Number of positional arguments mismatch: expected {index + len(expected)} arguments "
+                    f"but got {index + len(given)}.\n{_ADVICE}"
+                )
+            if kind is inspect.Parameter.VAR_KEYWORD:
+                _check_keys("named arguments", expected, given)
+                for key, part in expected.items():
+                    yield from _pairs(key, part, given[key])
             else:
-                yield from _pairs(name, self._named[name], given)
+                yield from _pairs(name, expected, given)
 
     def tensors_of(self, call: Call) -> list[torch.Tensor]:
         """In the order of `tensors`."""
-        found = {}
-        for name, expected, given in self._match(call):
-            if name not in self.tensors and given is not expected:
-                raise _mismatch("Value", name, "its default", "another tensor")
-            found[name] = given
-        return [found[name] for name in self.tensors]
+        return [given for _, _, given in self._match(call)]
 
     def filled(self, tensors: Sequence[torch.Tensor]) -> Call:
         """The example, holding these."""

@@ -51,7 +51,7 @@ def dynamic_slice(tensor: Tensor, dim: int, start: Tensor, size: int, step: int)
     return aten.slice(_ops.dynamic_slice(tensor, dim, start, size), dim, step=step)  # type: ignore[no-any-return]
 
 
-def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:  # noqa: A002
+def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:
     """A copy of `input` with `src` in place of `input[start : start + size]` along `dim`."""
     _check("dynamic_update", {"input": input, "src": src, "start": start}, {"dim": dim, "size": size})
     if input.ndim != src.ndim:

@@ -35,8 +35,8 @@ def _in_training(base: type) -> type:
 def claim(model: torch.nn.Module, trainer: object) -> None:
     if id(model) in _trainers:
         raise RuntimeError(
-            "Model has already been wrapped in 'poptorch.trainingModel'. Call model.destroy() on the model to "
-            "unwrap before wrapping again."
+            "Model has already been wrapped in 'poptorch.trainingModel'. Call model.destroy() on the model "
+            "to unwrap before wrapping again."
         )
     _trainers[id(model)] = trainer
     if not isinstance(model, _InTraining):

@@ -13,7 +13,7 @@ from ipusim._schedule import Role, Schedule
 from ipusim._session import Stream
 
 from . import _aten as _aten  # the rules
-from . import _batches, _hooks, _staleness
+from . import _batches, _hooks, _overlap, _staleness
 from ._arguments import Arguments, Call
 from ._capture import dtypes
 from ._capture.tensors import unrecorded
@@ -37,8 +37,9 @@ class _Anchor(NamedTuple):
 
 def _refuse_backward(*_args: object, **_keywords: object) -> None:
     raise Error(
-        "backward() cannot be called explicitly on outputs of a PopTorch model. A trainingModel runs the "
-        "backward pass and the optimizer in each call, and an inferenceModel has neither."
+        "backward() cannot be called explicitly on outputs of a PopTorch model. If you're using a "
+        "trainingModel, the backwards pass is performed automatically when invoking the model. If you're "
+        "using an inferenceModel, you should use a trainingModel instead."
     )
 
 
@@ -76,6 +77,7 @@ class Program:
         captured = capture(model, lambda x: self._forward(model, x), self._inputs, bool(optimizer), groups)
         _check_buffers(model, options, plan, captured)
 
+        _overlap.check_options(captured.builder, options)
         self.schedule = Schedule()
         self.options, self.device = plan.prepare(self.schedule)
         for name, numbers in groups.items():

@@ -62,6 +62,8 @@ class Weights:
             self._sent = [(tensor, _staleness.generation(tensor)) for tensor in tensors.values()]
 
     def to_device(self, session: Session, names: Iterable[str] | None = None) -> None:
+        if names is None:
+            self.forget_staleness()  # the host's values win, even over training that it has not fetched
         self.stage(names)
         for name, kept in self._kept.items():
             if names is None or name in names:

@@ -167,7 +167,7 @@ static tensor fresh(interpreter *it, int count) {
 
 static tensor copy_of(interpreter *it, const tensor *source) {
     tensor t = fresh(it, source->count);
-    for (int i = 0; i < t.count; i++)
+    for (int i = 0; i < t.count && t.at[i] && source->at[i]; i++)
         *t.at[i] = *source->at[i];
     return t;
 }

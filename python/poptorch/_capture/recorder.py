@@ -10,6 +10,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._errors import Error
+from .._logging import logger
 from . import dtypes, schemas, shapes
 from .builder import Builder
 from .rules import LOWERINGS, REWRITES, Rule, Unsupported, aten
@@ -64,8 +65,8 @@ class Recorder(TorchDispatchMode):
         with self._builder.op(schemas.name_of(op)):
             if op in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
                 return args[0] if isinstance(args[0], FakeTensor) else tensors().adopt(args[0])
-            if schemas.writes_first(op):
-                self._check_writable(args[0])
+            if schemas.writes_first(op) and not all(map(tensors().is_writable, _tensors_in(args[0]))):
+                return self._write_on_host(op, args, keywords)
             self._open.append(op)
             try:
                 result = self._record(op, _map(tensors().fake, args), _map(tensors().fake, keywords))
@@ -74,14 +75,20 @@ class Recorder(TorchDispatchMode):
             if self._builder.is_training and not self._open and schemas.is_loss(op):
                 loss = _tensors_in(result)[0]
                 tensors().bind(loss, apply("identity", value_of(loss), loss=True))
+            if not self._open and not op._schema.is_mutable:
+                for tensor in _tensors_in(result):
+                    self._builder.name(value_of(tensor).pointer, schemas.name_of(op))
             return result
 
-    def _check_writable(self, target: Any) -> None:
-        if isinstance(target, torch.Tensor) and not tensors().is_writable(target):
-            raise Error(
-                f"{self._builder.user_line()}: forward writes to a tensor that stays on the host. "
-                "To keep it on the IPU from call to call, register it as a buffer."
-            )
+    def _write_on_host(self, op: OpOverload, args: Args, keywords: Keywords) -> Any:
+        problem = (
+            f"{self._builder.user_line()}: forward writes to a tensor that stays on the host{{}}. "
+            "To keep it on the IPU from call to call, register it as a buffer."
+        )
+        if any(map(tensors().is_writable, _tensors_in([args, list(keywords.values())]))):
+            raise Error(problem.format(", with data from the IPU"))
+        logger.warning(problem.format(", which happens only once, when it is compiled"))
+        return op(*args, **keywords)
 
     def _record(self, op: OpOverload, args: Args, keywords: Keywords) -> Any:
         try:

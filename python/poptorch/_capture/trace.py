@@ -63,7 +63,9 @@ def _recording(recorder: Recorder) -> Iterator[None]:
 def _load(builder: Builder, port: Port) -> Value:
     with builder.op("input"):
         code = dtypes.code_of(port.dtype)
-        return Value(lib.ipu_host_load(builder.main, encode(port.name), code, len(port.shape), port.shape))
+        value = Value(lib.ipu_host_load(builder.main, encode(port.name), code, len(port.shape), port.shape))
+        builder.name(value.pointer, "input")
+        return value
 
 
 def _name(builder: Builder, value: Value, name: str) -> Port:
@@ -87,11 +89,13 @@ def capture(
     # The caller's own no_grad says nothing about the model.
     with builder.activated(), torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
         builder.tensors = Tensors()
-        loaded = [_load(builder, port) for port in inputs]
+        loaded = builder.inputs = [_load(builder, port) for port in inputs]
         fakes = [tensor_of(value, port.dtype) for value, port in zip(loaded, inputs, strict=True)]
         with swapped_out(model, grouped) as state, following_layers(model, builder.layers):
             with _recording(Recorder(builder)):
                 results = forward(fakes)
+            for check in builder.last_checks:
+                check([value_of(tensor) for tensor in results])
             builder.place(-1)
             outputs = [_name(builder, value_of(t), f"output:{i}") for i, t in enumerate(results)]
         written = {

@@ -153,10 +153,13 @@ class Value:
 
 def local(value: Value) -> Pointer:
     """The value as the graph that is being built sees it."""
-    graph = active().graph
-    if lib.ipu_value_graph(value.pointer) == graph:
-        return value.pointer
-    return lib.ipu_graph_capture(graph, value.pointer, True)
+    builder, pointer = active(), value.pointer
+    graphs = [builder.main, *(body.graphs[body.side] for body in builder.bodies)]
+    if lib.ipu_value_graph(pointer) not in graphs:
+        raise Error(f"{builder.user_line()}: a tensor from inside a for_loop or cond can leave only as a result")
+    for body in builder.bodies[graphs.index(lib.ipu_value_graph(pointer)) :]:
+        pointer = body.parameter_for(pointer)
+    return pointer
 
 
 def apply(op: str, *inputs: Operand, **attributes: Attribute) -> Value:
@@ -205,11 +208,14 @@ def seed() -> Value:
     """A new one, for a random op."""
     builder = active()
     builder.seed_count += 1
-    inner, builder.graph = builder.graph, builder.main
-    try:
-        return apply("step_seed", number=builder.seed_count)
-    finally:
-        builder.graph = inner
+    is_in_loop = any(body.is_loop for body in builder.bodies)
+    with builder.inside([]):
+        first = apply("step_seed", number=builder.seed_count)
+        if not is_in_loop:
+            return first
+        passes = apply("zeros", shape=[], dtype=torch.int32)
+    passes.write(passes + 1)
+    return apply("random_seed", first, passes)
 
 
 def common_dtype(first: Operand, second: Operand) -> torch.dtype:

@@ -143,7 +143,7 @@ def test_autodiff_connects_through_a_call_site_made_before_it(capsys):
     dx, dw = evaluate(build)
     assert_allclose(dx, 2 * w_data.T)
     assert_allclose(dw, 2 * (x_data + 1).T)
-    assert capsys.readouterr().err == "h: [[2.00 3.00]]\nh_gradient: [[6.00 8.00]]\n"
+    assert capsys.readouterr().err == "h: [\n [2.00 3.00]\n]\nh_gradient: [\n [6.00 8.00]\n]\n"
 
 
 def test_autodiff_refuses_a_graph_that_writes_to_an_input():
