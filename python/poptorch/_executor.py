@@ -18,6 +18,7 @@ from ._errors import Error, as_poptorch_errors
 from ._logging import logger
 from ._optimizer_link import OptimizerLink
 from ._plan import Plan
+from ._printing import module_repr
 from ._program import Program
 from ._timing import Latency, Timing
 from .enums import ConnectionType
@@ -70,7 +71,7 @@ class PoplarExecutor:
         return found
 
     def __repr__(self) -> str:
-        return repr(self._user_model)
+        return module_repr(self._user_model)
 
     def __del__(self) -> None:
         # The trained weights must not go with the executor. A forked child has no device to ask.

@@ -7,6 +7,7 @@ from ._errors import Error as Error
 from ._errors import RecoverableError as RecoverableError
 from ._errors import UnrecoverableError as UnrecoverableError
 from ._markers import isRunningOnIpu
+from ._popart_options import validate as _validateOptions  # noqa: F401
 
 isCompilingWithDispatcher = isRunningOnIpu
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_map_only
 
 from .._errors import Error
@@ -45,7 +46,7 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
 
 def _call(op: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     try:
-        with tensors().fake_mode:
+        with _disable_current_modes(), tensors().fake_mode:  # type: ignore[no-untyped-call]
             return op(*args, **keywords)
     except DynamicOutputShapeException as error:
         raise DynamicShapeError(
