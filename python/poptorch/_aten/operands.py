@@ -21,11 +21,11 @@ def _wrapped(operand: Operand, dtype: torch.dtype) -> Operand:
     if not isinstance(operand, int) or dtype.is_floating_point or dtype is torch.bool:
         return operand
     limits = torch.iinfo(dtypes.narrow(dtype))
-    return (operand - limits.min) % 2**limits.bits + limits.min
+    return (operand - limits.min) % (1 << limits.bits) + limits.min
 
 
 def promoted(dtype: torch.dtype, *operands: Operand) -> list[Value]:
-    """For arithmetic. Whole numbers wrap, and a scalar that float16 may not hold makes the formula float32."""
+    """For arithmetic. Integers wrap, and a scalar that float16 may not hold makes the formula float32."""
     if dtype is torch.float16 and not all(map(_suits_half, operands)):
         dtype = torch.float32
     return [as_value(_wrapped(operand, dtype), dtype) for operand in operands]

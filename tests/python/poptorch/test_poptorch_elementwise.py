@@ -26,9 +26,9 @@ def normal(*shape):
 
 
 def test_functions_of_special_values():
-    names = """abs neg sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p erf erfc erfinv sigmoid sin cos
-        tan asin acos atan sinh cosh tanh asinh acosh atanh floor ceil round trunc frac sign sinc angle lgamma
-        digamma isnan isinf isposinf isneginf isfinite signbit nan_to_num"""
+    names = """abs neg sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p erf erfc erfinv sigmoid
+        sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh floor ceil round trunc frac sign sinc
+        angle lgamma digamma isnan isinf isposinf isneginf isfinite signbit nan_to_num"""
     check_values(each(names), SPECIALS)
 
 
@@ -54,8 +54,8 @@ def test_tails_keep_their_relative_precision():
 
 def test_activations_at_their_kinks():
     def function(x):
-        names = """relu relu6 leaky_relu elu celu selu gelu silu mish hardswish hardsigmoid hardtanh hardshrink
-            softshrink softplus softsign logsigmoid tanhshrink rrelu"""
+        names = """relu relu6 leaky_relu elu celu selu gelu silu mish hardswish hardsigmoid hardtanh
+            hardshrink softshrink softplus softsign logsigmoid tanhshrink rrelu"""
         return (
             each(names, F)(x),
             F.gelu(x, approximate="tanh"),
