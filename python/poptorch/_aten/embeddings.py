@@ -23,7 +23,9 @@ def _looked_up(table: Value, indices: Value, scales_by_frequency: bool) -> Value
         return rows
     counts = scatter_rows(full(table.shape[:1], 0, torch.float32), indices, 1, 0, Mode.ADD)
     fixed = apply("detach", rows)
-    return fixed + (rows - fixed) / apply("gather", counts, indices).reshape([*indices.shape, 1]).to(rows.dtype)
+    return fixed + (rows - fixed) / apply("gather", counts, indices).reshape([*indices.shape, 1]).to(
+        rows.dtype
+    )
 
 
 @lowers(aten.embedding.default)
@@ -43,7 +45,9 @@ def embedding_renorm(table: Tensor, indices: Tensor, max_norm: float, order: flo
     indices = indices.reshape(-1)
     rows = table.index_select(0, indices)
     norms = torch.linalg.vector_norm(rows, order, dim=1, keepdim=True)
-    return table.index_put_([indices], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows))
+    return table.index_put_(
+        [indices], torch.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    )
 
 
 def _bag_shapes(
@@ -58,7 +62,7 @@ def _bag_shapes(
     return table.new_empty(bags, table.shape[1]), *(indices.new_empty(n) for n in (indices.numel(), bags, 0))
 
 
-@lowers(aten.embedding_bag, aten._embedding_bag, aten._embedding_bag_forward_only, infer=_bag_shapes)
+@lowers(aten.embedding_bag, infer=_bag_shapes)
 def embedding_bag(
     out: tuple[Tensor, ...],
     table: Value,
@@ -77,11 +81,13 @@ def embedding_bag(
     if weights is not None:
         rows = rows * weights.to(torch.float32).reshape([-1, 1])
     owners = apply("bucketize", positions(indices.size), offsets, right=True) - 1
-    if padding_index is not None and padding_index >= 0:
-        owners = apply("where", apply("equal", indices, padding_index), -1, owners)
+    if padding_index is not None:
+        owners = apply("where", apply("equal", indices, padding_index % table.shape[0]), -1, owners)
 
     def combined(start: Value, updates: Value, how: Mode) -> Value:
-        return apply("scatter", start, owners, updates, mode=how, ignore_outside=True) if start.size else start
+        return (
+            apply("scatter", start, owners, updates, mode=how, ignore_outside=True) if start.size else start
+        )
 
     sizes = combined(full(shape[:1], 0, torch.int32), full(owners.shape, 1, torch.int32), Mode.ADD)
     column = sizes.reshape([-1, 1])

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from .._capture.rules import Unsupported, aten, lowers, rewrites
-from .._capture.shapes import infer
 from .._capture.tensors import tensor_of, value_of
 from .._capture.values import Value, apply, constant, full
 from .factories import positions
@@ -113,7 +112,9 @@ def _put_by_mask(x: Value, axis: int, mask: Value, values: Value, accumulate: bo
 
 
 @lowers(aten.index_put.default, aten._unsafe_index_put.default)
-def index_put(_out: Tensor, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool) -> Value:
+def index_put(
+    _out: Tensor, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool
+) -> Value:
     values = _without_leading_ones(values.to(x.dtype))
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if any(index.dtype in MASKS for _, index in given):
@@ -126,7 +127,9 @@ def index_put(_out: Tensor, x: Value, indices: Sequence[Value | None], values: V
 
 
 @rewrites(aten._index_put_impl_.default)
-def put_in_place(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool, _: bool) -> Any:
+def put_in_place(
+    x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool, _: bool
+) -> Any:
     return aten.index_put_.default(x, indices, values, accumulate)
 
 
@@ -151,13 +154,13 @@ def masked_scatter(out: Tensor, x: Value, mask: Value, source: Value) -> Value:
 @rewrites(aten.nonzero.default)
 def nonzero(x: Tensor) -> Any:
     coordinates = _coordinates(x)
-    return infer(aten.nonzero.default, [x], {}) if coordinates is None else torch.stack(coordinates, 1)
+    return NotImplemented if coordinates is None else torch.stack(coordinates, 1)
 
 
 @rewrites(aten.masked_select.default)
 def masked_select(x: Tensor, mask: Tensor) -> Any:
     if mask.dtype is not torch.bool or value_of(mask).known() is None:
-        return infer(aten.masked_select.default, [x, mask], {})
+        return NotImplemented
     x, mask = (tensor.reshape(-1) for tensor in torch.broadcast_tensors(x, mask))
     return aten.index.Tensor(x, [mask])
 

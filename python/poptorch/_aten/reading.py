@@ -24,6 +24,11 @@ def item(tensor: Tensor) -> Any:
     return _known(tensor, "item(), int(), float(), bool() or an `if`").item()
 
 
+@rewrites(aten.tensor_split.tensor_indices_or_sections)
+def tensor_split(x: Tensor, cuts: Tensor, dim: int) -> Any:
+    return torch.tensor_split(x, _known(cuts, "tensor_split()").tolist(), dim)
+
+
 @intercepts(torch.Tensor.numpy, torch.Tensor.__array__)
 def numpy(tensor: Tensor, dtype: Any = None, **_options: object) -> Array:
     array = _known(tensor, "numpy()")

@@ -34,7 +34,9 @@ _REDUCTIONS = {
 }
 
 
-def scatter_rows(table: Value, rows: Value, updates: Operand, axis: int, mode: Mode, batch_dims: int = 0) -> Value:
+def scatter_rows(
+    table: Value, rows: Value, updates: Operand, axis: int, mode: Mode, batch_dims: int = 0
+) -> Value:
     """The engine's scatter, for updates that broadcast, and for arithmetic on bools."""
     dtype = torch.int32 if table.dtype is torch.bool and mode is not Mode.REPLACE else table.dtype
     shape = table.shape[:axis] + rows.shape[batch_dims:] + table.shape[axis + 1 :]
@@ -78,11 +80,15 @@ class _Elements:
         for axis, reached in enumerate(self._shape):
             if axis != self._axis and reached < table.shape[axis]:
                 rest = table.slice(axis, reached, table.shape[axis] - reached)
-                return apply("concat", self.put(table.slice(axis, 0, reached), updates, mode), rest, axis=axis)
+                return apply(
+                    "concat", self.put(table.slice(axis, 0, reached), updates, mode), rest, axis=axis
+                )
         if isinstance(updates, Value):
             updates = _corner(_with_an_axis(updates), self._shape).permute(self._order)
         axis = self._batch_dims
-        return scatter_rows(table.permute(self._order), self._rows, updates, axis, mode, axis).permute(self._inverse)
+        return scatter_rows(table.permute(self._order), self._rows, updates, axis, mode, axis).permute(
+            self._inverse
+        )
 
 
 def _into_rows(x: Value, dim: int, index: Value) -> Put:
@@ -117,7 +123,14 @@ def scatter(_out: Tensor, x: Value, dim: int, index: Value, source: Operand, *, 
 
 @lowers(aten.scatter_add.default, aten.scatter_reduce.two)
 def scatter_reduce(
-    _out: Tensor, x: Value, dim: int, index: Value, source: Value, reduce: str = "sum", *, include_self: bool = True
+    _out: Tensor,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Value,
+    reduce: str = "sum",
+    *,
+    include_self: bool = True,
 ) -> Value:
     return _reduced(_Elements(index, dim).put, x, source, reduce, include_self) if index.size else x
 
@@ -127,9 +140,17 @@ def index_select(_out: Tensor, x: Value, dim: int, index: Value) -> Value:
     return apply("gather", _with_an_axis(x), index.reshape([-1]).to(torch.int32), axis=dim)
 
 
-@lowers(aten.index_copy.default, aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
+@lowers(aten.index_copy.default, aten.index_fill.int_Scalar)
 def index_copy(_out: Tensor, x: Value, dim: int, index: Value, source: Operand) -> Value:
     return _into_rows(x, dim, index)(x, source, Mode.REPLACE)
+
+
+@lowers(aten.index_fill.int_Tensor)
+def index_fill(out: Tensor, x: Value, dim: int, index: Value, filler: Value) -> Value:
+    """With a mask, so that an index which is given twice counts once in the filler's gradient."""
+    x = _with_an_axis(x)
+    marks = full([x.shape[dim], *[1] * (x.ndim - 1 - dim % x.ndim)], False, torch.bool)
+    return apply("where", _into_rows(marks, 0, index)(marks, True, Mode.REPLACE), filler.to(out.dtype), x)
 
 
 @lowers(aten.index_add.default)

@@ -10,6 +10,7 @@ from .._capture.rules import aten, lowers, rewrites
 from .._capture.tensors import value_of
 from .._capture.values import Operand, Value, apply, apply_all, as_value, common_dtype, full
 from .._errors import Error
+from .factories import positions
 from .scatters import Mode, scatter_rows
 
 
@@ -30,6 +31,21 @@ def stable_sort(_out: object, x: Value, *, dim: int, descending: bool) -> list[V
 @lowers(aten.topk.default)
 def topk(_out: object, x: Value, k: int, dim: int, largest: bool, _sorted: bool) -> list[Value]:
     return _first(x, k if x.ndim else 1, dim, largest)
+
+
+@lowers(aten.kthvalue.default)
+def kthvalue(_out: object, x: Value, k: int, dim: int, _keepdim: bool) -> list[Value]:
+    return [part.slice(dim, k - 1, 1) for part in _first(x, k, dim, False)]
+
+
+@lowers(aten.mode.default)
+def mode(_out: object, x: Value, dim: int, _keepdim: bool) -> list[Value]:
+    """The least of the commonest values, and the last place that has it."""
+    ordered, origins = _first(x, None, dim, False)
+    keys = ordered.swap(dim, -1).to(torch.int32 if x.dtype is torch.bool else x.dtype)
+    earlier_equals = positions(keys.shape[-1]) - apply("bucketize", keys, keys)
+    best = apply("argmax", earlier_equals, keepdims=True).swap(dim, -1)
+    return [apply("gather_elements", part, best, axis=dim) for part in (ordered, origins)]
 
 
 @lowers(aten.bucketize.Tensor, aten.bucketize.Scalar)
@@ -54,8 +70,8 @@ def count_bins(x: Tensor, weights: Tensor | None, length: int) -> Any:
         return aten.bincount.default(x, weights, int(known.max()) + 1)
     if known is None and not length:
         raise Error(
-            f"{active().user_line()}: bincount needs minlength, which is the length of its result on an IPU. "
-            "Give one that exceeds every value."
+            f"{active().user_line()}: Bincount `minlength` must be specified and must be a constant. On the "
+            "IPU MK2 platform the minimum length is also the maximum length, so give one above every value."
         )
     return NotImplemented
 

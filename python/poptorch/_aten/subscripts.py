@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from .._capture.builder import active
-from .._capture.rules import intercepts
+from .._capture.rules import aten, intercepts, rewrites
 from .._capture.tensors import value_of
-from .._capture.values import apply
 from .indexing import MASKS
 from .scatters import Mode, scatter_rows
 
@@ -25,17 +24,24 @@ def _axes_used(item: object) -> int:
     return item.ndim if isinstance(item, Tensor) and item.dtype in MASKS else 1
 
 
-def _selected(x: Tensor, axis: int, index: Tensor) -> Tensor:
-    """A copy of one row. As PyTorch's is a view, what is written to it goes back into x."""
-    row = x.index_select(axis, index.long()).squeeze(axis)
-    table, part, number = value_of(x), value_of(row), apply("identity", value_of(index).to(torch.int32))
+def _rows(x: Tensor, axis: int, numbers: Tensor) -> Tensor:
+    """A copy of those rows. As PyTorch would give a view, what is written to it goes back into x."""
+    rows = x.index_select(axis, numbers)
+    table, part, places = value_of(x), value_of(rows), value_of(numbers.clone().view(-1))
 
     def write_back() -> None:
         with active().making_views(False):
-            table.write(scatter_rows(table, number, part, axis, Mode.REPLACE))
+            table.write(scatter_rows(table, places, part, axis, Mode.REPLACE))
 
     part.storage.after_write = write_back
-    return row
+    return rows
+
+
+@rewrites(aten.narrow.Tensor)
+def narrow(x: Tensor, dim: int, start: Tensor, length: int) -> Any:
+    if not _is_unknown_integer(start):
+        return NotImplemented
+    return _rows(x, range(x.ndim)[dim], start.long() + torch.arange(length))
 
 
 def _without_scalars(x: Tensor, subscript: Any) -> tuple[Tensor, tuple[Any, ...]] | None:
@@ -48,7 +54,7 @@ def _without_scalars(x: Tensor, subscript: Any) -> tuple[Tensor, tuple[Any, ...]
     follows_ellipsis = any(item is Ellipsis for item in items[:at])
     axis = x.ndim - sum(map(_axes_used, items[at:])) if follows_ellipsis else sum(map(_axes_used, items[:at]))
     with active().op("select"):
-        rest = _selected(x, axis, items[at]), items[:at] + items[at + 1 :]
+        rest = _rows(x, axis, items[at].long()).squeeze(axis), items[:at] + items[at + 1 :]
     return _without_scalars(*rest) or rest
 
 
