@@ -84,7 +84,7 @@ def _clouds(batch: Sequence[int] | Tensor | None, rows: int) -> Value:
 def nearest(
     x: Tensor, y: Tensor, batch_x: list[int] | Tensor | None = None, batch_y: list[int] | Tensor | None = None
 ) -> Tensor:
-    """For each row of `x`, the index of the closest row of `y` that has the same number in its batch vector."""
+    """For each row of `x`, the index of the closest row of `y` with the same number in its batch vector."""
     with _builder_for("nearest", x=x, y=y).op("nearest"):
         a, b = value_of(x).reshape([len(x), 1, -1]), value_of(y).reshape([len(y), -1])
         if a.shape[-1] != b.shape[-1]:

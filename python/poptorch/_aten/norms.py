@@ -26,7 +26,7 @@ def _with_running_statistics(
 ) -> Value:
     if mean is None or var is None:
         raise RuntimeError("running_mean and running_var must be defined in evaluation mode")
-    return apply("batch_norm", x, *affine, mean, var, epsilon=eps)
+    return apply("batch_norm", x, *affine, apply("detach", mean), apply("detach", var), epsilon=eps)
 
 
 def _keep(running: Weight, updated: Value) -> None:
@@ -85,11 +85,20 @@ def instance_norm(
     return apply("instance_norm", x, *affine, epsilon=eps)
 
 
+def _dealt(x: Value, axis: int, hands: int) -> Value:
+    """Reorders the axis as if it were dealt like cards, and the hands then joined."""
+    return x.reshape([*x.shape[:axis], -1, hands, *x.shape[axis + 1 :]]).swap(axis, axis + 1).reshape(x.shape)
+
+
 @lowers(aten.group_norm.default, infer=_like_input)
 def group_norm(
     _out: Tensor, x: Value, groups: int, weight: Weight, bias: Weight, eps: float, _cudnn: bool
 ) -> Value:
-    return apply("group_norm", x, *_affine(x, weight, bias), groups=groups, epsilon=eps)
+    if not active().has_strided_groups:
+        return apply("group_norm", x, *_affine(x, weight, bias), groups=groups, epsilon=eps)
+    affine = [_dealt(vector, 0, groups) for vector in _affine(x, weight, bias)]
+    y = apply("group_norm", _dealt(x, 1, groups), *affine, groups=groups, epsilon=eps)
+    return _dealt(y, 1, x.shape[1] // groups)
 
 
 @lowers(aten.layer_norm.default, infer=in_dtype_of_input(aten.layer_norm.default))

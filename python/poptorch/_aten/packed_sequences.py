@@ -21,8 +21,8 @@ def _known(counts: Tensor) -> Array:
     array = value_of(counts).known()
     if array is None:
         raise Error(
-            f"{active().user_line()}: the shape of a packed sequence depends on its lengths, but an IPU needs "
-            "every shape when it compiles. Give the lengths as a list, or pass the padded batch and mask it."
+            f"{active().user_line()}: the shape of a packed sequence depends on its lengths, but an IPU "
+            "needs every shape when it compiles. Give the lengths as a list, or mask the padded batch."
         )
     return array
 

@@ -23,7 +23,7 @@ def _window(rank: int, taps: Figures, stride: Figures, padding: Figures) -> dict
 
 
 def _maxima(x: Value, windows: Sequence[Array]) -> tuple[Value, Value]:
-    """Each of the last axes has a table [windows, taps] of positions. Indices count through all those axes."""
+    """Each of the last axes has a table [windows, taps] of positions. Indices count through them all."""
     rank = len(windows)
     flat = np.zeros([1, 1], np.int64)
     for extent, table in zip(x.shape[-rank:], windows, strict=True):

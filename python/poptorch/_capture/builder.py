@@ -47,6 +47,7 @@ class Builder:
         self.bodies: list[Body] = []  # of the loops and branches that are open, innermost last
         self.op_count = 0  # of the user's ops
         self.seed_count = 0
+        self.has_strided_groups = False  # in a group norm, channel i is in group i mod groups
         self.inputs: list[Any] = []  # their Values
         self.wants_overlap = False
         self.layers: list[str] = []
@@ -77,6 +78,7 @@ class Builder:
             yield
         finally:
             _thread.builder = self
+
     @property
     def graph(self) -> Pointer:
         return self.bodies[-1].graphs[self.bodies[-1].side] if self.bodies else self.main

@@ -176,3 +176,32 @@ def test_distances():
 
 def test_bilinear():
     check(nn.Bilinear(3, 4, 2), *randn((5, 3), (5, 4)))
+
+
+def test_a_frozen_batch_norm_keeps_its_statistics():
+    norm = nn.BatchNorm1d(3).eval()
+    check(norm, torch.randn(4, 3))
+    assert not norm.running_mean.any()
+
+
+def test_strided_groups_take_every_nth_channel():
+    def strided(x, w):
+        poptorch._capture.active().has_strided_groups = True
+        return F.group_norm(x, 2, w)
+
+    x, w = randn((2, 6, 3), (6,))
+    y = poptorch.inferenceModel(Calls(strided))(x, w)
+    for first in range(2):
+        torch.testing.assert_close(y[:, first::2], F.group_norm(x[:, first::2], 1, w[first::2]))
+
+
+def test_a_transformer():
+    class Masked(Calls):
+        def forward(self, source, target, is_padding):
+            causal = nn.Transformer.generate_square_subsequent_mask(3)
+            masks = {"tgt_mask": causal, "tgt_is_causal": True, "src_key_padding_mask": is_padding}
+            attend = self.function.encoder.layers[0].self_attn
+            return self.function(source, target, **masks), attend(target, source, source, is_padding)
+
+    model = Masked(nn.Transformer(4, 2, 1, 1, 8, dropout=0, batch_first=True))
+    check(model, *randn((2, 5, 4), (2, 3, 4)), torch.arange(5) >= torch.tensor([[5], [3]]), tolerance=1e-4)

@@ -45,3 +45,8 @@ def test_packed_sequences():
 def test_the_lengths_of_packed_sequences_cannot_be_an_input():
     with pytest.raises(poptorch.Error, match="depends on its lengths"):
         poptorch.inferenceModel(Packs(nn.GRU(3, 2)))(torch.randn(3, 5, 3), torch.tensor([2, 4, 1]))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell])
+def test_cells(kind):
+    check(kind(3, 4), torch.randn(2, 3))
