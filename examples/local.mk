@@ -5,3 +5,4 @@ check_PROGRAMS += %reldir%/pipeline
 examples_pipeline_LDADD = libipusim.la
 
 EXTRA_DIST += %reldir%/gpt
+EXTRA_DIST += %reldir%/bert

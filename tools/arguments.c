@@ -28,7 +28,7 @@ static const struct {
 } commands[] = {
     {"run", ACTION_RUN}, {"estimate", ACTION_ESTIMATE}, {"devices", ACTION_DEVICES}, {"help", ACTION_HELP}};
 static const char *const later_commands[] = {"fit", "report", "diff"};
-static const char *const own_flags[] = {"input", "output", "shape", "json", "help", "version"};
+static const char *const own_flags[] = {"input", "output", "shape", "program", "json", "help", "version"};
 
 static void append(word_list *list, const char *word) {
     list->items[list->count++] = word;
@@ -86,10 +86,7 @@ static exit_code take_script(parser *p, const char *name, bool is_module) {
     arguments *args = p->args;
     if (!name)
         return FAIL(EXIT_USAGE, "-m needs the name of a Python module");
-    if (args->action == ACTION_ESTIMATE)
-        return FAIL(EXIT_USAGE, "'estimate' takes ONNX models only; for '%s', use 'ipusim run --profile DIR'",
-                    name);
-    if (args->action != ACTION_RUN || args->model_path)
+    if ((args->action != ACTION_RUN && args->action != ACTION_ESTIMATE) || args->model_path)
         return FAIL(EXIT_USAGE, "a script runs as 'ipusim run [OPTIONS] %s%s [ARGUMENTS]'",
                     is_module ? "-m " : "", name);
     args->script = name;
@@ -114,6 +111,8 @@ static exit_code take_flag(parser *p, const char *word) {
         return take_value(p, f, "NAME=FILE.npy", &p->args->outputs);
     if (is_named(f, "", "shape"))
         return take_value(p, f, "NAME=1x128", &p->args->shapes);
+    if (is_named(f, "", "program"))
+        return take_value(p, f, "N", &p->args->programs);
     if (is_named(f, "", "json"))
         p->args->json = true;
     else if (is_named(f, "", "help"))
@@ -197,7 +196,7 @@ static exit_code check_script_flags(const arguments *args) {
             EXIT_USAGE,
             "--%s is for ONNX models: a script decides that itself, and its own arguments go after '%s'", own,
             args->script);
-    if (args->json)
+    if (args->json && args->action == ACTION_RUN)
         return FAIL(EXIT_USAGE,
                     "standard output is the script's, so --json is not available: use --profile DIR");
     return EXIT_OK;
@@ -209,6 +208,8 @@ static exit_code check_job(arguments *args) {
     else if (!args->model_path)
         return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
                     args->action == ACTION_RUN ? "run" : "estimate");
+    if (args->programs.count && (!args->script || args->action == ACTION_RUN))
+        return FAIL(EXIT_USAGE, "--program says where to stop a script: ipusim estimate --program N SCRIPT.py");
     if (args->action == ACTION_ESTIMATE && args->outputs.count > 0)
         return FAIL(EXIT_USAGE, "an estimate computes no values, so --output needs 'ipusim run'");
     for (size_t i = 0; i < args->shapes.count; i++) {
@@ -225,7 +226,7 @@ static exit_code check_job(arguments *args) {
 
 static exit_code parse(parser *p, size_t word_count) {
     arguments *args = p->args;
-    word_list *lists[] = {&args->inputs, &args->outputs, &args->shapes, &args->option_names,
+    word_list *lists[] = {&args->inputs, &args->outputs, &args->shapes, &args->programs, &args->option_names,
                           &args->option_values};
     for (size_t i = 0; i < COUNT(lists); i++) {
         lists[i]->items = calloc(word_count + 1, sizeof *lists[i]->items);
@@ -248,6 +249,7 @@ void arguments_release(arguments *args) {
     free(args->inputs.items);
     free(args->outputs.items);
     free(args->shapes.items);
+    free(args->programs.items);
     free(args->option_names.items);
     free(args->option_values.items);
     ipu_options_destroy(args->options);

@@ -27,6 +27,7 @@ typedef struct arguments {
     const char *script; /* in place of a model: a Python file, or a module */
     bool is_module;
     char **script_words;               /* they end with NULL */
+    word_list programs;                /* as typed after --program */
     word_list inputs, outputs, shapes; /* as typed: [NAME=]VALUE */
     bool json;
     /* The library's options. They are set last, so that --help works whatever the environment holds. */

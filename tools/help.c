@@ -13,6 +13,7 @@ void print_usage(FILE *file) {
           "       ipusim run [OPTIONS] SCRIPT.py [ARGUMENTS]\n"
           "       ipusim run [OPTIONS] -m MODULE [ARGUMENTS]\n"
           "       ipusim estimate MODEL.onnx [--shape NAME=1x128]\n"
+          "       ipusim estimate [--program N] SCRIPT.py [ARGUMENTS]\n"
           "       ipusim devices\n"
           "       ipusim --help | --version\n",
           file);
@@ -69,6 +70,7 @@ void print_help(void) {
     puts("\nOptions (a script takes only those with a variable):");
     for (size_t i = 0; ipu_option_at(i); i++)
         print_option(ipu_option_at(i));
+    print_own_flag("program", "N", "Stop a script at its Nth program, not its first");
     print_own_flag("json", NULL, "Print one JSON object in place of the summary");
     puts("\nExamples:\n"
          "  ipusim run resnet.onnx --input image.npy --output logits.npy\n"

@@ -25,7 +25,7 @@ static exit_code act(const arguments *args) {
     case ACTION_RUN:
         return args->script ? run_script(args) : run_model(args);
     case ACTION_ESTIMATE:
-        return estimate_model(args);
+        return args->script ? run_script(args) : estimate_model(args);
     case ACTION_DEVICES:
         return list_devices(args->json);
     case ACTION_HELP:

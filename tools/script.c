@@ -1,5 +1,4 @@
-/* ipusim run SCRIPT.py. The command becomes Python, so streams, signals and the exit status are the script's.
- */
+/* For a script, the command becomes Python, so streams, signals and the exit status are the script's. */
 #include "tools/commands.h"
 #include "tools/python.h"
 
@@ -43,24 +42,42 @@ static exit_code export_options(const arguments *args) {
     return set_variable("IPUSIM_COMMAND_PID", pid.chars);
 }
 
+static exit_code become_python(const arguments *args, size_t first_count, const char *const *first_words) {
+    size_t count = 0;
+    while (args->script_words[count])
+        count++;
+    char **words = calloc(first_count + count + 1, sizeof *words);
+    if (!words)
+        return FAIL_NO_MEMORY();
+    memcpy(words, first_words, first_count * sizeof *words);
+    memcpy(words + first_count, args->script_words, count * sizeof *words);
+    execv(first_words[0], words);
+    int error = errno;
+    free(words);
+    return FAIL(EXIT_ERROR, "cannot start '%s': %s", first_words[0], strerror(error));
+}
+
+/* The package runs the script, and ends it at the chosen program. The current folder must not hide the
+ * package. */
+static exit_code run_until_program(const arguments *args, const path *python) {
+    static const char start[] = "import sys; sys.path[:] = filter(None, sys.path)\n"
+                                "from ipusim._stop import main; main()";
+    const char *program = args->programs.count ? args->programs.items[args->programs.count - 1] : "1";
+    if (program[strspn(program, "0123456789")] || !program[strspn(program, "0")])
+        return FAIL(EXIT_USAGE, "--program: expected a whole number from 1, but got '%s'", program);
+    const char *words[] = {python->chars, "-c", start, "estimate", program, args->json ? "json" : "text", "0",
+                           args->is_module ? "module" : "file", args->script};
+    return become_python(args, sizeof words / sizeof *words, words);
+}
+
 exit_code run_script(const arguments *args) {
     if (!args->is_module && access(args->script, R_OK) != 0)
         return FAIL(EXIT_ERROR, "cannot read the script '%s': %s", args->script, strerror(errno));
     path python;
     TRY(python_find(args->command, &python));
     TRY(export_options(args));
-    size_t count = 0;
-    while (args->script_words[count])
-        count++;
-    const char *first_words[] = {python.chars, args->is_module ? "-m" : "--", args->script};
-    size_t first_count = sizeof first_words / sizeof *first_words;
-    char **words = calloc(first_count + count + 1, sizeof *words);
-    if (!words)
-        return FAIL_NO_MEMORY();
-    memcpy(words, first_words, sizeof first_words);
-    memcpy(words + first_count, args->script_words, count * sizeof *words);
-    execv(python.chars, words);
-    int error = errno;
-    free(words);
-    return FAIL(EXIT_ERROR, "cannot start '%s': %s", python.chars, strerror(error));
+    if (args->action != ACTION_RUN)
+        return run_until_program(args, &python);
+    const char *words[] = {python.chars, args->is_module ? "-m" : "--", args->script};
+    return become_python(args, sizeof words / sizeof *words, words);
 }

@@ -96,7 +96,7 @@ static void keep_weight(const assembler *a, ipu_weight *w) {
                                           .location = "weights-",
                                           .weight = w->name,
                                           .differs_by_replica = w->assigned != NULL});
-    if (w->kept)
+    if (w->kept && !ipu_setting_int(s->schedule, NULL, "shapes-only", 0))
         fill_home(w->kept, &w->variable->producer->payload);
     const ipu_value *change = w->assigned ? w->assigned : w->gradient;
     if (!change)

@@ -26,6 +26,7 @@ static const setting settings[] = {
     {"sharding", 0, IPU_SHARDING_PHASES, false},
     {"strict-placement", 0, 1, false},
     {"synthetic-data", 0, 1, false},
+    {"shapes-only", 0, 1, false},
     {"pipelining", 0, 1, false},
     {"phases", 0, INT32_MAX / 2, false},
     {"phase-ipus", 1, IPU_MAX_IPUS, false},

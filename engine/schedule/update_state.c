@@ -10,8 +10,8 @@ static void *home_of(const ipu_kept *kept, int64_t group) {
 ipu_kept *ipu_keep_state(ipu_scheduler *s, ipu_kept_spec spec, double initial, const ipu_kept *weight) {
     spec.role = IPU_ROLE_OPTIMIZER_STATE;
     ipu_kept *kept = ipu_keep(s, spec);
-    if (!kept)
-        return NULL;
+    if (!kept || ipu_setting_int(s->schedule, NULL, "shapes-only", 0))
+        return kept;
     int64_t elems = ipu_type_elems(&kept->type);
     for (int64_t group = 0; initial != 0 && group < kept->info.groups; group++) {
         for (int64_t i = 0; i < elems; i++) {

@@ -6,7 +6,7 @@ import os
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
-from . import _unmodelled
+from . import _stop, _unmodelled
 from ._devices import DeviceInfo
 from ._enums import SyncPattern
 from ._errors import DoesNotFitError, Error, OutOfMemoryException, check, create
@@ -125,6 +125,7 @@ def compile_for(
 
 
 def load(module: Pointer, options: Options) -> Session:
+    _stop.before_compiling(module, options)
     try:
         return Session(module, options)
     except DoesNotFitError as error:

@@ -1,6 +1,7 @@
 """A schedule, which turns a model's forward pass into a whole program, and the tensors that it keeps."""
 
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -42,8 +43,11 @@ class Kept:
         raw = np.frombuffer(ffi.buffer(info.data, info.groups * info.group_bytes), np.uint8)
         rows = raw.reshape(info.groups, info.group_bytes).view(self.type.dtype)
         self._home = rows[:, : math.prod(self.type.shape)].reshape(info.groups, *self.type.shape)
-        # Runs work on the home of a tensor that is off the chip, so the host needs a copy of its own.
-        self.host: Array = self._home if info.entry < 0 else self._home.copy()
+
+    @functools.cached_property
+    def host(self) -> Array:
+        """Runs work on the home of a tensor that is off the chip, so the host needs a copy of its own."""
+        return self._home if self._entry < 0 else self._home.copy()
 
     def upload(self, session: Session) -> None:
         with session.turn():

@@ -17,6 +17,7 @@ from ._errors import Error
 from ._onnx import Model
 from ._options import Options
 from ._session import Session
+from ._stop import before_compiling
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -83,6 +84,7 @@ class BackendRep(base.BackendRep):
         if self._session is None or key != self._compiled_for:
             self._session = None  # frees its tiles first
             with self._model.module(tensors, self._options) as module:
+                before_compiling(module, self._options)
                 self._session = Session(module, self._options)
             self._compiled_for = key
         return self._session

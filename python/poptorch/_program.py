@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ipusim import _compile
+from ipusim import _compile, _stop
 from ipusim._arrays import Array
 from ipusim._library import lib
 from ipusim._schedule import Role, Schedule
@@ -79,6 +79,7 @@ class Program:
 
         _overlap.check_options(captured.builder, options)
         self.schedule = Schedule()
+        self.schedule.set("shapes-only", _stop.is_next())
         self.options, self.device = plan.prepare(self.schedule)
         for name, numbers in groups.items():
             self.schedule.set("groups", numbers, name)

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ipusim import Error
+from ipusim import Error, _stop
 from ipusim._arrays import Array
 from ipusim._library import Pointer, encode, ffi, lib
 from ipusim._log import get_logger
@@ -140,7 +140,8 @@ def _host_array(
     log2_scale: int | None,
     nan_on_overflow: bool | None,
 ) -> Array:
-    return to_numpy(data, dtype, downcast, not isinstance(data, np.memmap), log2_scale, nan_on_overflow)
+    copies = not isinstance(data, np.memmap) and not _stop.is_next()
+    return to_numpy(data, dtype, downcast, copies, log2_scale, nan_on_overflow)
 
 
 def _describe(array: Array, grouping: ReplicaGrouping | None, retrieval_mode: str | None) -> Storage:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import popxl
+from ipusim import _stop
 from popxl import ReplicaGrouping, Tensor, ops
 from popxl.tensor import Variable
 from popxl.utils import to_numpy
@@ -27,13 +27,19 @@ _Source = Callable[[], Any] | Iterable[Any]
 _Folder = str | os.PathLike[str] | None
 
 
+def _calls(source: Callable[[], Any], drawn: list[Any]) -> Iterator[Any]:
+    while True:
+        yield drawn.pop() if drawn else source()
+
+
 def _draws(source: _Source) -> Iterator[Any]:
     if callable(source):
         try:
-            source()  # the vendor discards one draw too, so a seed gives the same weights here as there
+            first = source()
         except Exception as error:
             raise ValueError(f"Passed callable via `data_iter` throws error: {error!r}") from error
-        return (source() for _ in itertools.count())
+        # The vendor discards one draw too, so a seed gives the same weights here as there.
+        return _calls(source, [first] if _stop.is_next() else [])
     if not isinstance(source, Iterable):
         raise ValueError(
             f"`data_iter` must be an iterable or callable, such as `lambda: data`. Got {source!r}"
@@ -61,7 +67,7 @@ class VariableFactory:
         self.by_ref = by_ref
         self._draws = _draws(data_iter)
         first = self._draw(dtype)
-        self._drawn_early = [first]
+        self._drawn_early = [] if _stop.is_next() else [first]  # an estimate needs only the shape
         self._whole_shape: tuple[int, ...] = first.shape
         self.dtype = dtype or popxl.dtype.as_dtype(first.dtype)
         self.replica_grouping = _or_all_replicas(replica_grouping)
@@ -132,6 +138,8 @@ class VariableFactory:
         return (groups, *self._whole_shape) if groups > 1 else self._whole_shape
 
     def _initial(self, name: str | None, empty: bool, memmap_dir: _Folder, read_only: bool) -> Array:
+        if _stop.is_next():  # and no file of zeros is left for a later run to take as its weights
+            return self.next_data(empty=True)
         if not memmap_dir:
             return self.next_data(empty)
         if not name:

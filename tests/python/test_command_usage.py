@@ -79,7 +79,7 @@ def test_flags_stand_anywhere_in_either_form(folder):
         ("run --json train.py", "use --profile DIR"),
         ("run --device gpu train.py", "sim|cpu|ipu"),
         ("run -m", "name of a Python module"),
-        ("estimate train.py", "ONNX models only"),
+        ("run --program 2 train.py", "ipusim estimate --program N"),
         ("fit net.onnx", "not available"),
         ("report out", "not available"),
         ("diff a b", "not available"),
