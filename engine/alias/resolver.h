@@ -27,10 +27,11 @@ typedef struct ipu_translation {
 typedef struct ipu_binding {
     size_t translation; /* the rest is stale unless this is the current one's number */
     ipu_value *current;
-    ipu_value *first;   /* before any write */
-    size_t writes_seen; /* a view: when `current` was last checked */
-    bool is_started;    /* its node is being translated, or has been */
-    bool is_tied;       /* writes must land in the same tensor */
+    ipu_value *first;         /* before any write */
+    ipu_value *written_input; /* a detach whose `current` was written to it: its input just after that */
+    size_t writes_seen;       /* a view: when `current` was last checked */
+    bool is_started;          /* its node is being translated, or has been */
+    bool is_tied;             /* writes must land in the same tensor */
     bool is_shared_by_stages;
 } ipu_binding;
 

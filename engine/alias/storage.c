@@ -64,8 +64,10 @@ static ipu_value *read_view(ipu_resolver *r, const ipu_node *view) {
         return NULL;
     bool is_stale = !binding->current;
     for (size_t i = 0; !is_stale && i < view->input_count; i++)
-        is_stale = binding->current->producer->in[i] != inputs[i];
+        is_stale = (binding->written_input ? binding->written_input : binding->current->producer->in[i]) !=
+                   inputs[i];
     if (is_stale) {
+        binding->written_input = NULL;
         ipu_node again = *view;
         again.site.stage = r->translation->stage;
         if (r->pure->is_implicit) { /* where it is read, since the write may be in a later stage */
@@ -126,6 +128,14 @@ static ipu_value *undo_view(ipu_resolver *r, const ipu_node *view, ipu_value *co
     return ipu_transpose(g, contents, inverse);
 }
 
+/* A detach stops the gradient of what was there, but not that of what is written to it afterwards. */
+static void keep_gradient(ipu_resolver *r, const ipu_node *detach, ipu_value *contents) {
+    ipu_value *input = ipu_resolve_read(r, detach->in[0]);
+    ipu_binding *binding = ipu_binding_of(r, detach->out[0]);
+    binding->written_input = input;
+    binding->current = contents;
+}
+
 void ipu_resolve_write(ipu_resolver *r, const ipu_value *value, ipu_value *contents) {
     const ipu_value *old =
         contents ? ipu_resolve_read(r, value) : NULL; /* which bounds the recursion below */
@@ -146,6 +156,8 @@ void ipu_resolve_write(ipu_resolver *r, const ipu_value *value, ipu_value *conte
         write_parts(r, view, contents);
     } else if (view) {
         ipu_resolve_write(r, view->in[0], undo_view(r, view, contents));
+        if (view->op == &ipu_op_detach && r->pure->is_implicit)
+            keep_gradient(r, view, contents);
     } else {
         ipu_value **current = current_of(r, storage);
         bool is_tied = ipu_binding_of(r, storage)->is_tied && is_placed;

@@ -91,10 +91,9 @@ def put_by_known_masks(x: Tensor, indices: Sequence[Tensor | None], values: Tens
     return NotImplemented if plain is None else aten.index_put.default(x, plain, values, accumulate)
 
 
-def _ranks(mask: Value, count: int) -> Value:
-    """How many are set before each element of a flat mask. Those not set get 0, or `count` if it is too few."""
-    before = apply("cumsum", mask.to(torch.int32), exclusive=True)
-    return apply("where", mask, apply("minimum", before, count), 0)
+def _ranks(mask: Value) -> Value:
+    """How many are set before each element of a flat mask. Those not set get 0."""
+    return apply("where", mask, apply("cumsum", mask.to(torch.int32), exclusive=True), 0)
 
 
 def _put_by_mask(x: Value, axis: int, mask: Value, values: Value, accumulate: bool) -> Value:
@@ -105,7 +104,7 @@ def _put_by_mask(x: Value, axis: int, mask: Value, values: Value, accumulate: bo
     if along >= 0 and values.shape[along] != 1:  # a value for each element that is set
         if not values.size:
             return x
-        values = apply("gather", values, _ranks(flat, values.shape[along]), axis=along)
+        values = apply("gather", values, _ranks(flat), axis=along)
     if accumulate:
         values = table | values if x.dtype is torch.bool else table + values
     return apply("where", flat.reshape([mask.size, *[1] * len(tail)]), values.broadcast(table.shape), table)
@@ -147,7 +146,7 @@ def masked_scatter(out: Tensor, x: Value, mask: Value, source: Value) -> Value:
         width = 1
     flat = mask.reshape([-1, width]).slice(1, 0, 1)
     rows = source.reshape([-1]).slice(0, 0, source.size // width * width).reshape([-1, width])
-    taken = apply("gather", rows, _ranks(flat.reshape([-1]), rows.shape[0]))
+    taken = apply("gather", rows, _ranks(flat.reshape([-1])))
     return apply("where", flat, taken, x.reshape([-1, width]))
 
 

@@ -52,7 +52,11 @@ def _recording(recorder: Recorder) -> Iterator[None]:
             stack.enter_context(context)  # type: ignore[arg-type]
         try:
             yield
-        except Exception:
+        except Exception as error:
+            if isinstance(
+                error, TypeError
+            ):  # PyTorch lists the arguments' types, which to the user are Tensor
+                error.args = (str(error).replace("FakeTensor", "Tensor"),)
             if not recorder.unsupported:  # or else that is the likely cause
                 raise
     if recorder.unsupported:

@@ -30,7 +30,9 @@ def test_views():
         )
 
     check(views, torch.randn(3, 4, 5))
-    check_values(lambda x: prims.split_dim(prims.broadcast_in_dim(x, [4, 2, 5], [0, 2]), 0, 2), torch.randn(4, 5))
+    check_values(
+        lambda x: prims.split_dim(prims.broadcast_in_dim(x, [4, 2, 5], [0, 2]), 0, 2), torch.randn(4, 5)
+    )
 
 
 def test_as_strided_reads_the_storage_of_a_view():
@@ -54,6 +56,23 @@ def test_writes_through_diagonals_and_windows():
         return y, windows * 1
 
     check(writes, torch.randn(4, 5))
+
+
+def test_gradients_pass_through_writes_to_new_tensors():
+    def filled(x):
+        made = [torch.zeros(2, 3), torch.ones_like(x), x.new_full([2, 3], 2), torch.tensor([[1.0] * 3] * 2)]
+        made.append((x * 3).detach())
+        for tensor in made:
+            tensor[0] = x[1]
+            tensor *= 2
+        return made
+
+    check(filled, torch.randn(2, 3))
+
+
+def test_a_bad_call_is_reported_as_on_the_cpu():
+    with pytest.raises(TypeError, match=r"got \(int, Tensor\)"):
+        check_values(lambda x: x.scatter(0, x), torch.ones(2))
 
 
 def test_copies():
