@@ -6,3 +6,4 @@ examples_pipeline_LDADD = libipusim.la
 
 EXTRA_DIST += %reldir%/gpt
 EXTRA_DIST += %reldir%/bert
+EXTRA_DIST += %reldir%/poptorch

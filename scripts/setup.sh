@@ -41,6 +41,7 @@ python_packages() {
     test) echo onnxruntime pytest setuptools ;;
     oracles) echo ml_dtypes torch==2.13.0 ;;
     models) echo huggingface_hub onnxruntime ;;
+    transformers) echo transformers ;;
     lint) echo huggingface_hub mypy==2.5.0 ruff==0.17.8 types-cffi==2.1.0.20261217 types-setuptools==84.2.0.20261204 ;;
     esac
 }

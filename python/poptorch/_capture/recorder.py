@@ -19,6 +19,7 @@ from .values import Value, apply, full
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _MOST_REPEATS = 4  # of one op among its own parts, before PyTorch's decompositions are taken to be circular
+_TYPED_BY_OUT = ("cumprod", "cumsum", "nansum", "prod", "sum")  # they compute in the dtype of `out`
 
 Args = Sequence[Any]
 Keywords = Mapping[str, Any]
@@ -171,8 +172,11 @@ class Recorder(TorchDispatchMode):
     def _write_twin(self, op: OpOverload, twin: OpOverload, args: Args, keywords: Keywords) -> Any:
         names = schemas.out_names(op)
         targets = [keywords[name] for name in names] or [args[0]]
+        options = {name: item for name, item in keywords.items() if name not in names}
+        if names and schemas.name_of(op) in _TYPED_BY_OUT and options.get("dtype") is None:
+            options["dtype"] = targets[0].dtype
         with self:
-            results = twin(*args, **{name: item for name, item in keywords.items() if name not in names})
+            results = twin(*args, **options)
         if torch.Tag.inplace_view in op.tags:
             return tensors().bind(shapes.infer(op, args, keywords), value_of(results))
         for target, result in zip(_tensors_in(targets), _tensors_in(results), strict=True):

@@ -122,3 +122,11 @@ def test_layers_arrive_whole_below_autograd():
     with torch._C._AutoDispatchBelowAutograd(), Watch():
         layer(x)
     assert seen == [torch.ops.aten.linear.default]
+
+
+def test_a_sum_is_worked_out_in_the_dtype_of_out():
+    def sums(x):
+        running, total = torch.empty(3, dtype=torch.int32), torch.empty([], dtype=torch.int32)
+        return torch.cumsum(x, 0, out=running), torch.sum(x, 0, out=total)
+
+    check_values(sums, torch.tensor([1.7, 2.7, -0.9]))
