@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "engine/lower/heap.h"
 #include "engine/lower/liveness.h"
+#include "engine/lower/tile_contents.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,7 @@ typedef struct tile_state {
 /* The most that any caller of a routine holds. */
 typedef struct frame_start {
     int64_t top, live_bytes;
+    const event *call; /* that set the top */
 } frame_start;
 
 typedef struct allocator {
@@ -136,9 +138,10 @@ static void start_frame(tile_state *tile, frame_start start) {
     tile->parameters_end = 0;
 }
 
-static void note_call(const tile_state *tile, frame_start *start) {
+static void note_call(const tile_state *tile, const event *call, frame_start *start) {
     *start =
-        (frame_start){ipu_max64(start->top, tile->heap.top), ipu_max64(start->live_bytes, tile->live_bytes)};
+        (frame_start){ipu_max64(start->top, tile->heap.top), ipu_max64(start->live_bytes, tile->live_bytes),
+                      tile->heap.top > start->top ? call : start->call};
 }
 
 static void allocate_batch(allocator *a, const event_list *events) {
@@ -154,7 +157,7 @@ static void allocate_batch(allocator *a, const event_list *events) {
         if (e->kind != CALL)
             apply(a, e);
         for (int t = 0; e->kind == CALL && t < BATCH_TILES; t++)
-            note_call(&a->tiles[t], &a->frame_starts[e->callee][t]);
+            note_call(&a->tiles[t], e, &a->frame_starts[e->callee][t]);
     }
 }
 
@@ -168,19 +171,34 @@ static void rank_item(ipu_memory_use *use, ipu_memory_item item) {
         use->largest[place] = item;
 }
 
-static void list_largest(const allocator *a, const event_list *events, const event *peak,
-                         ipu_memory_use *use) {
+/* At the peak of the batch's first tile: in that frame, or in a caller's while it waits. */
+static bool is_live_at_peak(const allocator *a, const event *take) {
+    const event *moment = a->tiles[0].peak;
+    while (moment && moment->frame > take->frame)
+        moment = a->frame_starts[moment->frame][0].call;
+    return take->frame == 0 || (moment && moment->frame == take->frame && take->time <= moment->time &&
+                                a->liveness.lifetimes[take->buffer->index].last >= moment->time);
+}
+
+static void list_largest(allocator *a, const event_list *events, ipu_memory_use *use) {
+    a->first_tile = use->fullest_tile;
+    a->tile_count = 1;
+    allocate_batch(a, events);
+    IPU_VECTOR(ipu_memory_item) live = {0};
     for (const event *e = events->items; e < events->items + events->count; e++) {
         if (e->kind != TAKE)
             continue;
         const ipu_buffer *buffer = e->buffer;
         if (e->frame == 0)
             use->always_live_bytes += buffer->slot_bytes * buffer->slot_count;
-        bool is_live = e->frame == 0 || (peak && e->frame == peak->frame && e->time <= peak->time &&
-                                         a->liveness.lifetimes[buffer->index].last >= peak->time);
-        if (is_live && ipu_buffer_slot_on(buffer, use->fullest_tile) >= 0)
-            rank_item(use, (ipu_memory_item){buffer->name, buffer->slot_bytes, e->frame == 0});
+        if (ipu_buffer_slot_on(buffer, use->fullest_tile) >= 0 && is_live_at_peak(a, e))
+            (void)IPU_PUSH(a->arena, live,
+                           (ipu_memory_item){buffer->name, buffer->slot_bytes, e->frame == 0});
     }
+    for (size_t i = 0; i < live.count; i++)
+        rank_item(use, live.items[i]);
+    if (use->max_tile_bytes > a->program->target.tile_bytes)
+        use->contents = ipu_describe_tile(&a->program->arena, live.count, live.items, a->tiles[0].high_water);
 }
 
 static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
@@ -188,7 +206,6 @@ static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
     if (events->count)
         qsort(events->items, events->count, sizeof *events->items, by_order);
     int64_t tiles = a->program->target.tiles;
-    const event *fullest_peak = NULL;
     for (int64_t tile = 0; tile < tiles; tile++) {
         if (tile % BATCH_TILES == 0) {
             a->first_tile = tile;
@@ -205,11 +222,10 @@ static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
         if (arena_bytes + code_bytes > use->max_tile_bytes) {
             use->max_tile_bytes = arena_bytes + code_bytes;
             use->fullest_tile = tile;
-            fullest_peak = state->peak;
         }
     }
     if (events->count)
-        list_largest(a, events, fullest_peak, use);
+        list_largest(a, events, use);
 }
 
 static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequence *const *frames,
@@ -233,7 +249,7 @@ static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequen
         return ipu_no_memory();
     for (int ipu = 0; ipu < program->ipus; ipu++)
         allocate_ipu(a, ipu, &executable->memory[ipu]);
-    return NULL;
+    return a->arena->failed || program->arena.failed ? ipu_no_memory() : NULL;
 }
 
 ipu_status *ipu_allocate(ipu_executable *executable, size_t frame_count, ipu_sequence *const *frames,

@@ -26,10 +26,7 @@ ipu_status *ipu_executable_check_fits(const ipu_executable *executable) {
     if (use->max_tile_bytes <= program->target.tile_bytes)
         return NULL;
     ipu_text details = {0};
-    ipu_text_append(&details, "The largest tensors on that tile at its peak:");
-    for (const ipu_memory_item *item = use->largest; item < use->largest + use->largest_count; item++)
-        ipu_text_append(&details, "\n%12" PRId64 " bytes  %s%s", item->bytes, item->name,
-                        item->always_live ? " (always live)" : "");
+    ipu_text_append(&details, "What fills that tile:%s", use->contents ? use->contents : "");
     ipu_text_append(&details, "\n%12" PRId64 " bytes  code, stacks and vertex state (modelled)",
                     program->code_bytes[ipu * program->target.tiles + use->fullest_tile]);
     ipu_status *status = ipu_tile_overflow_error(&program->target, ipu, use->fullest_tile,

@@ -60,6 +60,7 @@ typedef struct ipu_memory_use {
     int64_t fullest_tile, max_tile_bytes;
     size_t largest_count;
     ipu_memory_item largest[IPU_LARGEST_ITEMS]; /* on the fullest tile at its peak, largest first */
+    const char *contents;                       /* of that tile, as lines for people; NULL if it fits */
 } ipu_memory_use;
 
 /* A tile's tensors, without the gaps between them. */

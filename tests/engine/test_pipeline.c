@@ -147,8 +147,7 @@ TEST(the_split_gives_up_balance_to_fit) {
     for (options.ipus = 1; options.ipus <= 2; options.ipus++) {
         ipu_executable *executable = compiled(module, &options);
         if (options.ipus == 1)
-            assert_fails(ipu_executable_check_fits(executable), IPU_DOES_NOT_FIT,
-                         "constant of layer (always live)");
+            assert_fails(ipu_executable_check_fits(executable), IPU_DOES_NOT_FIT, "constant of layer");
         else
             assert_ok(ipu_executable_check_fits(executable));
         ipu_executable_destroy(executable);
