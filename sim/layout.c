@@ -54,6 +54,33 @@ ipu_layout ipu_layout_spread(int rank, const int64_t *dims, const int64_t *block
     return ipu_layout_blocked(rank, dims, cut, order);
 }
 
+ipu_layout ipu_layout_share(int rank, const int64_t *dims, const int64_t *blocks, const int *order,
+                            int64_t max_slots, int64_t min_elems) {
+    enum {
+        WORTHWHILE_GAIN = 8, /* an eighth */
+        SHORTEST_ROW = 4
+    };
+    ipu_layout best = ipu_layout_spread(rank, dims, blocks, order, max_slots, min_elems);
+    const int innermost = order && rank ? order[rank - 1] : rank - 1;
+    for (int first = 1; first < rank; first++) {
+        int cuts[IPU_MAX_AXES];
+        for (int position = 0; position < rank; position++) {
+            int from = position == 0 ? first : position - (position <= first);
+            cuts[position] = order ? order[from] : from;
+        }
+        ipu_layout other = ipu_layout_spread(rank, dims, blocks, cuts, max_slots, min_elems);
+        int64_t elems = ipu_layout_slot_elems(&best);
+        if (ipu_layout_slot_elems(&other) >= elems - elems / WORTHWHILE_GAIN ||
+            other.axes[innermost].block < ipu_min64(best.axes[innermost].block, SHORTEST_ROW))
+            continue;
+        int64_t cut[IPU_MAX_AXES];
+        for (int a = 0; a < rank; a++)
+            cut[a] = other.axes[a].block;
+        best = ipu_layout_blocked(rank, dims, cut, order);
+    }
+    return best;
+}
+
 int64_t ipu_axis_parts(const ipu_axis *axis) {
     return ipu_ceil_div(axis->extent, axis->block);
 }

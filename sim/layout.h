@@ -39,6 +39,9 @@ ipu_layout ipu_layout_blocked(int rank, const int64_t *dims, const int64_t *bloc
  * `max_slots` slots or fewer than about `min_elems` elements in each. */
 ipu_layout ipu_layout_spread(int rank, const int64_t *dims, const int64_t *blocks, const int *order,
                              int64_t max_slots, int64_t min_elems);
+/* The same, but it cuts along some other axis first if that shares the elements out much more evenly. */
+ipu_layout ipu_layout_share(int rank, const int64_t *dims, const int64_t *blocks, const int *order,
+                            int64_t max_slots, int64_t min_elems);
 
 int64_t ipu_layout_elems(const ipu_layout *layout);
 /* These describe a layout that is not a view. */

@@ -5,11 +5,6 @@
 
 #include <string.h>
 
-/* Estimate: a tile sets up each message with one instruction. */
-enum {
-    MESSAGE_CYCLES = 1
-};
-
 /* The tiles of one IPU that hold the code of one kind of kernel. */
 typedef struct kernel_code {
     const char *kind;
@@ -30,22 +25,19 @@ int64_t ipu_tally_settle(ipu_tally *tally, int ipu) {
     const ipu_target *target = &tally->program->target;
     const int64_t tiles = target->tiles;
     const int64_t code_per_message = target->message_code_bytes;
-    /* Messages are counted as the bytes that they hold up, so that there is one division and not thousands.
-     */
-    const int64_t message_bytes = MESSAGE_CYCLES * target->exchange_bytes_per_cycle;
     int64_t *code_bytes = tally->program->code_bytes + ipu * tiles;
-    int64_t busiest_bytes = 0;
+    int64_t most_bytes = 0, most_messages = 0;
     for (int64_t t = 0; t < tiles; t++) {
         ipu_traffic sent = tally->sent[t];
         ipu_traffic received = tally->received[t];
-        busiest_bytes =
-            ipu_max64(busiest_bytes, ipu_max64(sent.bytes + sent.messages * message_bytes,
-                                               received.bytes + received.messages * message_bytes));
+        most_bytes = ipu_max64(most_bytes, ipu_max64(sent.bytes, received.bytes));
+        most_messages = ipu_max64(most_messages, ipu_max64(sent.messages, received.messages));
         code_bytes[t] += (sent.messages + received.messages) * code_per_message;
     }
     memset(tally->sent, 0, (size_t)tiles * sizeof *tally->sent);
     memset(tally->received, 0, (size_t)tiles * sizeof *tally->received);
-    return ipu_ceil_div(busiest_bytes, target->exchange_bytes_per_cycle);
+    /* However short, a message takes a cycle. */
+    return ipu_max64(ipu_ceil_div(most_bytes, target->exchange_bytes_per_cycle), most_messages);
 }
 
 static bool tally_route(ipu_tally *tally, const ipu_route *route) {
@@ -190,8 +182,8 @@ static ipu_status *price_collectives(pricer *p) {
 static void add_control_code(const pricer *p) {
     const ipu_target *target = &p->program->target;
     for (int ipu = 0; ipu < p->program->ipus; ipu++) {
-        int64_t bytes =
-            target->reserved_bytes + (p->own_steps[ipu] + p->shared_steps) * target->step_code_bytes;
+        int64_t bytes = target->unusable_bytes + target->reserved_bytes +
+                        (p->own_steps[ipu] + p->shared_steps) * target->step_code_bytes;
         for (int64_t t = 0; t < target->tiles; t++)
             p->program->code_bytes[ipu * target->tiles + t] += bytes;
     }

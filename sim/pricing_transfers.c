@@ -67,6 +67,17 @@ static void tally_transfer(ipu_tally *tally, const ipu_transfer *transfer, int i
         ipu_route_tally_received(route, ipu_transfer_is_store(transfer) ? tally->sent : tally->received);
 }
 
+/* Short messages leave the links idle, because an IPU handles only so many in a second. */
+static int64_t message_cycles(const ipu_tally *tally) {
+    const ipu_target *target = &tally->program->target;
+    int64_t sent = 0, received = 0;
+    for (int64_t t = 0; t < target->tiles; t++) {
+        sent += tally->sent[t].messages;
+        received += tally->received[t].messages;
+    }
+    return ipu_cycles_at_rate(target, (double)ipu_max64(sent, received), target->link_messages_per_second);
+}
+
 /* -1 if no IPU uses the port. */
 static int64_t busiest_tile_cycles(ipu_tally *tally, const ipu_step *step, int port) {
     int64_t cycles = -1;
@@ -76,6 +87,8 @@ static int64_t busiest_tile_cycles(ipu_tally *tally, const ipu_step *step, int p
         for (size_t i = 0; i < step->transfers.count; i++)
             if (port_of(&step->transfers.items[i]) == port)
                 tally_transfer(tally, &step->transfers.items[i], ipu);
+        if (port == IPU_PORT_LINK)
+            cycles = ipu_max64(cycles, message_cycles(tally));
         cycles = ipu_max64(cycles, ipu_tally_settle(tally, ipu));
     }
     return cycles;

@@ -96,6 +96,9 @@ void ipu_route_push(const ipu_route *route, int64_t receiver, char *const *sourc
 /* An error if any byte would fall outside its buffer. `host_bytes` is the size of a source off the chip. */
 ipu_status *ipu_route_check_bounds(const ipu_route *route, int64_t host_bytes);
 
+/* The most that any sender has to transpose first, because the exchange keeps the order of a tile's bytes. */
+int64_t ipu_route_transposed_bytes(const ipu_route *route);
+
 /* Add what each tile sends (a multicast once) or receives to `per_tile`, which covers an IPU. Bytes
  * that go to neighbouring tiles alike count half: a pair of tiles shares both its ports. */
 void ipu_route_tally_sent(const ipu_route *route, ipu_traffic *per_tile);

@@ -3,6 +3,8 @@
 
 #include "base/arithmetic.h"
 
+#include <stdlib.h>
+
 typedef struct range {
     int64_t low, high;
 } range;
@@ -62,6 +64,23 @@ static bool is_paired(const ipu_route *route) {
         if (axis->multicast && axis->parts > 1 && axis->slot_stride == 1)
             return route->source && route->source->ipu == route->dest->ipu;
     return false;
+}
+
+int64_t ipu_route_transposed_bytes(const ipu_route *route) {
+    const ipu_route_axis *end = route->axes + route->rank;
+    bool moves_innermost = false;
+    for (const ipu_route_axis *axis = route->axes; axis + 1 < end; axis++)
+        moves_innermost |= axis->length > 1 && llabs(axis->source_stride_bytes) == route->elem_bytes;
+    if (!route->source || !moves_innermost || llabs(end[-1].source_stride_bytes) <= route->elem_bytes)
+        return 0;
+    int64_t bytes = route->elem_bytes;
+    for (const ipu_route_axis *axis = route->axes; axis < end; axis++) {
+        int64_t most = 0;
+        for (int64_t i = 0; i < axis->sender_count; i++)
+            most = ipu_max64(most, axis->sent[i].bytes);
+        bytes = ipu_min64(bytes * most, route->source->slot_bytes);
+    }
+    return bytes;
 }
 
 typedef struct tally {

@@ -1,5 +1,6 @@
 /* The built-in targets. "Jia" is Jia et al., "Dissecting the Graphcore IPU Architecture via
- * Microbenchmarking", measured on mk1. "ISA" is Graphcore's Tile Vertex ISA 1.3.1. */
+ * Microbenchmarking", measured on mk1. "ISA" is Graphcore's Tile Vertex ISA 1.3.1. "Fitted" is to the
+ * vendor's model of single layers, as docs/accuracy.md describes. */
 #include "sim/target.h"
 
 #include "base/arithmetic.h"
@@ -11,21 +12,26 @@
 
 /* What all generations share. */
 #define ANY_CHIP                                                                                             \
-    .workers = 6,                       /* ISA */                                                            \
-        .vector_bytes = 8,              /* ISA */                                                            \
-        .vertex_call_cycles = 200,      /* estimate: a whole six-worker copy takes 288 on C600 */            \
-        .weight_load_cycles = 40,       /* estimate: 512 bytes at 16 a cycle, and a loop */                  \
-        .exchange_bytes_per_cycle = 4,  /* Jia */                                                            \
-        .exchange_latency_cycles = 108, /* Jia: 59 to 157, by position */                                    \
-        .sync_cycles = 105,             /* Jia: 213 for a sync and one word */                               \
-        .global_sync_cycles = 600,      /* Poplar's figure for C600 */                                       \
-        .link_latency_ns = 145,         /* Jia: 520 for one word, less the global sync */                    \
-        .link_hop_ns = 160,             /* Jia */                                                            \
-        .host_latency_ns = 8800,        /* Jia */                                                            \
-        .step_code_bytes = 16,          /* estimate */                                                       \
-        .kernel_code_bytes = 1024,      /* estimate */                                                       \
-        .vertex_state_bytes = 12,       /* estimate, from Poplar's report on a trivial graph */              \
-        .message_code_bytes = 4         /* estimate: one instruction */
+    .workers = 6,                               /* ISA */                                                    \
+        .vector_bytes = 8,                      /* ISA */                                                    \
+        .vertex_call_cycles = 200,              /* estimate: a whole six-worker copy takes 288 on C600 */    \
+        .weight_load_cycles = 200,              /* fitted: a call with one load takes 333 on Bow */          \
+        .reduce_call_cycles = 900,              /* fitted */                                                 \
+        .lookup_cycles = 40,                    /* fitted */                                                 \
+        .rearrange_call_cycles = 1400,          /* fitted */                                                 \
+        .rearrange_bytes_per_cycle = 3,         /* fitted */                                                 \
+        .exchange_bytes_per_cycle = 4,          /* Jia */                                                    \
+        .exchange_latency_cycles = 108,         /* Jia: 59 to 157, by position */                            \
+        .sync_cycles = 105,                     /* Jia: 213 for a sync and one word */                       \
+        .global_sync_cycles = 600,              /* Poplar's figure for C600 */                               \
+        .link_latency_ns = 145,                 /* Jia: 520 for one word, less the global sync */            \
+        .link_hop_ns = 160,                     /* Jia */                                                    \
+        .link_messages_per_second = 608 * MEGA, /* Jia: a word from every tile adds 2 us */                  \
+        .host_latency_ns = 8800,                /* Jia */                                                    \
+        .step_code_bytes = 16,                  /* estimate */                                               \
+        .kernel_code_bytes = 512,               /* fitted */                                                 \
+        .vertex_state_bytes = 12,               /* estimate, from Poplar's report on a trivial graph */      \
+        .message_code_bytes = 4                 /* estimate: one instruction */
 
 #define MK2_FAMILY                                                                                           \
     ANY_CHIP, .tiles = 1472,                           /* Graphcore's programming guide */                   \
@@ -35,6 +41,7 @@
         .half_macs_per_cycle = 64,                     /* ISA */                                             \
         .link_bytes_per_second = 27200 * MEGA,         /* estimate: 85% of 32 GB/s raw, as on mk1 */         \
         .partner_link_bytes_per_second = 54400 * MEGA, /* estimate: doubled, as on mk1 */                    \
+        .temporary_bytes_per_cycle = 10,               /* fitted */                                          \
         .reserved_bytes = 4096                         /* estimate: as mk1's stacks and start-up code */
 
 /* An M2000 or a Bow-2000. */
@@ -68,7 +75,9 @@ static const struct {
          .machine_remote_bytes = 64 * GIGA,               /* estimate: 16 GB of the host's for each IPU */
          .machine_remote_bytes_per_second = 13800 * MEGA, /* estimate: as the host */
          .remote_latency_ns = 8800,                       /* estimate: as the host */
-         .reserved_bytes = 8192 + 3868, /* Jia: 248 KiB are usable; Poplar's stacks and control code */
+         .temporary_bytes_per_cycle = 4,                  /* as mk2's, for the same share of a tile */
+         .unusable_bytes = 8192,                          /* Jia: 248 KiB are usable */
+         .reserved_bytes = 3868,                          /* Poplar's stacks and control code */
      }},
     {"Colossus Mk2 (GC200), as in an M2000: 1472 tiles of 624 KiB at 1.33 GHz",
      {.name = "mk2", MK2_FAMILY, POD_MACHINE, .clock_hz = 1330 * MEGA /* datasheet */}},
@@ -105,9 +114,10 @@ const ipu_target *ipu_target_built_in(const char *name) {
 }
 
 ipu_target ipu_target_host(void) {
-    ipu_target target = {.name = "host", MK2_FAMILY, POD_MACHINE, .clock_hz = 1330 * MEGA};
+    ipu_target target = {.name = "host", .is_host = true, MK2_FAMILY, POD_MACHINE, .clock_hz = 1330 * MEGA};
     target.tiles = 16;
     target.tile_bytes = INT64_C(1) << 35; /* all that a slot's offset can reach */
+    target.temporary_bytes_per_cycle = INT64_MAX;
     target.machine_remote_bytes = INT64_MAX / 2;
     return target;
 }

@@ -5,6 +5,7 @@
 #include "base/status.h"
 
 #include <ipusim/target.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 enum {
@@ -14,6 +15,7 @@ enum {
 typedef struct ipu_target {
     char name[64];
     int64_t tiles, tile_bytes, clock_hz;
+    bool is_host; /* so memory that is only modelled is left out */
 
     /* One tile's arithmetic. */
     int64_t workers;               /* threads that share the tile's issue slots */
@@ -23,7 +25,14 @@ typedef struct ipu_target {
     int64_t half_macs_per_cycle;   /* on float16 with float16 partials */
     int64_t float8_macs_per_cycle; /* 0 where float8 has to be widened to float16 */
     int64_t vertex_call_cycles;    /* starting and joining the workers */
-    int64_t weight_load_cycles;    /* refilling the matrix unit, and its pipeline, with a block of weights */
+    int64_t weight_load_cycles;    /* giving the matrix unit a block of weights, and restarting the workers */
+    int64_t reduce_call_cycles;    /* starting a reduction, and gathering the workers' sums */
+    int64_t lookup_cycles;         /* loading an index, testing it and finding its row */
+
+    /* Putting a tensor's elements in another order, as a step of its own. */
+    int64_t rearrange_call_cycles, rearrange_bytes_per_cycle;
+    /* The temporaries on a tile that a product's planner gives up a cycle to save. */
+    int64_t temporary_bytes_per_cycle;
 
     /* Between the tiles of one IPU. */
     int64_t exchange_bytes_per_cycle; /* for one tile, which sends and receives at once */
@@ -34,11 +43,13 @@ typedef struct ipu_target {
     int64_t global_sync_cycles;
     int64_t partner_link_bytes_per_second, link_bytes_per_second; /* each way */
     int64_t link_latency_ns, link_hop_ns;                         /* the first hop, and each further one */
-    int64_t ipus_per_machine;                                     /* these share the two resources below */
+    int64_t link_messages_per_second; /* that one IPU sends or receives, however short */
+    int64_t ipus_per_machine;         /* these share the two resources below */
     int64_t host_bytes_per_second, machine_host_bytes_per_second, host_latency_ns;
     int64_t machine_remote_bytes, machine_remote_bytes_per_second, remote_latency_ns;
 
     /* Tile memory that holds no tensor. */
+    int64_t unusable_bytes;     /* that no program can reach */
     int64_t reserved_bytes;     /* stacks and start-up code, on every tile */
     int64_t step_code_bytes;    /* control code for one step */
     int64_t kernel_code_bytes;  /* one kind of vertex, on each tile that runs it */

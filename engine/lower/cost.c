@@ -2,6 +2,8 @@
 
 #include "base/arithmetic.h"
 
+#include <math.h>
+
 /* Far beyond any run, and small enough to add up. */
 static int64_t bounded(double cycles) {
     return cycles < 0x1p50 ? (int64_t)cycles : (int64_t)1 << 50;
@@ -30,7 +32,10 @@ static int64_t macs_per_cycle(const ipu_target *target, ipu_dtype dtype, ipu_dty
 }
 
 ipu_matrix_unit ipu_matrix_unit_of(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials) {
-    ipu_matrix_unit unit = {.widens = ipu_dtype_is_float8(dtype) && !target->float8_macs_per_cycle};
+    ipu_matrix_unit unit = {.widens = ipu_dtype_is_float8(dtype) && !target->float8_macs_per_cycle,
+                            .input_bytes = (int64_t)ipu_dtype_bytes(dtype),
+                            .partial_bytes = (int64_t)ipu_dtype_bytes(partials)};
+    unit.output_bytes = ipu_max64(unit.input_bytes, 2); /* float8 gives float16 */
     if (unit.widens)
         dtype = IPU_FLOAT16;
     unit.vector_lanes = vector_lanes(target, ipu_dtype_is_float8(dtype) ? IPU_FLOAT16 : dtype);
@@ -50,25 +55,66 @@ static double widening_cycles(const ipu_target *target, const ipu_matrix_unit *u
     return (double)target->vertex_call_cycles + elems * vector_cycles / (double)unit->vector_lanes;
 }
 
-int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
-                           const ipu_product_block *block) {
-    /* Estimates: the vector unit loads both operands of each multiply-add, and finishes each sum apart. */
-    const double vector_mac_cycles = 1.25;
-    const double vector_sum_cycles = 2;
-    double passes = (double)block->groups * (double)block->taps;
-    double loads = passes * (double)ipu_ceil_div(block->depth, unit->depth) *
-                   (double)ipu_ceil_div(block->columns, unit->columns);
+/* The unit holds `held` columns in turn, and for each block of `depth` the workers stream rows past them. */
+static double matrix_cycles(const ipu_target *target, const ipu_matrix_unit *unit, int64_t streamed,
+                            int64_t depth, int64_t held) {
+    double loads = (double)ipu_ceil_div(depth, unit->depth) * (double)ipu_ceil_div(held, unit->columns);
     double row_cycles = (double)(unit->depth * unit->columns) / (double)unit->macs_per_cycle;
-    /* The workers stop while weights are loaded, so each block of weights starts them again. */
-    double matrix = loads * ((double)(target->vertex_call_cycles + target->weight_load_cycles) +
-                             (double)ipu_round_up(block->rows, target->workers) * row_cycles);
-    double sums = (double)block->groups * (double)block->rows * (double)block->columns;
-    double vector = (double)target->vertex_call_cycles +
-                    sums *
-                        ((double)block->taps * (double)block->depth * vector_mac_cycles + vector_sum_cycles) /
-                        (double)unit->vector_lanes;
-    return bounded((matrix < vector ? matrix : vector) +
-                   (unit->widens ? widening_cycles(target, unit, block) : 0));
+    return loads * ((double)target->weight_load_cycles +
+                    (double)ipu_round_up(streamed, target->workers) * row_cycles);
+}
+
+/* Either operand of a plain product can be the one that the unit holds. */
+static double plain_cycles(const ipu_target *target, const ipu_matrix_unit *unit, int64_t rows, int64_t depth,
+                           int64_t columns) {
+    return fmin(matrix_cycles(target, unit, rows, depth, columns),
+                matrix_cycles(target, unit, columns, depth, rows));
+}
+
+static double vector_unit_cycles(const ipu_matrix_unit *unit, const ipu_product_block *block) {
+    /* Estimates: it loads both operands of each multiply-add, and finishes each sum apart. */
+    const double mac_cycles = 1.25, sum_cycles = 8;
+    return (double)block->rows * (double)block->columns *
+           ((double)block->taps * (double)block->depth * mac_cycles + sum_cycles) /
+           (double)unit->vector_lanes;
+}
+
+/* Copying out each window lets taps fill the unit's depth. The tiles that share the left operand share that
+ * work, and then each receives the copies. */
+static ipu_product_cost unrolled_cost(const ipu_target *target, const ipu_matrix_unit *unit,
+                                      const ipu_product_block *block) {
+    const int64_t depth = block->taps * block->depth;
+    double position_bytes = (double)block->groups * (double)unit->input_bytes;
+    double bytes = (double)block->rows * (double)depth * position_bytes;
+    int64_t extra_bytes = bounded(fmax(bytes - (double)block->left_elems * position_bytes, 0));
+    int64_t cycles =
+        bounded((double)block->groups * plain_cycles(target, unit, block->rows, depth, block->columns));
+    if (extra_bytes)
+        cycles += ipu_rearrange_cycles(target, bounded(bytes) / block->left_sharers) +
+                  extra_bytes / target->exchange_bytes_per_cycle;
+    return (ipu_product_cost){cycles, extra_bytes};
+}
+
+ipu_product_cost ipu_product_cost_of(const ipu_target *target, const ipu_matrix_unit *unit,
+                                     const ipu_product_block *block) {
+    double matrix = block->taps == 1 ? plain_cycles(target, unit, block->rows, block->depth, block->columns)
+                                     : (double)block->taps * matrix_cycles(target, unit, block->rows,
+                                                                           block->depth, block->columns);
+    ipu_product_cost cost = {bounded((double)block->groups * fmin(matrix, vector_unit_cycles(unit, block))),
+                             0};
+    if (block->taps > 1 && block->depth % unit->depth) {
+        ipu_product_cost unrolled = unrolled_cost(target, unit, block);
+        cost = unrolled.cycles < cost.cycles ? unrolled : cost;
+    }
+    cost.cycles +=
+        target->vertex_call_cycles + (unit->widens ? bounded(widening_cycles(target, unit, block)) : 0);
+    if (!block->is_partial &&
+        unit->partial_bytes > unit->output_bytes) { /* another vertex narrows the sums */
+        int64_t bytes = block->groups * block->rows * block->columns * unit->partial_bytes;
+        cost.scratch_bytes += bytes;
+        cost.cycles += target->vertex_call_cycles + bytes / target->vector_bytes;
+    }
+    return cost;
 }
 
 /* Cycles for one vector. exp, log, tanh and sigmoid are instructions at half the vector width; the figures
@@ -106,14 +152,21 @@ static int64_t term_cycles(const ipu_term *term) {
     }
 }
 
+/* Float16 instructions work in float32 inside, so such a cast is no instruction of its own. */
+static bool is_float_cast(const ipu_expression *expression, int t) {
+    const ipu_term *term = &expression->terms[t];
+    return term->opcode == IPU_CAST && ipu_dtype_is_float(term->dtype) &&
+           ipu_dtype_is_float(expression->terms[term->operands[0]].dtype);
+}
+
 int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
                        ipu_dtype stored, int64_t moved_bytes, int64_t elems) {
     int64_t vector_cycles = reduces;
     for (int t = 0; t < expression->term_count; t++)
-        vector_cycles += term_cycles(&expression->terms[t]);
+        vector_cycles += is_float_cast(expression, t) ? 0 : term_cycles(&expression->terms[t]);
     int64_t vectors = ipu_round_up(ipu_ceil_div(elems, vector_lanes(target, stored)), target->workers);
     /* Loads and stores issue beside the arithmetic, so the slower of the two sets the pace. */
-    return target->vertex_call_cycles +
+    return (reduces ? target->reduce_call_cycles : target->vertex_call_cycles) +
            ipu_max64(vectors * vector_cycles, ipu_ceil_div(elems * moved_bytes, target->vector_bytes));
 }
 
@@ -131,11 +184,12 @@ int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outpu
 }
 
 int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes) {
-    enum {
-        LOOKUP_CYCLES = 8
-    }; /* an estimate: load the index, test it, and find the row */
     return target->vertex_call_cycles +
-           lookups * (LOOKUP_CYCLES + 2 * ipu_ceil_div(row_bytes, target->vector_bytes));
+           lookups * (target->lookup_cycles + 2 * ipu_ceil_div(row_bytes, target->vector_bytes));
+}
+
+int64_t ipu_rearrange_cycles(const ipu_target *target, int64_t bytes) {
+    return bytes ? target->rearrange_call_cycles + bytes / target->rearrange_bytes_per_cycle : 0;
 }
 
 int64_t ipu_receive_cycles_guess(const ipu_target *target, int64_t bytes) {
@@ -144,10 +198,19 @@ int64_t ipu_receive_cycles_guess(const ipu_target *target, int64_t bytes) {
                  : 0;
 }
 
+int64_t ipu_combined_grain_bytes(int64_t parts) {
+    enum {
+        LEAST_GRAIN_BYTES = 8,
+        MOST_GRAIN_BYTES = 64,
+        WORTHWHILE_BYTES = 1024 /* over all the parts */
+    };
+    return ipu_max64(LEAST_GRAIN_BYTES, ipu_min64(WORTHWHILE_BYTES / parts, MOST_GRAIN_BYTES));
+}
+
 int64_t ipu_combine_cycles_guess(const ipu_target *target, int64_t parts, int64_t block_bytes) {
     if (parts == 1)
         return 0;
-    int64_t bytes = ipu_max64(block_bytes, parts * ipu_min64(block_bytes, IPU_MIN_COMBINED_BYTES));
-    return ipu_receive_cycles_guess(target, bytes) + target->vertex_call_cycles +
+    int64_t bytes = ipu_max64(block_bytes, parts * ipu_min64(block_bytes, ipu_combined_grain_bytes(parts)));
+    return ipu_receive_cycles_guess(target, bytes) + target->reduce_call_cycles +
            bytes / target->vector_bytes;
 }

@@ -8,34 +8,43 @@
 /* One tile's share of a product. */
 typedef struct ipu_product_block {
     int64_t groups, rows, taps, depth, columns;
+    int64_t left_elems, left_sharers; /* what it receives for one group, and how many tiles receive that */
+    bool is_partial;                  /* other tiles have the rest of its sums */
 } ipu_product_block;
+
+typedef struct ipu_product_cost {
+    int64_t cycles, scratch_bytes;
+} ipu_product_cost;
 
 /* The matrix unit holds a block of weights, depth x columns, and streams rows past it. */
 typedef struct ipu_matrix_unit {
     int64_t depth, columns, macs_per_cycle, vector_lanes;
-    bool widens; /* the operands are float8, which it lacks */
+    int64_t input_bytes, partial_bytes, output_bytes; /* of an element */
+    bool widens;                                      /* the operands are float8, which it lacks */
 } ipu_matrix_unit;
 
 ipu_matrix_unit ipu_matrix_unit_of(const ipu_target *target, ipu_dtype dtype, ipu_dtype partials);
 /* How many terms the unit adds to a partial sum before it stores that. */
 int64_t ipu_partial_depth(const ipu_target *target, ipu_dtype dtype);
-int64_t ipu_product_cycles(const ipu_target *target, const ipu_matrix_unit *unit,
-                           const ipu_product_block *block);
+ipu_product_cost ipu_product_cost_of(const ipu_target *target, const ipu_matrix_unit *unit,
+                                     const ipu_product_block *block);
 
-/* `stored` is the widest type that is loaded or stored, and `moved_bytes` all of that for one element. */
+/* `stored` is the widest type that is loaded or stored, and `moved_bytes` the larger of the two for one
+ * element. */
 int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
                        ipu_dtype stored, int64_t moved_bytes, int64_t elems);
 int64_t ipu_sparse_cycles(const ipu_target *target, ipu_dtype dtype, int64_t rows, int64_t values);
 int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps);
 int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes);
+/* Putting that much of a tile's data in another order. Nothing for 0. */
+int64_t ipu_rearrange_cycles(const ipu_target *target, int64_t bytes);
 
 /* What planners expect of steps that do not exist yet. The machine prices the real ones from their routes. */
 int64_t ipu_receive_cycles_guess(const ipu_target *target, int64_t bytes);
 /* Combining `parts` partial results, of which each tile holds `block_bytes`. */
 int64_t ipu_combine_cycles_guess(const ipu_target *target, int64_t parts, int64_t block_bytes);
 
-enum {
-    IPU_MIN_COMBINED_BYTES = 64
-}; /* the least that a tile takes of a combined result */
+/* The least that a tile takes of such a result. */
+int64_t ipu_combined_grain_bytes(int64_t parts);
 
 #endif

@@ -115,6 +115,17 @@ static void inherit(ipu_lowering *l, const ipu_node *node) {
         pass_through(l, node, l->values[result->id].preferred);
 }
 
+/* A variable that nothing has a wish for can wait for its first reader, if that is a map. */
+static void note_followers(ipu_lowering *l, const ipu_node *node) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        const ipu_value *input = node->in[i];
+        if (input->producer && input->producer->op == &ipu_op_variable)
+            l->values[input->id].follows = node->op == &ipu_op_map && !l->values[input->id].preferred &&
+                                           !node->site.on_io_tiles && !input->on_io_tiles &&
+                                           input->ipu == node->site.ipu;
+    }
+}
+
 typedef void (*node_fn)(ipu_lowering *l, const ipu_node *node);
 
 /* Callers are listed before the graphs that they run. */
@@ -141,4 +152,5 @@ void ipu_choose_layouts(ipu_lowering *l) {
     l->has_chosen_layouts = true;
     sweep_forwards(l, pass_to_updated_parameters);
     sweep_backwards(l, inherit);
+    sweep_backwards(l, note_followers);
 }

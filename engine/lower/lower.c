@@ -60,6 +60,7 @@ static void lower_node(ipu_lowering *l, const ipu_node *node) {
     l->ipu = node->site.ipu;
     for (size_t i = 0; i < IPU_COUNT(primitives); i++) {
         if (primitives[i].op == node->op) {
+            ipu_place_followers(l, node);
             ipu_enter_tiles(l, node);
             if (node->op->flags & IPU_OP_OVERWRITES)
                 ipu_bind(l, node->in[0], ipu_writable_tensor_of(l, node->in[0]));

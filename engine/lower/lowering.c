@@ -1,6 +1,8 @@
 /* Making buffers and steps. */
 #include "engine/lower/lowering.h"
 
+#include "engine/lower/cost.h"
+
 enum {
     MAX_STEPS = 1 << 22
 };
@@ -107,8 +109,12 @@ static ipu_step *exchange(ipu_lowering *l, ipu_step *step, const ipu_route *rout
         return step;
     if (!step)
         step = ipu_add_step(l, IPU_STEP_EXCHANGE);
-    if (step && IPU_PUSH(&l->program->arena, step->routes, route))
-        step->ipu = route->dest->ipu;
+    if (!step || !IPU_PUSH(&l->program->arena, step->routes, route))
+        return step;
+    step->ipu = route->dest->ipu;
+    /* The routes of one step have their sources on different tiles, as a rule. */
+    step->cost.compute =
+        ipu_max64(step->cost.compute, ipu_rearrange_cycles(l->target, ipu_route_transposed_bytes(route)));
     return step;
 }
 

@@ -17,6 +17,7 @@ typedef struct ipu_lowered_value {
     const ipu_value *shared;
     const ipu_tensor *visitor; /* a copy for the node being lowered, which is on the other set of tiles */
     bool is_free_to_place;     /* a parameter of an outlined graph, all of whose arguments are */
+    bool follows;              /* a variable that waits to be laid out like what a map combines it with */
     /* With alias_zero_copy. */
     bool is_unread, stays_in_routine;
     const struct ipu_routine *lender; /* in which of whose parameters it may be made */
@@ -122,6 +123,8 @@ ipu_layout ipu_window_source_layout(const ipu_lowering *l, const ipu_window *win
  */
 ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
                            const ipu_input *inputs, ipu_dtype dtype, const ipu_layout *layout);
+/* Memory that the vertices which have just made `result` would work in. Their kernel does not use it. */
+void ipu_add_scratch(ipu_lowering *l, const ipu_tensor *result, int64_t slot_bytes);
 /* One vertex for each slot of `target`, which follows their inputs, and which they change in place. */
 void ipu_add_update(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
                     const ipu_input *inputs, const ipu_tensor *target);
@@ -132,6 +135,8 @@ void ipu_bind(ipu_lowering *l, const ipu_value *value, ipu_tensor tensor);
 /* A new tensor for a value that arrives from elsewhere: as its consumer prefers, or else like `source`. */
 ipu_tensor ipu_tensor_for(ipu_lowering *l, const ipu_value *value, int ipu, const ipu_tensor *source);
 void ipu_lower_variable(ipu_lowering *l, const ipu_node *node);
+/* Places the variables among the node's inputs that have waited for it. */
+void ipu_place_followers(ipu_lowering *l, const ipu_node *node);
 
 /* in_place.c: values that take over another's tensor. */
 ipu_tensor ipu_writable_tensor_of(ipu_lowering *l, const ipu_value *value);

@@ -66,17 +66,18 @@ static bool is_one_value(const ipu_tensor *input) {
 
 static int64_t cycles_of(const ipu_lowering *l, const map_step *step) {
     ipu_dtype widest = step->input_count && step->reduced_axes ? step->inputs[0].dtype : step->dtype;
-    int64_t moved_bytes = step->reduced_axes ? 0 : (int64_t)ipu_dtype_bytes(step->dtype);
+    int64_t stored_bytes = step->reduced_axes ? 0 : (int64_t)ipu_dtype_bytes(step->dtype);
+    int64_t loaded_bytes = 0;
     for (size_t i = 0; i < step->input_count; i++) {
         ipu_dtype dtype = step->inputs[i].dtype;
         if (is_one_value(&step->inputs[i]))
             continue;
-        moved_bytes += (int64_t)ipu_dtype_bytes(dtype);
+        loaded_bytes += (int64_t)ipu_dtype_bytes(dtype);
         if (ipu_dtype_bytes(dtype) > ipu_dtype_bytes(widest))
             widest = dtype;
     }
-    return ipu_map_cycles(l->target, &step->expression, step->reduced_axes != 0, widest, moved_bytes,
-                          ipu_layout_slot_elems(&step->grid));
+    return ipu_map_cycles(l->target, &step->expression, step->reduced_axes != 0, widest,
+                          ipu_max64(loaded_bytes, stored_bytes), ipu_layout_slot_elems(&step->grid));
 }
 
 static ipu_tensor add_map_step(ipu_lowering *l, const map_step *step) {
@@ -130,10 +131,12 @@ ipu_tensor ipu_combine_partials(ipu_lowering *l, const ipu_tensor *partials, uns
     int64_t blocks[IPU_MAX_AXES];
     ipu_layout_order(layout, old_order);
     int placed = 0;
+    int64_t parts = 1;
     for (int a = 0; a < layout->rank; a++) {
         bool is_reduced = axes >> a & 1U;
         dims[a] = is_reduced ? 1 : layout->axes[a].extent;
         blocks[a] = layout->axes[a].block;
+        parts *= is_reduced ? layout->axes[a].extent : 1;
         if (is_reduced)
             step.order[placed++] = a;
     }
@@ -141,8 +144,9 @@ ipu_tensor ipu_combine_partials(ipu_lowering *l, const ipu_tensor *partials, uns
         if (!(axes >> old_order[position] & 1U))
             step.order[placed++] = old_order[position];
     /* The tiles that hold the parts of one block share out the work of combining it. */
-    ipu_layout result = ipu_layout_spread(layout->rank, dims, blocks, step.order, l->target->tiles,
-                                          IPU_MIN_COMBINED_BYTES / (int64_t)ipu_dtype_bytes(partials->dtype));
+    ipu_layout result =
+        ipu_layout_share(layout->rank, dims, blocks, step.order, l->target->tiles,
+                         ipu_combined_grain_bytes(parts) / (int64_t)ipu_dtype_bytes(partials->dtype));
     ipu_layout_dims(layout, dims);
     for (int a = 0; a < layout->rank; a++)
         blocks[a] = axes >> a & 1U ? dims[a] : result.axes[a].block;

@@ -1,4 +1,5 @@
 /* Bringing a compute step's inputs to its tiles. */
+#include "engine/lower/cost.h"
 #include "engine/lower/lowering.h"
 
 ipu_window_axis ipu_window_axis_of(const ipu_sweep *sweep, int64_t origin) {
@@ -58,8 +59,8 @@ ipu_layout ipu_window_source_layout(const ipu_lowering *l, const ipu_window *win
     enum {
         GRAINS_PER_PIECE = 4
     };
-    return ipu_layout_spread(type->rank, type->dims, blocks, order, l->target->tiles,
-                             GRAINS_PER_PIECE * ipu_grain_elems(l, type->dtype));
+    return ipu_layout_share(type->rank, type->dims, blocks, order, l->target->tiles,
+                            GRAINS_PER_PIECE * ipu_grain_elems(l, type->dtype));
 }
 
 static ipu_operand operand(ipu_lowering *l, const ipu_input *input, const ipu_buffer *tiles) {
@@ -91,9 +92,13 @@ static ipu_operand operand(ipu_lowering *l, const ipu_input *input, const ipu_bu
 static void fill_step(ipu_lowering *l, ipu_step *step, const ipu_kernel *kernel, int64_t cycles,
                       size_t input_count, const ipu_input *inputs, const ipu_buffer *tiles) {
     step->kernel = *kernel;
-    step->cost.compute = cycles;
-    for (size_t i = 0; i < input_count; i++)
-        (void)IPU_PUSH(&l->program->arena, step->operands, operand(l, &inputs[i], tiles));
+    int64_t transposed_bytes = 0;
+    for (size_t i = 0; i < input_count; i++) {
+        ipu_operand input = operand(l, &inputs[i], tiles);
+        transposed_bytes += input.route ? ipu_route_transposed_bytes(input.route) : 0;
+        (void)IPU_PUSH(&l->program->arena, step->operands, input);
+    }
+    step->cost.compute = cycles + ipu_rearrange_cycles(l->target, transposed_bytes);
 }
 
 ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,
@@ -119,6 +124,20 @@ ipu_tensor ipu_add_compute(ipu_lowering *l, const ipu_kernel *kernel, int64_t cy
     (void)IPU_PUSH(&l->program->arena, step->operands,
                    (ipu_operand){.buffer = result.buffer, .written = true});
     return result;
+}
+
+void ipu_add_scratch(ipu_lowering *l, const ipu_tensor *result, int64_t slot_bytes) {
+    if (!slot_bytes || l->target->is_host || !result->buffer || ipu_lowering_failed(l))
+        return;
+    ipu_arena *arena = &l->program->arena;
+    ipu_buffer *scratch =
+        ipu_program_add_buffer(l->program, ipu_arena_format(arena, "scratch of %s", l->name), l->ipu,
+                               result->buffer->first_tile, result->buffer->slot_count, slot_bytes);
+    if (!scratch)
+        return;
+    scratch->frame = l->frame;
+    ipu_step *step = l->sequence->steps.items[l->sequence->steps.count - 1];
+    (void)IPU_PUSH(arena, step->operands, (ipu_operand){.buffer = scratch, .written = true});
 }
 
 void ipu_add_update(ipu_lowering *l, const ipu_kernel *kernel, int64_t cycles, size_t input_count,

@@ -20,6 +20,7 @@ typedef struct ipu_product_plan {
     int sliced_axis;
     int64_t slice_extent;
     int64_t blocks[IPU_MAX_RANK], depth_block;
+    int64_t tap_blocks[IPU_MAX_RANK]; /* an axis whose taps are cut is whole in `blocks` */
     /* Neighbouring tiles differ in their rows, and so share the right operand; otherwise the left. */
     bool rows_vary_fastest;
     int64_t cycles, temporary_bytes;

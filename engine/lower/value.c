@@ -43,12 +43,15 @@ static void load_as_splat(ipu_arena *arena, ipu_resident *resident, const ipu_te
     resident->initial = element;
 }
 
-static ipu_tensor place(ipu_lowering *l, const ipu_value *value, int ipu) {
+/* With a `leader`, each element is on the same tile as that one's. */
+static ipu_tensor place(ipu_lowering *l, const ipu_value *value, int ipu, const ipu_tensor *leader) {
     ipu_arena *arena = &l->program->arena;
     const ipu_payload *payload = &value->producer->payload;
     ipu_resident resident = {.variable_name = ipu_arena_string(arena, payload->name), .type = value->type};
     ipu_tensor tensor = {.dtype = value->type.dtype};
-    if (ipu_type_elems(&value->type) > 0) {
+    if (leader) {
+        tensor = ipu_tensor_at(l, ipu, leader->buffer->first_tile, tensor.dtype, &leader->layout);
+    } else if (ipu_type_elems(&value->type) > 0) {
         ipu_layout layout = layout_for(l, value, NULL);
         tensor = ipu_tensor_at(l, ipu, ipu_take_tiles(l, ipu, ipu_layout_slots(&layout), true), tensor.dtype,
                                &layout);
@@ -76,7 +79,7 @@ static ipu_tensor constant_on(ipu_lowering *l, const ipu_value *value, int ipu) 
     const ipu_tensor *known = ipu_map_get(&l->constants, key, 2 * sizeof *key + dims_bytes);
     if (known)
         return *known;
-    ipu_tensor tensor = place(l, value, ipu);
+    ipu_tensor tensor = place(l, value, ipu, NULL);
     ipu_map_put(&l->scratch, &l->constants, key, 2 * sizeof *key + dims_bytes,
                 ipu_arena_copy(&l->scratch, &tensor, 1, sizeof tensor));
     return tensor;
@@ -105,5 +108,32 @@ void ipu_bind(ipu_lowering *l, const ipu_value *value, ipu_tensor tensor) {
 }
 
 void ipu_lower_variable(ipu_lowering *l, const ipu_node *node) {
-    ipu_bind(l, node->out[0], place(l, node->out[0], l->ipu));
+    if (!l->values[node->out[0]->id].follows)
+        ipu_bind(l, node->out[0], place(l, node->out[0], l->ipu, NULL));
+}
+
+/* A variable is always live, so it follows only a tensor that has most of the tiles. */
+static bool can_lead(const ipu_lowering *l, const ipu_tensor *tensor, const ipu_type *type) {
+    if (!tensor || !tensor->buffer || tensor->layout.is_view || tensor->layout.rank != type->rank ||
+        tensor->buffer->ipu != l->ipu || ipu_buffer_is_on_io_tiles(tensor->buffer))
+        return false;
+    for (int a = 0; a < type->rank; a++)
+        if (tensor->layout.axes[a].extent != type->dims[a])
+            return false;
+    return 2 * tensor->buffer->slot_count > l->tile_sets[false].tiles;
+}
+
+void ipu_place_followers(ipu_lowering *l, const ipu_node *node) {
+    for (size_t i = 0; i < node->input_count; i++) {
+        const ipu_value *value = node->in[i];
+        if (!l->values[value->id].follows || l->values[value->id].tensor)
+            continue;
+        const ipu_tensor *leader = NULL;
+        for (size_t other = 0; other < node->input_count && !leader; other++)
+            if (can_lead(l, l->values[node->in[other]->id].tensor, &value->type))
+                leader = l->values[node->in[other]->id].tensor;
+        bool old_set = ipu_use_tile_set(l, false);
+        ipu_bind(l, value, place(l, value, l->ipu, leader));
+        ipu_use_tile_set(l, old_set);
+    }
 }

@@ -39,47 +39,9 @@ static ipu_value *convolve(ipu_graph *g, const ipu_node *n, ipu_value *image, ip
     return ipu_tuned_like(ipu_conv(g, image, weights, &filter, ipu_node_int(n, "groups", 1)), n);
 }
 
-/* Cuts an axis into `count` runs of `length`, which start `step` apart, and adds them to the batch. */
-static ipu_value *batched_runs(ipu_graph *g, ipu_value *x, int axis, int64_t before, int64_t count,
-                               int64_t step, int64_t length) {
-    int64_t piece_count = ipu_ceil_div(length, step);
-    ipu_value **pieces = IPU_NEW(&g->module->arena, ipu_value *, piece_count);
-    if (!x || !pieces)
-        return NULL;
-    int64_t batch = x->type.dims[0];
-    int64_t extent = (count + piece_count - 1) * step;
-    x = ipu_pad_axis(g, x, axis, before, extent - before - x->type.dims[axis], 0);
-    x = ipu_regroup(g, x, axis, 1, IPU_DIMS(extent / step, step));
-    for (int64_t p = 0; p < piece_count; p++)
-        pieces[p] = ipu_slice(g, ipu_slice(g, x, axis, p, count, 1), axis + 1, 0,
-                              ipu_min64(step, length - p * step), 1);
-    x = ipu_move_axis(g, ipu_concat(g, (size_t)piece_count, pieces, axis + 1), axis, 1);
-    return ipu_regroup(g, x, 0, 2, IPU_DIMS(batch * count));
-}
-
-/* A tile takes whole windows, and here the window is the features. So large ones become a batch of small
- * ones. */
-static void cut_into_blocks(ipu_graph *g, ipu_value **image, ipu_value **features, ipu_filter *filter) {
-    static const int64_t longest_by_rank[] = {0, 256, 16, 6};
-    for (int i = 0; *features && i < filter->rank; i++) {
-        int axis = FIRST_SPACE_AXIS + i;
-        int64_t extent = (*features)->type.dims[axis];
-        int64_t count = ipu_ceil_div(extent, longest_by_rank[filter->rank]);
-        if (count < 2)
-            continue;
-        int64_t block = ipu_ceil_div(extent, count);
-        int64_t stride = filter->strides[i];
-        *features = batched_runs(g, *features, axis, 0, count, block, block);
-        *image = batched_runs(g, *image, axis, filter->before[i], count, block * stride,
-                              (block - 1) * stride + ipu_filter_span(filter, i));
-        filter->before[i] = filter->after[i] = 0;
-    }
-}
-
 /* The features slide over the image, with the batch as their channels. */
 static ipu_value *of_weights(ipu_graph *g, const ipu_node *n, ipu_value *image, ipu_value *features,
                              ipu_filter filter) {
-    cut_into_blocks(g, &image, &features, &filter);
     if (!image)
         return NULL;
     int64_t groups = ipu_node_int(n, "groups", 1);

@@ -79,27 +79,62 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     return ipu_type_make(type.dtype, type.rank, type.dims, out_type);
 }
 
-/* Moves the phases of spatial axis i into the weights' output channels. */
-static ipu_value *split_phases(ipu_graph *g, ipu_value *weights, const ipu_filter *filter, int i) {
-    int axis = FIRST_SPACE_AXIS + i;
-    int64_t stride = filter->strides[i];
-    int64_t taps = ipu_ceil_div(ipu_filter_span(filter, i), stride);
-    int64_t length = filter->taps[i] * filter->dilations[i];
-    int64_t outputs = weights->type.dims[1];
-    weights = ipu_regroup(g, weights, axis, 1, IPU_DIMS(filter->taps[i], 1));
-    weights = ipu_pad_axis(g, weights, axis + 1, 0, filter->dilations[i] - 1, 0);
-    weights = ipu_pad_axis(g, ipu_regroup(g, weights, axis, 2, IPU_DIMS(length)), axis, 0,
-                           taps * stride - length, 0);
-    weights = ipu_flip(g, ipu_regroup(g, weights, axis, 1, IPU_DIMS(taps, stride)), axis);
-    return ipu_regroup(g, ipu_move_axis(g, weights, axis + 1, 2), 1, 2, IPU_DIMS(outputs * stride));
+/* A window that is shorter than the stride leaves the other phases at zero. */
+static int64_t phases_of(const ipu_filter *filter, int i) {
+    return ipu_min64(filter->strides[i], ipu_filter_span(filter, i));
 }
 
-/* Interleaves the innermost phases in the channels along spatial axis i. */
-static ipu_value *merge_phases(ipu_graph *g, ipu_value *y, int64_t stride, int i) {
+/* Puts the zeros of a dilation between the taps of spatial axis i. */
+static ipu_value *undilate(ipu_graph *g, ipu_value *weights, const ipu_filter *filter, int i) {
     int axis = FIRST_SPACE_AXIS + i;
-    int64_t extent = y->type.dims[axis];
-    y = ipu_regroup(g, y, 1, 1, IPU_DIMS(y->type.dims[1] / stride, stride));
-    return ipu_regroup(g, ipu_move_axis(g, y, 2, axis + 1), axis, 2, IPU_DIMS(extent * stride));
+    if (filter->dilations[i] == 1)
+        return weights;
+    weights = ipu_regroup(g, weights, axis, 1, IPU_DIMS(filter->taps[i], 1));
+    weights = ipu_pad_axis(g, weights, axis + 1, 0, filter->dilations[i] - 1, 0);
+    weights = ipu_regroup(g, weights, axis, 2, IPU_DIMS(filter->taps[i] * filter->dilations[i]));
+    return ipu_slice(g, weights, axis, 0, ipu_filter_span(filter, i), 1);
+}
+
+/* Moves the phases into the weights' output channels. All axes go at once, as each step is an exchange. */
+static ipu_value *split_phases(ipu_graph *g, ipu_value *weights, const ipu_filter *filter) {
+    const int64_t *given = weights->type.dims;
+    int64_t before[IPU_MAX_RANK] = {0}, after[IPU_MAX_RANK] = {0}, perm[IPU_MAX_RANK] = {0, 1};
+    int64_t apart[IPU_MAX_RANK] = {given[0], given[1]}, dims[IPU_MAX_RANK] = {given[0], given[1]};
+    for (int i = 0; i < filter->rank; i++) {
+        int axis = FIRST_SPACE_AXIS + i, taps_axis = axis + i;
+        int64_t phases = phases_of(filter, i), span = ipu_filter_span(filter, i);
+        dims[1] *= apart[taps_axis + 1] = phases;
+        dims[axis] = apart[taps_axis] = ipu_ceil_div(span, phases);
+        after[axis] = dims[axis] * phases - span;
+        perm[axis] = taps_axis + 1;
+        perm[axis + filter->rank] = taps_axis;
+        weights = undilate(g, weights, filter, i);
+    }
+    weights =
+        ipu_reshape(g, ipu_pad(g, weights, before, after, 0), FIRST_SPACE_AXIS + 2 * filter->rank, apart);
+    weights = ipu_reshape(g, ipu_transpose(g, weights, perm), FIRST_SPACE_AXIS + filter->rank, dims);
+    for (int i = 0; i < filter->rank; i++)
+        weights = ipu_flip(g, weights, FIRST_SPACE_AXIS + i);
+    return weights;
+}
+
+/* Interleaves the phases in the channels along the spatial axes. */
+static ipu_value *merge_phases(ipu_graph *g, ipu_value *y, const ipu_filter *filter) {
+    const int64_t *given = y->type.dims;
+    int64_t before[IPU_MAX_RANK] = {0}, after[IPU_MAX_RANK] = {0}, perm[IPU_MAX_RANK] = {0, 1};
+    int64_t apart[IPU_MAX_RANK] = {given[0], given[1]}, dims[IPU_MAX_RANK] = {given[0]};
+    for (int i = 0; i < filter->rank; i++) {
+        int axis = FIRST_SPACE_AXIS + i;
+        apart[1] /= apart[axis] = phases_of(filter, i);
+        apart[axis + filter->rank] = given[axis];
+        perm[axis + i] = axis + filter->rank;
+        perm[axis + i + 1] = axis;
+        after[axis + i + 1] = filter->strides[i] - phases_of(filter, i);
+        dims[axis] = given[axis] * filter->strides[i];
+    }
+    dims[1] = apart[1];
+    y = ipu_transpose(g, ipu_reshape(g, y, FIRST_SPACE_AXIS + 2 * filter->rank, apart), perm);
+    return ipu_reshape(g, ipu_pad(g, y, before, after, 0), FIRST_SPACE_AXIS + filter->rank, dims);
 }
 
 static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
@@ -107,9 +142,8 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     if (!ipu_succeeds(g, ipu_transposed_filter(n, &filter)))
         return NULL;
     ipu_filter plain = {.rank = filter.rank};
-    ipu_value *weights = n->in[1];
-    for (int i = 0; weights && i < filter.rank; i++) {
-        weights = split_phases(g, weights, &filter, i);
+    ipu_value *weights = split_phases(g, n->in[1], &filter);
+    for (int i = 0; i < filter.rank; i++) {
         plain.strides[i] = plain.dilations[i] = 1;
         plain.before[i] = plain.after[i] = ipu_ceil_div(ipu_filter_span(&filter, i), filter.strides[i]) - 1;
     }
@@ -123,8 +157,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     ipu_value *y = ipu_tuned_like(ipu_emit(g, &ipu_op_conv, n->input_count, inputs,
                                            IPU_ATTRS(IPU_INT("groups", groups), IPU_FILTER_ATTRS(&plain))),
                                   n);
-    for (int i = filter.rank - 1; y && i >= 0; i--)
-        y = merge_phases(g, y, filter.strides[i], i);
+    y = y ? merge_phases(g, y, &filter) : NULL;
     for (int i = 0; y && i < filter.rank; i++) {
         int axis = FIRST_SPACE_AXIS + i;
         int64_t after = n->out[0]->type.dims[axis] + filter.before[i] - y->type.dims[axis];

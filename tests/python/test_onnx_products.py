@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ipusim import Error
-from onnx_oracle import Constant, assert_same, check, ints, noise, reals, run_op
+from onnx_oracle import Constant, assert_same, check, check_model, ints, noise, one_op, reals, run_op
 
 
 @pytest.mark.parametrize(
@@ -74,6 +74,24 @@ def test_random_convolutions(seed):
     weights = noise(groups * inputs, outputs, *taps)
     weights = Constant(weights) if seed % 2 else weights
     check("ConvTranspose", x, weights, bias, group=groups, output_padding=extra, **attributes)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_windows_that_are_shared_among_tiles(seed):
+    rng = np.random.default_rng(seed)
+    rank, groups, inputs, outputs = rng.integers(1, [3, 3, 20, 12]).tolist()
+    taps, extents = rng.integers(5, 40, rank), rng.integers(1, 5, rank)
+    strides, dilations = rng.integers(1, 4, (2, rank))
+    before = rng.integers(0, 3, rank) * (seed % 2)
+    space = (extents - 1) * strides + (taps - 1) * dilations + 1 - before
+    x, weights = noise(3, groups * inputs, *space), noise(groups * outputs, inputs, *taps, seed=1) / 64
+    window = {
+        "strides": strides.tolist(),
+        "dilations": dilations.tolist(),
+        "pads": before.tolist() + [0] * rank,
+    }
+    model = one_op("Conv", x, weights, group=groups, **window)
+    check_model(*model, memory_proportion=0.6 if seed % 3 else 0.001)
 
 
 @pytest.mark.parametrize("size", [8, 9, 11, 12])

@@ -8,7 +8,7 @@
 
 enum {
     LAYERS = 24,
-    ROWS = 16,
+    ROWS = 24,
     WIDTH = 256,
     IPUS = 2,
     TILES = 4

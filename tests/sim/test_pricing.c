@@ -20,9 +20,9 @@ TEST(an_exchange_costs_its_busiest_tile) {
     ipu_step *local = add_compute(p, &p->main, on_tiles(p, 0, 8), 77);
     finish(p);
     assert_int_equal(even->cost.sync, 100);
-    assert_int_equal(even->cost.exchange, 50 + 250 + 1);
-    assert_int_equal(gather->cost.exchange, 50 + 2000 + 8);
-    assert_int_equal(scatter->cost.exchange, 50 + 2000 + 8);
+    assert_int_equal(even->cost.exchange, 50 + 250);
+    assert_int_equal(gather->cost.exchange, 50 + 2000);
+    assert_int_equal(scatter->cost.exchange, 50 + 2000);
     assert_int_equal(ipu_clock_total(&local->cost), 77);
     ipu_program_destroy(p);
 }
@@ -40,7 +40,7 @@ TEST(received_operands_share_one_exchange_and_a_multicast_is_sent_once) {
     }
     finish(p);
     assert_int_equal(step->cost.sync, 100);
-    assert_int_equal(step->cost.exchange, 50 + 2 * (250 / 2 + 1)); /* neighbours share their ports */
+    assert_int_equal(step->cost.exchange, 50 + 2 * (250 / 2)); /* neighbours share their ports */
     ipu_program_destroy(p);
 }
 
@@ -82,7 +82,26 @@ TEST(one_tile_cannot_fill_a_link) {
     ipu_program *p = new_program(2, 1);
     ipu_step *step = add_link(p, &p->main, on_tiles(p, 0, 1), on_tiles(p, 1, 1));
     finish(p);
-    assert_int_equal(step->cost.link, 200 + 250 + 1);
+    assert_int_equal(step->cost.link, 200 + 250);
+    ipu_program_destroy(p);
+}
+
+TEST(a_message_takes_a_cycle_however_short) {
+    ipu_program *p = new_program(1, 1);
+    ipu_step *gather =
+        add_exchange(p, &p->main, new_tensor(p, IPU_UINT8, 0, 16, 1), new_tensor(p, IPU_UINT8, 0, 1, 16));
+    finish(p);
+    assert_int_equal(gather->cost.exchange, 50 + 16);
+    ipu_program_destroy(p);
+}
+
+TEST(short_messages_cannot_fill_a_link) {
+    ipu_program *p = new_program(2, 1);
+    p->target.link_messages_per_second = p->target.clock_hz / 10;
+    ipu_step *step =
+        add_link(p, &p->main, new_tensor(p, IPU_INT32, 0, 16, 1), new_tensor(p, IPU_INT32, 1, 16, 1));
+    finish(p);
+    assert_int_equal(step->cost.link, 200 + 16 * 10);
     ipu_program_destroy(p);
 }
 
@@ -151,8 +170,8 @@ TEST(code_is_counted_once_however_often_it_runs) {
     add_compute(p, call->body, on_tiles(p, 0, 1), 1);
     add_exchange(p, call->body, on_tiles(p, 0, 1), on_tiles(p, 0, 1));
     finish(p);
-    assert_int_equal(p->code_bytes[0], 4096 + 5 * 16 + 1024 + 2 * 12 + 2 * 4);
-    assert_int_equal(p->code_bytes[1], 4096 + 5 * 16 + 1024 + 12);
+    assert_int_equal(p->code_bytes[0], 4096 + 5 * 16 + 512 + 2 * 12 + 2 * 4);
+    assert_int_equal(p->code_bytes[1], 4096 + 5 * 16 + 512 + 12);
     assert_int_equal(p->code_bytes[2], 4096 + 5 * 16);
     assert_int_equal(p->code_bytes[16], 4096); /* the other IPU has no part in the calls */
     ipu_program_destroy(p);
@@ -191,6 +210,8 @@ int main(void) {
         cmocka_unit_test(a_link_step_costs_its_most_loaded_link),
         cmocka_unit_test(a_lone_link_copy_costs_what_the_planner_is_told),
         cmocka_unit_test(one_tile_cannot_fill_a_link),
+        cmocka_unit_test(a_message_takes_a_cycle_however_short),
+        cmocka_unit_test(short_messages_cannot_fill_a_link),
         cmocka_unit_test(replicas_share_their_machines_bandwidth),
         cmocka_unit_test(transfers_merge_unless_they_depend_on_each_other),
         cmocka_unit_test(links_and_the_host_work_at_once),
