@@ -1,53 +1,36 @@
-"""Estimates each row of a table of single layers, as an ordinary model, and prints one JSON line for it.
-
-Only forward matrix products can be built; other rows are counted on standard error and left out.
-"""
+"""Estimates each row of a table of single layers, as an ordinary graph, and prints one JSON line for it."""
 
 import argparse
 import json
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
-from typing import Any
 
-import onnx
-from onnx import TensorProto, helper
-
-Row = dict[str, Any]
-
-DTYPES = {"half": TensorProto.FLOAT16, "float": TensorProto.FLOAT}
+import ipusim
+from predict_graphs import Program
+from predict_layers import FAMILIES, Row
 
 
-def can_build(row: Row) -> bool:
-    return bool(row["op"] == "matmul" and row["passes"] == ["forward"])
+def read_table(table: Path) -> list[Row]:
+    return [json.loads(line) for line in table.read_text("utf-8-sig").splitlines() if line.strip()]
 
 
-def matmul_model(row: Row) -> onnx.ModelProto:
-    groups, m, k, n = (row[field] for field in ("groups", "m", "k", "n"))
-    shapes = {"a": [groups, m, k], "b": [groups, k, n]}
-    nodes = [helper.make_node("MatMul", ["a", "b"], ["product"])]
-    for field, shape in (("bias", [groups, 1, n]), ("accumulate", [groups, m, n])):
-        if row[field]:
-            shapes[field] = shape
-            nodes.append(helper.make_node("Add", [nodes[-1].output[0], field], [f"with_{field}"]))
-    dtype = DTYPES[row["dtype"]]
-    inputs = [helper.make_tensor_value_info(name, dtype, shape) for name, shape in shapes.items()]
-    result = helper.make_tensor_value_info(nodes[-1].output[0], dtype, [groups, m, n])
-    return helper.make_model(helper.make_graph(nodes, "layer", inputs, [result]))
+def target_of(row: Row) -> Row:
+    """The vendor's model has no host to wait for, counts all of a tile as usable, and may hold no code."""
+    target = {"base": row["target"], "tiles": row["tiles"], "global_sync_cycles": 0, "unusable_bytes": 0}
+    return (
+        target if row.get("code_compiled", True) else target | {"reserved_bytes": 0, "kernel_code_bytes": 0}
+    )
 
 
-def predict(row: Row, folder: Path) -> Row:
-    model, target = folder / "layer.onnx", folder / "target.json"
-    onnx.save(matmul_model(row), model)
-    target.write_text(json.dumps({"base": row["target"], "tiles": row["tiles"]}))
-    command = ["ipusim", "estimate", str(model), "--json", "--allow-oom", f"--target={target}"]
-    command += [f"--partials={row['partials'] or 'float'}"]
-    command += [f"--memory-proportion={row['available_memory_proportion']}"]
-    estimate = subprocess.run(command, capture_output=True, text=True, check=False)
-    if estimate.returncode:
-        sys.exit(f"{row['name']}: {estimate.stderr.strip()}")
-    profile = json.loads(estimate.stdout)
+def predict(row: Row, figures: Row | None = None) -> Row:
+    """`figures` are keys of a target file, to try in place of the built-in ones."""
+    program = Program()
+    FAMILIES[row["op"]](program, row)
+    profile = program.estimate(
+        (figures or {}) | target_of(row),
+        partials=row.get("partials") or "float",
+        memory_proportion=row.get("available_memory_proportion"),
+    )
     return {
         "name": row["name"],
         "target": row["target"],
@@ -61,17 +44,22 @@ def main() -> None:
     parser.add_argument("table", type=Path, metavar="F.jsonl", help="docs/accuracy.md lists its fields")
     table = parser.parse_args().table
     try:
-        rows = [json.loads(line) for line in table.read_text("utf-8-sig").splitlines() if line.strip()]
-        buildable = [row for row in rows if can_build(row)]
-        with tempfile.TemporaryDirectory() as folder:
-            for row in buildable:
-                print(json.dumps(predict(row, Path(folder))), flush=True)
-    except KeyError as missing:
-        sys.exit(f"{table}: a row has no field or dtype {missing}")
+        rows = read_table(table)
     except (OSError, ValueError) as error:
         sys.exit(f"{table}: {error}")
-    if left_out := len(rows) - len(buildable):
-        print(f"Left out {left_out} rows that are not forward matrix products.", file=sys.stderr)
+    failures = 0
+    for number, row in enumerate(rows, 1):
+        try:
+            print(json.dumps(predict(row)), flush=True)
+        except (KeyError, TypeError, ValueError, OverflowError, ipusim.Error) as error:
+            cause = (
+                f"it lacks the field, or has the unknown value, {error}"
+                if isinstance(error, KeyError)
+                else error
+            )
+            print(f"{table}: row {number}: {cause}", file=sys.stderr)
+            failures += 1
+    sys.exit(1 if failures else 0)
 
 
 if __name__ == "__main__":
