@@ -37,6 +37,7 @@ typedef struct ipu_transfer {
     const ipu_route *route;  /* from ipu_route_host, unless it is a link copy */
     size_t channel;          /* the stream or remote buffer, by position in the program's lists */
     const ipu_tensor *entry; /* one int32 or uint32: which entry of the remote buffer */
+    size_t op;               /* the caller's own tag, to attribute costs */
 } ipu_transfer;
 
 typedef enum ipu_step_kind {

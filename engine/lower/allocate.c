@@ -232,6 +232,7 @@ static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequen
                             bool keeps_offsets) {
     ipu_program *program = a->program;
     IPU_TRY(ipu_find_liveness(program, a->frame_count, frames, a->arena, &a->liveness));
+    executable->liveness = ipu_arena_copy(&program->arena, &a->liveness, 1, sizeof a->liveness);
     a->events = IPU_NEW(a->arena, event_list, program->ipus);
     a->frame_starts = ipu_arena_alloc(a->arena, a->frame_count + 1, sizeof *a->frame_starts);
     a->offsets = ipu_arena_alloc(a->arena, program->buffers.count, sizeof *a->offsets);

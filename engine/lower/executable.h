@@ -76,6 +76,9 @@ typedef struct ipu_executable {
     ipu_tile_use *tiles;    /* for each of their tiles */
     int stages;             /* that overlap in a pipeline; 1 if there is none */
     ipu_module *module;     /* after the passes; it holds folded constants until they are loaded */
+    /* For profiles. */
+    struct ipu_sources *sources;
+    const struct ipu_liveness *liveness;
 } ipu_executable;
 
 void ipu_executable_destroy(ipu_executable *executable); /* accepts NULL */

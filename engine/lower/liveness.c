@@ -14,7 +14,7 @@ typedef struct last_use {
 } last_use;
 
 typedef struct walk {
-    ipu_arena *arena;
+    ipu_arena *arena, *lasting;
     ipu_liveness *liveness;
     ipu_sequence *const *frames;
     ipu_map frame_slots; /* from a sequence's address to its place in `frames` */
@@ -36,7 +36,7 @@ static size_t frame_of(const walk *w, const ipu_sequence *sequence) {
 /* Keeps the callee's frame clear of this one at each moment from `first` until now. */
 static void add_sites(walk *w, const ipu_sequence *callee, int64_t first) {
     for (int64_t time = first; time <= w->time; time++)
-        (void)IPU_PUSH(w->arena, w->liveness->sites, (ipu_call_site){w->frame, frame_of(w, callee), time});
+        (void)IPU_PUSH(w->lasting, w->liveness->sites, (ipu_call_site){w->frame, frame_of(w, callee), time});
 }
 
 /* A callee's parameter is live from its start, and its result to its end. */
@@ -112,7 +112,7 @@ static void touch_data(walk *w, ipu_step *step, int ipus) {
 static void walk_sequence(walk *w, const ipu_sequence *sequence, int ipus) {
     for (size_t i = 0; i < sequence->steps.count; i++) {
         ipu_step *step = sequence->steps.items[i];
-        w->time++;
+        w->liveness->moments[step->index] = (ipu_moment){w->frame, ++w->time};
         if (step->kind == IPU_STEP_CALL) {
             add_sites(w, step->body, w->prepared_time ? w->prepared_time : w->time);
             w->prepared_time = 0;
@@ -138,8 +138,15 @@ static void walk_sequence(walk *w, const ipu_sequence *sequence, int ipus) {
 
 ipu_status *ipu_find_liveness(ipu_program *program, size_t frame_count, ipu_sequence *const *frames,
                               ipu_arena *arena, ipu_liveness *out_liveness) {
-    *out_liveness = (ipu_liveness){.lifetimes = IPU_NEW(arena, ipu_lifetime, program->buffers.count)};
+    ipu_arena *lasting = &program->arena;
+    *out_liveness = (ipu_liveness){.frame_count = frame_count,
+                                   .last_times = IPU_NEW(lasting, int64_t, frame_count),
+                                   .moments = IPU_NEW(lasting, ipu_moment, program->steps.count),
+                                   .lifetimes = IPU_NEW(lasting, ipu_lifetime, program->buffers.count)};
+    if (lasting->failed)
+        return ipu_no_memory();
     walk w = {.arena = arena,
+              .lasting = lasting,
               .liveness = out_liveness,
               .frames = frames,
               .uses = IPU_NEW(arena, last_use, program->buffers.count)};
@@ -150,6 +157,7 @@ ipu_status *ipu_find_liveness(ipu_program *program, size_t frame_count, ipu_sequ
     for (; w.frame < frame_count && !arena->failed; w.frame++) {
         w.time = w.fetched_time = 1;
         walk_sequence(&w, frames[w.frame], program->ipus);
+        out_liveness->last_times[w.frame] = w.time;
     }
     for (size_t b = 0; b < program->buffers.count && !arena->failed; b++) {
         last_use use = w.uses[b];

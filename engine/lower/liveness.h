@@ -17,7 +17,16 @@ typedef struct ipu_call_site {
     int64_t time;
 } ipu_call_site;
 
+typedef struct ipu_moment {
+    size_t frame;
+    int64_t time;
+} ipu_moment;
+
+/* Its lists are in the program's arena. */
 typedef struct ipu_liveness {
+    size_t frame_count;
+    int64_t *last_times;             /* by frame */
+    ipu_moment *moments;             /* by step index */
     ipu_lifetime *lifetimes;         /* by buffer index */
     IPU_VECTOR(ipu_call_site) sites; /* in the order of their frames */
 } ipu_liveness;

@@ -2,6 +2,7 @@
 
 #include "engine/lower/allocate.h"
 #include "engine/lower/lowering.h"
+#include "engine/lower/sources.h"
 #include "engine/ops/collectives.h"
 #include "engine/ops/host_call.h"
 
@@ -58,6 +59,7 @@ static const struct {
 static void lower_node(ipu_lowering *l, const ipu_node *node) {
     l->name = ipu_arena_string(&l->program->arena, ipu_origin_label(node->site.origin).chars);
     l->ipu = node->site.ipu;
+    ipu_begin_source(l, node);
     for (size_t i = 0; i < IPU_COUNT(primitives); i++) {
         if (primitives[i].op == node->op) {
             ipu_place_followers(l, node);
@@ -75,6 +77,7 @@ static void lower_node(ipu_lowering *l, const ipu_node *node) {
 
 void ipu_lower_graph(ipu_lowering *l, const ipu_graph *graph) {
     const char *outer_name = l->name;
+    const ipu_source outer_source = ipu_current_source(l);
     for (size_t i = 0; i < graph->nodes.count && !ipu_lowering_failed(l); i++) {
         const ipu_node *node = graph->nodes.items[i];
         if (graph->index == 0)
@@ -83,6 +86,7 @@ void ipu_lower_graph(ipu_lowering *l, const ipu_graph *graph) {
             lower_node(l, node);
     }
     l->name = outer_name;
+    ipu_resume_source(l, outer_source);
 }
 
 /* The last assignment to each variable takes effect. */
@@ -90,6 +94,7 @@ static void assign_variables(ipu_lowering *l) {
     ipu_move *moves = IPU_NEW(&l->scratch, ipu_move, l->assignments.count);
     bool *is_assigned = IPU_NEW(&l->scratch, bool, l->module->value_count);
     l->name = "assigning variables";
+    ipu_begin_own_source(l, l->name);
     for (size_t i = l->assignments.count; moves && is_assigned && i-- > 0;) {
         const ipu_node *node = l->assignments.items[i];
         const ipu_value *variable = node->in[0];
@@ -125,7 +130,8 @@ static ipu_status *lower_module(ipu_lowering *l) {
     l->values = IPU_NEW(&l->scratch, ipu_lowered_value, l->module->value_count);
     l->routines = IPU_NEW(&l->scratch, ipu_routine, l->module->graphs.count);
     l->next_tile = ipu_arena_alloc(&l->scratch, (size_t)l->program->ipus, sizeof *l->next_tile);
-    if (l->scratch.failed)
+    l->executable->sources = IPU_NEW(&l->program->arena, ipu_sources, 1);
+    if (l->scratch.failed || !l->executable->sources)
         return ipu_no_memory();
     l->program->sync = l->options->sync;
     IPU_TRY(ipu_divide_tiles(l));

@@ -1,8 +1,10 @@
 /* Copies that leave the chip: over links, to and from the host, and to and from streaming memory. */
 #include "engine/lower/lowering.h"
+#include "engine/lower/sources.h"
 
 static void add_transfer(ipu_lowering *l, ipu_transfer transfer) {
     transfer.name = l->name;
+    transfer.op = ipu_current_source(l).op;
     ipu_step *step =
         ipu_lowering_failed(l) ? NULL : ipu_program_add_transfer(l->program, l->sequence, transfer);
     if (step)

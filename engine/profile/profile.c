@@ -46,7 +46,8 @@ ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile) 
     bool failed = profile->summary.failed || profile->json.failed || profile->misfit == ipu_no_memory();
     ipu_status *status = failed ? ipu_no_memory() : NULL;
     if (!status && costs->details)
-        status = ipu_report_database(costs, profile->json.chars, profile->summary.chars, &profile->database);
+        status =
+            ipu_report_database(&report, profile->json.chars, profile->summary.chars, &profile->database);
     if (status)
         ipu_profile_destroy(profile);
     else

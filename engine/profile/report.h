@@ -27,7 +27,7 @@ typedef struct ipu_image {
     size_t size_bytes;
 } ipu_image;
 
-ipu_status *ipu_report_database(const ipu_costs *costs, const char *json, const char *summary,
+ipu_status *ipu_report_database(const ipu_report *report, const char *json, const char *summary,
                                 ipu_image *out_image);
 void ipu_image_release(ipu_image *image);
 const ipu_image *ipu_profile_database(const ipu_profile *profile);

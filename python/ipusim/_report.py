@@ -159,23 +159,30 @@ class Report:
     def __init__(self, database: sqlite3.Connection) -> None:
         database.row_factory = sqlite3.Row
         summary = database.execute("SELECT * FROM summary").fetchone()
-        tiles = [_tile_of(row, summary["tiles_per_ipu"]) for row in database.execute("SELECT * FROM tiles")]
+        facts = json.loads(summary["json"])
+
+        def rows_of(table: str) -> list[sqlite3.Row]:
+            """The device cpu models no tiles, so it leaves these tables out."""
+            query = f"SELECT * FROM {table} ORDER BY rowid"
+            return database.execute(query).fetchall() if facts["tiles"] else []
+
+        tiles = [_tile_of(row, summary["tiles_per_ipu"]) for row in rows_of("tiles")]
         sequences: dict[int, Program] = collections.defaultdict(lambda: Program(Program.Type.Sequence, ""))
         programs = []
-        for row in database.execute("SELECT * FROM steps ORDER BY id"):
+        for row in rows_of("steps"):
             programs.append(_program_of(row, sequences))
             sequences[row["sequence"]].children.append(programs[-1])
         ipus = max(len(tiles) // summary["tiles_per_ipu"], 1)
         self._main, self._summary = sequences[0], str(summary["text"])
         self.poplarVersion = SimpleNamespace(string=_version())
         self.compilation = SimpleNamespace(
-            target=_target_of(summary, json.loads(summary["json"]), ipus),
+            target=_target_of(summary, facts, ipus),
             tiles=tiles,
             programs=[*sequences.values(), *programs],
             graph=SimpleNamespace(
                 numComputeSets=sum(program.computeset is not None for program in programs),
                 numVertices=sum(p.computeset.vertices[0].count for p in programs if p.computeset),
-                numVars=database.execute("SELECT count(*) FROM buffers").fetchone()[0],
+                numVars=len(rows_of("buffers")),
             ),
         )
         rows = database.execute("SELECT * FROM runs ORDER BY rowid")

@@ -140,8 +140,10 @@ TEST(transfers_merge_unless_they_depend_on_each_other) {
     assert_int_equal(load->transfers.count, 2); /* with the link copy before it */
     ipu_step *store = add_off_chip(p, &p->main, IPU_TRANSFER_REMOTE_STORE, a, entry);
     assert_ptr_not_equal(store, load);
-    ipu_transfer reload = {IPU_TRANSFER_REMOTE_LOAD, "", ipu_route_host(&p->arena, on_tiles(p, 0, 1)), 0,
-                           entry};
+    ipu_transfer reload = {.kind = IPU_TRANSFER_REMOTE_LOAD,
+                           .name = "",
+                           .route = ipu_route_host(&p->arena, on_tiles(p, 0, 1)),
+                           .entry = entry};
     assert_ptr_not_equal(ipu_program_add_transfer(p, &p->main, reload), store);
     ipu_program_destroy(p);
 }
