@@ -1,13 +1,13 @@
-"""Compares pretrained Hugging Face models, unchanged, under poptorch.inferenceModel with PyTorch on the CPU."""
+"""Compares unchanged pretrained models under poptorch.inferenceModel with PyTorch on the CPU."""
 
 import argparse
 import sys
 
-import poptorch
 import torch
 import transformers
 
 import models
+import poptorch
 
 TOLERANCE = 1e-3
 MODELS = {

@@ -82,7 +82,9 @@ class Heads(nn.Module):
             nn.Linear(config.hidden, config.hidden), nn.GELU(), nn.LayerNorm(config.hidden)
         )
         self.word_bias = nn.Parameter(torch.zeros(config.vocabulary))
-        self.pair = nn.Sequential(nn.Linear(config.hidden, config.hidden), nn.Tanh(), nn.Linear(config.hidden, 2))
+        self.pair = nn.Sequential(
+            nn.Linear(config.hidden, config.hidden), nn.Tanh(), nn.Linear(config.hidden, 2)
+        )
 
     def forward(self, x: Tensor, table: Tensor, places: Tensor, words: Tensor, is_pair: Tensor) -> Tensor:
         batch, length, _ = x.shape
@@ -103,7 +105,13 @@ class Bert(nn.Module):
         self.heads = Heads(config)
 
     def forward(
-        self, tokens: Tensor, segments: Tensor, is_token: Tensor, places: Tensor, words: Tensor, is_pair: Tensor
+        self,
+        tokens: Tensor,
+        segments: Tensor,
+        is_token: Tensor,
+        places: Tensor,
+        words: Tensor,
+        is_pair: Tensor,
     ) -> Tensor:
         x = poptorch.recomputationCheckpoint(self.embedding(tokens, segments))
         mask = ((1 - is_token.to(x.dtype)) * _MASKED_SCORE)[:, None, None]

@@ -6,9 +6,9 @@ That is too much for a laptop to compute, so its weights have only shapes: use `
 import argparse
 
 import torch
+from model import Bert, Config
 
 import poptorch
-from model import Bert, Config
 
 MASKED_SHARE = 0.16
 
@@ -27,7 +27,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--accumulation", type=int, default=512)
     parser.add_argument("--replicas", type=int, default=1)
     parser.add_argument("--no-recomputation", action="store_true")
-    parser.add_argument("--steps", type=int, default=0, help="train a model with real weights this many times")
+    parser.add_argument(
+        "--steps", type=int, default=0, help="train a model with real weights this many times"
+    )
     return parser.parse_args()
 
 

@@ -1,8 +1,9 @@
 """Trains a small CNN with BatchNorm on 2 replicas, to tell which way the stripes in a noisy image run."""
 
-import poptorch
 import torch
 from torch import nn
+
+import poptorch
 
 SIDE, CLASSES = 12, 4
 

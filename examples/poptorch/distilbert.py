@@ -9,9 +9,10 @@ import itertools
 import random
 import sys
 
-import poptorch
 import torch
 import transformers
+
+import poptorch
 
 MODEL = "distilbert/distilbert-base-uncased"
 LAYER_IPUS = (1, 1, 2, 2, 3, 3)  # the embeddings have IPU 0 to themselves

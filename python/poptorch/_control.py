@@ -60,7 +60,9 @@ def for_loop(count: int, body: Callable[..., Any], inputs: Tensors) -> Tensors:
     loop.arguments = [local(value_of(tensor)) for tensor in carried]
     with builder.inside([*builder.bodies, loop]):
         given = [Value(add_parameter(builder.graph, argument)) for argument in loop.arguments]
-        results = _listed(body(*(tensor_of(x, tensor.dtype) for x, tensor in zip(given, inputs, strict=True))))
+        results = _listed(
+            body(*(tensor_of(x, tensor.dtype) for x, tensor in zip(given, inputs, strict=True)))
+        )
         made = _close(builder, "for_loop", results)
     if _types(made) != _types(given):
         raise Error(
@@ -84,7 +86,8 @@ def cond(
     """Both bodies are compiled, and one runs."""
     if not isinstance(then_inps, list) or not isinstance(else_inps, list):
         raise ValueError(
-            "poptorch.cond expects then_inps and else_inps tensors to be a list of tensors. (Object is not list)"
+            "poptorch.cond expects then_inps and else_inps tensors to be a list of tensors. "
+            "(Object is not list)"
         )
     builder = current()
     if builder is None:

@@ -24,7 +24,9 @@ def _check(function: str, tensors: dict[str, object], integers: dict[str, object
     for kind, arguments in ((Tensor, tensors), (int, integers)):
         for name, item in arguments.items():
             if not isinstance(item, kind):
-                raise _refusal(f"{function} needs {name} to be of type {kind.__name__}, not {type(item).__name__}")
+                raise _refusal(
+                    f"{function} needs {name} to be of type {kind.__name__}, not {type(item).__name__}"
+                )
 
 
 def _check_span(x: Tensor, dim: int, start: Tensor, size: int) -> None:

@@ -100,7 +100,9 @@ def ipu_print_tensor(
         name = title or active().user_line()
         titles = [name, f"{name}_gradient"] if print_gradient and active().is_training else [name]
         dtype = DTYPES[code_of(value.dtype)]
-        return _tap(value, [Printer(t, dtype, value.shape, *layout, open_bracket + close_bracket) for t in titles])
+        return _tap(
+            value, [Printer(t, dtype, value.shape, *layout, open_bracket + close_bracket) for t in titles]
+        )
 
     return _marked("ipu_print_tensor", tensor, tap)
 

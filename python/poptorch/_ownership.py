@@ -21,7 +21,7 @@ class _InTraining:
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """Copies and pickles have the user's own class."""
-        _make, _arguments, *state = super().__reduce_ex__(max(protocol, 2))
+        state = super().__reduce_ex__(max(protocol, 2))[2:]
         return vars(copyreg)["_reconstructor"], (type(self).__bases__[1], object, None), *state
 
 
@@ -40,7 +40,8 @@ def claim(model: torch.nn.Module, trainer: object) -> None:
         )
     _trainers[id(model)] = trainer
     if not isinstance(model, _InTraining):
-        model.__class__ = _in_training(type(model))
+        base: type = type(model)
+        model.__class__ = _in_training(base)
 
 
 def release(model: torch.nn.Module, trainer: object) -> None:

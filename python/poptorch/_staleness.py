@@ -21,8 +21,8 @@ _NEED_NO_VALUES = {
     _Tensor.grad.__set__,
 }
 
-_fetchers: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
-_generations: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call]
+_fetchers: Any = WeakIdKeyDictionary()
+_generations: Any = WeakIdKeyDictionary()
 
 
 @functools.cache

@@ -44,7 +44,9 @@ def _set(node: Pointer, name: str, value: float) -> None:
 def set_available_memory(tensor: torch.Tensor, available_memory_proportion: float) -> torch.Tensor:
     """The share of each tile that the op behind `tensor` may plan with, if it is one that plans."""
     if not isinstance(tensor, torch.Tensor):
-        raise Error(f"You may only set available memory for torch.tensor values. {type(tensor)} is not supported.")
+        raise Error(
+            f"You may only set available memory for torch.tensor values. {type(tensor)} is not supported."
+        )
     if current() and (node := _planned_source(tensor)):
         _set(node, "memory_proportion", float(available_memory_proportion))
     return tensor
@@ -120,7 +122,9 @@ class MultiConv:
         builder, first, _thread.first_node = current(), getattr(_thread, "first_node", None), None
         if builder is None or kind is not None:
             return
-        nodes = itertools.takewhile(bool, (lib.ipu_graph_node(builder.graph, n) for n in itertools.count(first or 0)))
+        nodes = itertools.takewhile(
+            bool, (lib.ipu_graph_node(builder.graph, n) for n in itertools.count(first or 0))
+        )
         convolutions = [node for node in nodes if decode(lib.ipu_node_op(node)) in _CONVOLUTIONS]
         if not convolutions:
             raise Error(f"{builder.user_line()}: Unexpected end_multi_conv: the MultiConv has no convolution")
@@ -128,8 +132,8 @@ class MultiConv:
         for name, values in self._settings.items():
             if len(values) not in (1, len(convolutions)):
                 raise Error(
-                    f"{builder.user_line()}: the MultiConv has {len(convolutions)} convolutions, but a setting "
-                    f"with {len(values)} values"
+                    f"{builder.user_line()}: the MultiConv has {len(convolutions)} convolutions, "
+                    f"but a setting with {len(values)} values"
                 )
             for node, value in zip(convolutions, itertools.cycle(values)):
                 _set(node, name, value)

@@ -160,7 +160,7 @@ def nonzero(x: Tensor) -> Any:
 def masked_select(x: Tensor, mask: Tensor) -> Any:
     if mask.dtype is not torch.bool or value_of(mask).known() is None:
         return NotImplemented
-    x, mask = (tensor.reshape(-1) for tensor in torch.broadcast_tensors(x, mask))
+    x, mask = (tensor.reshape(-1) for tensor in aten.broadcast_tensors([x, mask]))
     return aten.index.Tensor(x, [mask])
 
 

@@ -96,7 +96,10 @@ def _windows(x: Value, start: int, count: int, size: int, step: int) -> Value:
     if size > step * count:
         rows = [_windows(x, start + row * step, 1, size, step) for row in range(count)]
     elif size <= step:  # the gap after the last window runs off the end
-        rows = [_windows(x, start, count - 1, size, step), _windows(x, start + (count - 1) * step, 1, size, step)]
+        rows = [
+            _windows(x, start, count - 1, size, step),
+            _windows(x, start + (count - 1) * step, 1, size, step),
+        ]
     else:
         columns = [_windows(x, start + at, count, min(step, size - at), step) for at in range(0, size, step)]
         return apply("concat", *columns, axis=-1)

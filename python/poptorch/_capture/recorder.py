@@ -57,7 +57,7 @@ class Recorder(TorchDispatchMode):
         self._open: list[OpOverload] = []
         self.unsupported: dict[str, str] = {}  # the first line that uses each
 
-    def __torch_dispatch__(  # type: ignore[override]
+    def __torch_dispatch__(
         self, op: OpOverload, _types: object, args: Args = (), keywords: Keywords | None = None
     ) -> Any:
         keywords = keywords or {}
@@ -111,7 +111,7 @@ class Recorder(TorchDispatchMode):
     def _decompose(self, op: OpOverload, args: Args, keywords: Keywords) -> Any:
         result = NotImplemented
         with self:
-            if torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), _COMPOSITE):
+            if torch._C._dispatch_has_kernel_for_dispatch_key(op._name, _COMPOSITE):
                 result = op._op_dk(_COMPOSITE, *args, **keywords)
             elif op in decomposition_table:
                 result = decomposition_table[op](*args, **keywords)

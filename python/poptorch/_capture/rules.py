@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
-from torch._ops import OpOverload, OpOverloadPacket
+from torch._ops import OpOverload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,7 +40,7 @@ REWRITES: dict[OpOverload, Rule] = {}
 INTERCEPTS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-def _overloads(ops: Sequence[OpOverload | OpOverloadPacket]) -> Iterator[OpOverload]:
+def _overloads(ops: Sequence[Any]) -> Iterator[OpOverload]:
     for op in ops:
         if isinstance(op, OpOverload):
             yield op

@@ -46,7 +46,7 @@ def _widened(tensor: torch.Tensor) -> torch.Tensor:
 
 def _call(op: Callable[..., Any], args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
     try:
-        with _disable_current_modes(), tensors().fake_mode:  # type: ignore[no-untyped-call]
+        with _disable_current_modes(), tensors().fake_mode:
             return op(*args, **keywords)
     except DynamicOutputShapeException as error:
         raise DynamicShapeError(

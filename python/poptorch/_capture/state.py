@@ -62,7 +62,7 @@ def _stand_in(state: State) -> torch.Tensor:
     fake = tensors().blank(state.shape, state.real.dtype)
     if state.is_parameter:
         fake.requires_grad_(state.real.requires_grad)
-        fake._is_param = True  # type: ignore[attr-defined]
+        fake._is_param = True
     tensors().stand_for(state.real, fake)
     return tensors().bind(fake, state.declare)
 

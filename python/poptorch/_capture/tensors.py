@@ -18,7 +18,7 @@ _CPU = torch.device("cpu")
 @contextmanager
 def unrecorded() -> Iterator[None]:
     """PyTorch works as usual inside."""
-    with _disable_current_modes(), torch._C.DisableTorchFunction():  # type: ignore[no-untyped-call]
+    with _disable_current_modes(), torch._C.DisableTorchFunction():
         yield
 
 

@@ -49,13 +49,11 @@ def _recording(recorder: Recorder) -> Iterator[None]:
             Interceptor(),
             recorder,
         ):
-            stack.enter_context(context)  # type: ignore[arg-type]
+            stack.enter_context(context)
         try:
             yield
         except Exception as error:
-            if isinstance(
-                error, TypeError
-            ):  # PyTorch lists the arguments' types, which to the user are Tensor
+            if isinstance(error, TypeError):  # it lists the arguments' types, which to the user are Tensor
                 error.args = (str(error).replace("FakeTensor", "Tensor"),)
             if not recorder.unsupported:  # or else that is the likely cause
                 raise
@@ -91,7 +89,7 @@ def capture(
     """
     builder = Builder(is_training)
     # The caller's own no_grad says nothing about the model.
-    with builder.activated(), torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with builder.activated(), torch.inference_mode(False), torch.enable_grad():
         builder.tensors = Tensors()
         loaded = builder.inputs = [_load(builder, port) for port in inputs]
         fakes = [tensor_of(value, port.dtype) for value, port in zip(loaded, inputs, strict=True)]

@@ -156,7 +156,9 @@ def local(value: Value) -> Pointer:
     builder, pointer = active(), value.pointer
     graphs = [builder.main, *(body.graphs[body.side] for body in builder.bodies)]
     if lib.ipu_value_graph(pointer) not in graphs:
-        raise Error(f"{builder.user_line()}: a tensor from inside a for_loop or cond can leave only as a result")
+        raise Error(
+            f"{builder.user_line()}: a tensor from inside a for_loop or cond can leave only as a result"
+        )
     for body in builder.bodies[graphs.index(lib.ipu_value_graph(pointer)) :]:
         pointer = body.parameter_for(pointer)
     return pointer

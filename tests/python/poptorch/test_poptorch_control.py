@@ -1,9 +1,10 @@
 """Loops, branches and the ops that mark tensors."""
 
-import poptorch
 import pytest
 import torch
 from poptorch_oracle import Calls, check, check_values
+
+import poptorch
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +51,10 @@ def test_each_pass_of_a_loop_has_its_own_random_numbers():
 @pytest.mark.parametrize(
     ("program", "message"),
     [
-        (lambda x: poptorch.for_loop(2, lambda y: y[:1], [x]), r"takes torch.float32 \[2\] and returns .*\[1\]"),
+        (
+            lambda x: poptorch.for_loop(2, lambda y: y[:1], [x]),
+            r"takes torch.float32 \[2\] and returns .*\[1\]",
+        ),
         (lambda x: poptorch.cond(x[0], lambda: x, [], lambda: x.int(), []), "but the other torch.int32"),
         (lambda x: poptorch.cond(x, lambda: x, [], lambda: x, []), "one element, not 2"),
     ],
