@@ -32,7 +32,11 @@ static bool is_bound(const ipu_port *port) {
 static void unbind(ipu_port *port) {
     if (!port->is_borrowed)
         free(port->data);
-    *port = (ipu_port){.stream = port->stream, .dtype = port->dtype, .run_items = port->run_items};
+    *port = (ipu_port){.stream = port->stream,
+                       .dtype = port->dtype,
+                       .run_items = port->run_items,
+                       .seconds = port->seconds,
+                       .timed_items = port->timed_items};
 }
 
 /* Zeroed, and never NULL on success. */

@@ -128,6 +128,8 @@ void ipu_edit_note_node(ipu_node *node) {
         for (size_t i = first; i < node->input_count; i++) {
             const ipu_value *parameter = inner[side]->parameters.items[i - first];
             place(node->in[i], parameter->ipu, parameter->on_io_tiles);
+            if (inner[!side]) /* the other side of a branch may not use it */
+                place(inner[!side]->parameters.items[i - first], parameter->ipu, parameter->on_io_tiles);
         }
     }
     bool reads_io_tiles = node->site.on_io_tiles != ((node->op->flags & IPU_OP_CROSSES_TILE_SETS) != 0);

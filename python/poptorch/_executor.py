@@ -54,6 +54,7 @@ class PoplarExecutor:
         self._options._freeze()
         self._link = OptimizerLink(optimizer, model, self._options) if training else None
         self._groups: dict[str, list[int]] = {}
+        self._modes: dict[str, bool] = {}  # whether each layer was in training mode when it was compiled
         self._anchored: dict[str, torch.Tensor] = {}
         self._is_attached = False
         self._seed = self._plan.seed
@@ -108,8 +109,13 @@ class PoplarExecutor:
             call = Call(args, kwargs)
             self._program = Program(self._model, call, self._options, self._plan, self._link, self._groups)
         self._compilation_time = timedelta(seconds=time.monotonic() - start)
+        self._modes = {name: layer.training for name, layer in self._model.named_modules()}
         if self._options.connection_type == ConnectionType.Always:
-            self.attachToDevice()
+            try:
+                self.attachToDevice()
+            except Error:
+                self._program = None  # so that compile() can be tried again once the IPUs are free
+                raise
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._options.connection_type == ConnectionType.Never:
@@ -288,6 +294,7 @@ class PoplarExecutor:
         """For `poptorch.load`. Without the model, only `loadExecutable` can use the file."""
         example = self._compiled().arguments.example
         contents = {"args": example.args, "kwargs": example.keywords, "training": self._link is not None}
+        contents["modes"] = self._modes
         if export_model:
             state = self._optimizer.state_dict() if self._optimizer else None
             contents |= {"model": self._user_model, "optimizer": self._optimizer, "optimizer_state": state}
@@ -297,10 +304,21 @@ class PoplarExecutor:
         _export.write(Path(filename), contents)
 
     def loadExecutable(self, filename: str) -> None:
-        """Compiles for the inputs that the file records."""
+        """Compiles for the inputs, and the layers' modes, that the file records."""
         contents = _export.read(Path(filename))
         if contents["training"] != (self._link is not None):
             raise Error(
                 f"{filename} was exported from a {'training' if contents['training'] else 'inference'}Model"
             )
-        self.compile(*contents["args"], **contents["kwargs"])
+        self._compile_as_exported(contents)
+
+    def _compile_as_exported(self, contents: Mapping[str, Any]) -> None:
+        layers = dict(self._model.named_modules())
+        before = {name: layer.training for name, layer in layers.items()}
+        try:
+            for name, layer in layers.items():
+                layer.training = contents["modes"].get(name, layer.training)
+            self.compile(*contents["args"], **contents["kwargs"])
+        finally:
+            for name, layer in layers.items():
+                layer.training = before[name]

@@ -50,7 +50,7 @@ def load(filename: str, edit_opts_fn: Callable[[Options], object] | None = None)
         contents["optimizer"].load_state_dict(contents["optimizer_state"])
     executor = PoplarExecutor(contents["model"], options, contents["training"], contents["optimizer"])
     executor._groups = contents["groups"]
-    executor.compile(*contents["args"], **contents["kwargs"])
+    executor._compile_as_exported(contents)
     if "rng_state" in contents:
         executor.rng_state = contents["rng_state"]
     return executor

@@ -32,6 +32,7 @@ ANCHOR_KINDS: dict[int, int] = {
 _HANDLED = (
     "enableFloatingPointChecks",
     "enableStableNorm",
+    "groupNormStridedChannelGrouping",
     "rearrangeAnchorsOnHost",
     "updatableNamedBuffers",
 )
@@ -87,6 +88,9 @@ class Plan:
         recorder = current()
         if recorder is None:
             raise Error("blocks can be placed only while a model is captured")
+        recorder.has_strided_groups = bool(
+            self._options._Popart.options.get("groupNormStridedChannelGrouping")
+        )
         placement = self._placement = _placement.Placement(self._options._execution_strategy)
         placement.start(recorder)
         token = _placement.active.set(placement)

@@ -8,3 +8,4 @@ check_PROGRAMS += %reldir%/test_batch_slices
 check_PROGRAMS += %reldir%/test_recompute
 check_PROGRAMS += %reldir%/test_serial_matmul
 check_PROGRAMS += %reldir%/test_refusals
+check_PROGRAMS += %reldir%/test_models

@@ -54,8 +54,12 @@ def linspace(out: Tensor, start: Operand, end: Operand, steps: int) -> Value:
         shares = constant(np.linspace(0, 1, steps), torch.float32)
         return as_value(start, torch.float32) * (1 - shares) + as_value(end, torch.float32) * shares
     if not out.is_floating_point():
-        start, end = int(start), int(end)
-    return constant(np.linspace(start, end, steps), out.dtype)
+        return constant(np.linspace(int(start), int(end), steps), out.dtype)
+    # As PyTorch rounds them: float32 steps from the nearer end.
+    first, last = np.float32(start), np.float32(end)
+    step, places = float((last - first) / np.float32(max(steps - 1, 1))), np.arange(steps)
+    is_early = places < max(steps // 2, 1)
+    return constant(np.where(is_early, first + step * places, last - step * places[::-1]), out.dtype)
 
 
 @lowers(aten.logspace.default)

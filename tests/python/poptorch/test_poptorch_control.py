@@ -88,3 +88,14 @@ def test_printing_shows_the_tensor_and_its_gradient(capsys):
     torch.nn.init.ones_(model[0].weight)
     poptorch.trainingModel(model)(torch.tensor([2.0]))
     assert capsys.readouterr().err == "y: (2.0, 2.0)\ny_gradient: (3.0, 3.0)\n"
+
+
+@pytest.mark.parametrize("ipu", [0, 1])
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_each_side_of_a_branch_can_have_inputs_of_its_own(ipu, is_taken):
+    def program(condition, x, y):
+        with poptorch.Block(ipu_id=ipu):
+            return poptorch.cond(condition, lambda a: a + a, [x], lambda b: b, [y])
+
+    inputs = torch.tensor([is_taken]), torch.randn(2), torch.randn(2)
+    torch.testing.assert_close(poptorch.inferenceModel(Calls(program))(*inputs), program(*inputs))

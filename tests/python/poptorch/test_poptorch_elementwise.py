@@ -140,3 +140,8 @@ def test_constants_can_be_compared_in_python():
     check_values(lambda x: x + torch.equal(torch.ones(2), torch.ones(2)), KINKS)
     with pytest.raises(poptorch.Error, match="turns a tensor into a Python value"):
         check_values(lambda x: x + torch.allclose(x, x), KINKS)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7])
+def test_linspace_has_pytorchs_bits(steps):
+    check_values(lambda x: x * torch.linspace(0.1, 1, steps), torch.ones(steps), tolerance=0)

@@ -185,12 +185,10 @@ def test_a_frozen_batch_norm_keeps_its_statistics():
 
 
 def test_strided_groups_take_every_nth_channel():
-    def strided(x, w):
-        poptorch._capture.active().has_strided_groups = True
-        return F.group_norm(x, 2, w)
-
+    options = poptorch.Options()
+    options._Popart.set("groupNormStridedChannelGrouping", True)
     x, w = randn((2, 6, 3), (6,))
-    y = poptorch.inferenceModel(Calls(strided))(x, w)
+    y = poptorch.inferenceModel(Calls(lambda x, w: F.group_norm(x, 2, w)), options)(x, w)
     for first in range(2):
         torch.testing.assert_close(y[:, first::2], F.group_norm(x[:, first::2], 1, w[first::2]))
 
