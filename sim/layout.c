@@ -54,14 +54,30 @@ ipu_layout ipu_layout_spread(int rank, const int64_t *dims, const int64_t *block
     return ipu_layout_blocked(rank, dims, cut, order);
 }
 
-ipu_layout ipu_layout_share(int rank, const int64_t *dims, const int64_t *blocks, const int *order,
-                            int64_t max_slots, int64_t min_elems) {
+/* Takes the blocks of `other` if they are much smaller, and keep rows worth a vector. */
+static void keep_evener(ipu_layout *best, const ipu_layout *other, const int *order) {
     enum {
         WORTHWHILE_GAIN = 8, /* an eighth */
         SHORTEST_ROW = 4
     };
+    const int innermost = order ? order[best->rank - 1] : best->rank - 1;
+    int64_t elems = ipu_layout_slot_elems(best), dims[IPU_MAX_AXES], blocks[IPU_MAX_AXES];
+    if (ipu_layout_slot_elems(other) >= elems - elems / WORTHWHILE_GAIN ||
+        other->axes[innermost].block < ipu_min64(best->axes[innermost].block, SHORTEST_ROW))
+        return;
+    for (int a = 0; a < best->rank; a++) {
+        dims[a] = other->axes[a].extent;
+        blocks[a] = other->axes[a].block;
+    }
+    *best = ipu_layout_blocked(best->rank, dims, blocks, order);
+}
+
+ipu_layout ipu_layout_share(int rank, const int64_t *dims, const int64_t *blocks, const int *order,
+                            int64_t max_slots, int64_t min_elems) {
+    enum {
+        MOST_FIRST_CUTS = 5
+    };
     ipu_layout best = ipu_layout_spread(rank, dims, blocks, order, max_slots, min_elems);
-    const int innermost = order && rank ? order[rank - 1] : rank - 1;
     for (int first = 1; first < rank; first++) {
         int cuts[IPU_MAX_AXES];
         for (int position = 0; position < rank; position++) {
@@ -69,14 +85,21 @@ ipu_layout ipu_layout_share(int rank, const int64_t *dims, const int64_t *blocks
             cuts[position] = order ? order[from] : from;
         }
         ipu_layout other = ipu_layout_spread(rank, dims, blocks, cuts, max_slots, min_elems);
-        int64_t elems = ipu_layout_slot_elems(&best);
-        if (ipu_layout_slot_elems(&other) >= elems - elems / WORTHWHILE_GAIN ||
-            other.axes[innermost].block < ipu_min64(best.axes[innermost].block, SHORTEST_ROW))
-            continue;
-        int64_t cut[IPU_MAX_AXES];
-        for (int a = 0; a < rank; a++)
-            cut[a] = other.axes[a].block;
-        best = ipu_layout_blocked(rank, dims, cut, order);
+        keep_evener(&best, &other, order);
+    }
+    /* One axis alone can leave half of the slots unused. */
+    for (int64_t parts = 2; parts <= MOST_FIRST_CUTS && rank > 1; parts++) {
+        for (int first = 0; first < rank; first++) {
+            int64_t cut[IPU_MAX_AXES];
+            for (int a = 0; a < rank; a++)
+                cut[a] =
+                    ipu_ceil_div(blocks ? ipu_min64(blocks[a], dims[a]) : dims[a], a == first ? parts : 1);
+            ipu_layout other = ipu_layout_blocked(rank, dims, cut, order);
+            if (ipu_layout_slots(&other) > max_slots || ipu_layout_slot_elems(&other) < min_elems)
+                continue;
+            other = ipu_layout_spread(rank, dims, cut, order, max_slots, min_elems);
+            keep_evener(&best, &other, order);
+        }
     }
     return best;
 }

@@ -14,9 +14,11 @@
 #define ANY_CHIP                                                                                             \
     .workers = 6,                               /* ISA */                                                    \
         .vector_bytes = 8,                      /* ISA */                                                    \
-        .vertex_call_cycles = 200,              /* estimate: a whole six-worker copy takes 288 on C600 */    \
-        .weight_load_cycles = 200,              /* fitted: a call with one load takes 333 on Bow */          \
+        .vertex_call_cycles = 288,              /* ipu-stack: a six-worker copy on C600 */                   \
+        .weight_load_cycles = 45,               /* tessellate-ipu: a call with one load takes 333 on Bow */  \
+        .worker_restart_cycles = 160,           /* fitted */                                                 \
         .reduce_call_cycles = 900,              /* fitted */                                                 \
+        .reduce_bytes_per_cycle = 4,            /* Jia: a float32 in each cycle */                           \
         .lookup_cycles = 40,                    /* fitted */                                                 \
         .rearrange_call_cycles = 1400,          /* fitted */                                                 \
         .rearrange_bytes_per_cycle = 3,         /* fitted */                                                 \

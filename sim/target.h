@@ -18,16 +18,18 @@ typedef struct ipu_target {
     bool is_host; /* so memory that is only modelled is left out */
 
     /* One tile's arithmetic. */
-    int64_t workers;               /* threads that share the tile's issue slots */
-    int64_t vector_bytes;          /* what the vector unit, or one load or store, handles per cycle */
-    int64_t float_macs_per_cycle;  /* multiply-adds on float32 */
-    int64_t mixed_macs_per_cycle;  /* on float16 with float32 partials */
-    int64_t half_macs_per_cycle;   /* on float16 with float16 partials */
-    int64_t float8_macs_per_cycle; /* 0 where float8 has to be widened to float16 */
-    int64_t vertex_call_cycles;    /* starting and joining the workers */
-    int64_t weight_load_cycles;    /* giving the matrix unit a block of weights, and restarting the workers */
-    int64_t reduce_call_cycles;    /* starting a reduction, and gathering the workers' sums */
-    int64_t lookup_cycles;         /* loading an index, testing it and finding its row */
+    int64_t workers;                /* threads that share the tile's issue slots */
+    int64_t vector_bytes;           /* what the vector unit, or one load or store, handles per cycle */
+    int64_t float_macs_per_cycle;   /* multiply-adds on float32 */
+    int64_t mixed_macs_per_cycle;   /* on float16 with float32 partials */
+    int64_t half_macs_per_cycle;    /* on float16 with float16 partials */
+    int64_t float8_macs_per_cycle;  /* 0 where float8 has to be widened to float16 */
+    int64_t vertex_call_cycles;     /* starting and joining the workers */
+    int64_t weight_load_cycles;     /* giving the matrix unit a block of weights */
+    int64_t worker_restart_cycles;  /* stopping the workers for the next block, and starting them again */
+    int64_t reduce_call_cycles;     /* starting a reduction, and gathering the workers' sums */
+    int64_t reduce_bytes_per_cycle; /* of neighbouring elements that go into one sum */
+    int64_t lookup_cycles;          /* loading an index, testing it and finding its row */
 
     /* Putting a tensor's elements in another order, as a step of its own. */
     int64_t rearrange_call_cycles, rearrange_bytes_per_cycle;

@@ -60,7 +60,7 @@ static double matrix_cycles(const ipu_target *target, const ipu_matrix_unit *uni
                             int64_t depth, int64_t held) {
     double loads = (double)ipu_ceil_div(depth, unit->depth) * (double)ipu_ceil_div(held, unit->columns);
     double row_cycles = (double)(unit->depth * unit->columns) / (double)unit->macs_per_cycle;
-    return loads * ((double)target->weight_load_cycles +
+    return loads * ((double)(target->weight_load_cycles + target->worker_restart_cycles) +
                     (double)ipu_round_up(streamed, target->workers) * row_cycles);
 }
 
@@ -69,6 +69,12 @@ static double plain_cycles(const ipu_target *target, const ipu_matrix_unit *unit
                            int64_t columns) {
     return fmin(matrix_cycles(target, unit, rows, depth, columns),
                 matrix_cycles(target, unit, columns, depth, rows));
+}
+
+/* The call itself starts the workers on the first block of weights. */
+static double all_groups_cycles(const ipu_target *target, const ipu_product_block *block,
+                                double group_cycles) {
+    return (double)block->groups * group_cycles - (double)target->worker_restart_cycles;
 }
 
 static double vector_unit_cycles(const ipu_matrix_unit *unit, const ipu_product_block *block) {
@@ -87,8 +93,8 @@ static ipu_product_cost unrolled_cost(const ipu_target *target, const ipu_matrix
     double position_bytes = (double)block->groups * (double)unit->input_bytes;
     double bytes = (double)block->rows * (double)depth * position_bytes;
     int64_t extra_bytes = bounded(fmax(bytes - (double)block->left_elems * position_bytes, 0));
-    int64_t cycles =
-        bounded((double)block->groups * plain_cycles(target, unit, block->rows, depth, block->columns));
+    int64_t cycles = bounded(
+        all_groups_cycles(target, block, plain_cycles(target, unit, block->rows, depth, block->columns)));
     if (extra_bytes)
         cycles += ipu_rearrange_cycles(target, bounded(bytes) / block->left_sharers) +
                   extra_bytes / target->exchange_bytes_per_cycle;
@@ -100,7 +106,8 @@ ipu_product_cost ipu_product_cost_of(const ipu_target *target, const ipu_matrix_
     double matrix = block->taps == 1 ? plain_cycles(target, unit, block->rows, block->depth, block->columns)
                                      : (double)block->taps * matrix_cycles(target, unit, block->rows,
                                                                            block->depth, block->columns);
-    ipu_product_cost cost = {bounded((double)block->groups * fmin(matrix, vector_unit_cycles(unit, block))),
+    ipu_product_cost cost = {bounded(fmin(all_groups_cycles(target, block, matrix),
+                                          (double)block->groups * vector_unit_cycles(unit, block))),
                              0};
     if (block->taps > 1 && block->depth % unit->depth) {
         ipu_product_cost unrolled = unrolled_cost(target, unit, block);
@@ -159,15 +166,20 @@ static bool is_float_cast(const ipu_expression *expression, int t) {
            ipu_dtype_is_float(expression->terms[term->operands[0]].dtype);
 }
 
-int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
-                       ipu_dtype stored, int64_t moved_bytes, int64_t elems) {
-    int64_t vector_cycles = reduces;
+int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression,
+                       const ipu_map_block *block) {
+    int64_t vector_cycles = block->reduces;
     for (int t = 0; t < expression->term_count; t++)
         vector_cycles += is_float_cast(expression, t) ? 0 : term_cycles(&expression->terms[t]);
-    int64_t vectors = ipu_round_up(ipu_ceil_div(elems, vector_lanes(target, stored)), target->workers);
+    int64_t vectors =
+        ipu_round_up(ipu_ceil_div(block->elems, vector_lanes(target, block->widest)), target->workers);
     /* Loads and stores issue beside the arithmetic, so the slower of the two sets the pace. */
-    return (reduces ? target->reduce_call_cycles : target->vertex_call_cycles) +
-           ipu_max64(vectors * vector_cycles, ipu_ceil_div(elems * moved_bytes, target->vector_bytes));
+    int64_t cycles = ipu_max64(vectors * vector_cycles,
+                               ipu_ceil_div(block->elems * block->moved_bytes, target->vector_bytes));
+    if (block->reduces_neighbours)
+        cycles = ipu_max64(cycles, block->elems * (int64_t)ipu_dtype_bytes(block->widest) /
+                                       target->reduce_bytes_per_cycle);
+    return cycles + (block->reduces ? target->reduce_call_cycles : target->vertex_call_cycles);
 }
 
 int64_t ipu_sparse_cycles(const ipu_target *target, ipu_dtype dtype, int64_t rows, int64_t values) {
@@ -181,6 +193,12 @@ int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outpu
     const double tap_cycles = 2; /* an estimate: a load, and stepping to the next position */
     int64_t vectors = ipu_round_up(ipu_ceil_div(outputs, vector_lanes(target, dtype)), target->workers);
     return target->vertex_call_cycles + bounded((double)vectors * (taps * tap_cycles + 1));
+}
+
+/* It adds to each tap of each window, and for a maximum first compares each. */
+int64_t ipu_unpool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t windows, int64_t taps,
+                          bool is_max) {
+    return ipu_pool_cycles(target, dtype, windows, (double)(is_max ? 2 * taps : taps));
 }
 
 int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes) {

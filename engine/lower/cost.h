@@ -29,12 +29,20 @@ int64_t ipu_partial_depth(const ipu_target *target, ipu_dtype dtype);
 ipu_product_cost ipu_product_cost_of(const ipu_target *target, const ipu_matrix_unit *unit,
                                      const ipu_product_block *block);
 
-/* `stored` is the widest type that is loaded or stored, and `moved_bytes` the larger of the two for one
- * element. */
-int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression, bool reduces,
-                       ipu_dtype stored, int64_t moved_bytes, int64_t elems);
+/* One tile's share of an elementwise step or a reduction. */
+typedef struct ipu_map_block {
+    int64_t elems;
+    int64_t moved_bytes; /* for one element: the larger of its loads and its store */
+    ipu_dtype widest;    /* of the types that are loaded or stored */
+    bool reduces, reduces_neighbours;
+} ipu_map_block;
+
+int64_t ipu_map_cycles(const ipu_target *target, const ipu_expression *expression,
+                       const ipu_map_block *block);
 int64_t ipu_sparse_cycles(const ipu_target *target, ipu_dtype dtype, int64_t rows, int64_t values);
 int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps);
+int64_t ipu_unpool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t windows, int64_t taps,
+                          bool is_max);
 int64_t ipu_gather_cycles(const ipu_target *target, int64_t lookups, int64_t row_bytes);
 /* Putting that much of a tile's data in another order. Nothing for 0. */
 int64_t ipu_rearrange_cycles(const ipu_target *target, int64_t bytes);

@@ -34,6 +34,7 @@ static const struct {
     {&ipu_op_map, ipu_lower_map},
     {&ipu_op_pad, ipu_lower_pad},
     {&ipu_op_pool, ipu_lower_pool},
+    {&ipu_op_unpool, ipu_lower_unpool},
     {&ipu_op_product, ipu_lower_product},
     {&ipu_op_reduce, ipu_lower_map},
     {&ipu_op_reduce_split, ipu_lower_collective},

@@ -82,7 +82,8 @@ ipu_tensor ipu_tensor_for_slices(ipu_lowering *l, const ipu_type *type, int axis
     int cuts[IPU_MAX_RANK];
     for (int position = 0, placed = 0; position < type->rank; position++)
         cuts[order[position] == axis ? type->rank - 1 : placed++] = order[position];
-    ipu_layout layout = ipu_even_layout(l, type->dtype, type->rank, type->dims, cuts);
+    ipu_layout layout = ipu_layout_share(type->rank, type->dims, NULL, cuts, l->target->tiles,
+                                         ipu_grain_elems(l, type->dtype));
     int64_t blocks[IPU_MAX_RANK];
     for (int a = 0; a < type->rank; a++)
         blocks[a] = layout.axes[a].block;

@@ -183,6 +183,7 @@ void ipu_lower_float8_factor(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_sparse_product(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_spread(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_pool(ipu_lowering *l, const ipu_node *node);
+void ipu_lower_unpool(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_gather(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_sort(ipu_lowering *l, const ipu_node *node);
 void ipu_lower_scatter(ipu_lowering *l, const ipu_node *node);

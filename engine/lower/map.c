@@ -76,8 +76,14 @@ static int64_t cycles_of(const ipu_lowering *l, const map_step *step) {
         if (ipu_dtype_bytes(dtype) > ipu_dtype_bytes(widest))
             widest = dtype;
     }
-    return ipu_map_cycles(l->target, &step->expression, step->reduced_axes != 0, widest,
-                          ipu_max64(loaded_bytes, stored_bytes), ipu_layout_slot_elems(&step->grid));
+    ipu_map_block block = {.elems = ipu_layout_slot_elems(&step->grid),
+                           .moved_bytes = ipu_max64(loaded_bytes, stored_bytes),
+                           .widest = widest,
+                           .reduces = step->reduced_axes != 0};
+    for (int position = 0; position < step->grid.rank; position++)
+        if (step->grid.axes[step->order[position]].block > 1)
+            block.reduces_neighbours = step->reduced_axes >> step->order[position] & 1U;
+    return ipu_map_cycles(l->target, &step->expression, &block);
 }
 
 static ipu_tensor add_map_step(ipu_lowering *l, const map_step *step) {

@@ -49,7 +49,8 @@ ipu_layout ipu_window_source_layout(const ipu_lowering *l, const ipu_window *win
         blocks[a] = window->axes[a].parts > 1 ? window->axes[a].pitch : type->dims[a];
     ipu_layout exact = ipu_layout_blocked(type->rank, type->dims, blocks, order);
     if (ipu_layout_slots(&exact) > l->target->tiles) /* the window covers only a slice */
-        return ipu_even_layout(l, type->dtype, type->rank, type->dims, order);
+        return ipu_layout_share(type->rank, type->dims, NULL, order, l->target->tiles,
+                                ipu_grain_elems(l, type->dtype));
     for (int a = 0; a < type->rank; a++)
         if (window->axes[a].parts > 1)
             exact.axes[a].slot_stride = window->axes[a].slot_stride;

@@ -1,5 +1,7 @@
-/* A pool over several axes is one pool over each, so its gradient goes back through one axis at a time. Of
- * the elements that tie for a window's maximum, the first gets the gradient. */
+/* The gradient of a pool is the primitive `unpool`, if the windows are small enough for a tile. Otherwise it
+ * goes back through one axis at a time, as a pool over several axes is one pool over each. Of the elements
+ * that tie for a window's maximum, the first gets the gradient. */
+#include "base/arithmetic.h"
 #include "engine/ops/backward.h"
 
 #include <math.h>
@@ -11,16 +13,16 @@ typedef struct windows {
     int64_t padded; /* the extent of the input with its padding */
 } windows;
 
-static windows windows_along(const ipu_node *node, const ipu_filter *f, int i) {
-    int axis = node->in[0]->type.rank - f->rank + i;
+static windows windows_along(const ipu_type *x, const ipu_type *y, const ipu_filter *f, int i) {
+    int axis = x->rank - f->rank + i;
     return (windows){axis,
-                     node->out[0]->type.dims[axis],
+                     y->dims[axis],
                      f->taps[i],
                      f->strides[i],
                      f->dilations[i],
                      f->before[i],
                      f->after[i],
-                     f->before[i] + node->in[0]->type.dims[axis] + f->after[i]};
+                     f->before[i] + x->dims[axis] + f->after[i]};
 }
 
 static bool abut(const windows *w) {
@@ -28,8 +30,8 @@ static bool abut(const windows *w) {
 }
 
 /* Replaces the axis by [windows, taps]. */
-static ipu_value *unfold(ipu_graph *g, ipu_value *x, const windows *w) {
-    x = ipu_pad_axis(g, x, w->axis, w->before, w->after, -INFINITY);
+static ipu_value *unfold(ipu_graph *g, ipu_value *x, const windows *w, double padding) {
+    x = ipu_pad_axis(g, x, w->axis, w->before, w->after, padding);
     if (abut(w))
         return ipu_regroup(g, ipu_slice(g, x, w->axis, 0, w->count * w->taps, 1), w->axis, 1,
                            IPU_DIMS(w->count, w->taps));
@@ -57,19 +59,37 @@ static ipu_value *fold(ipu_graph *g, ipu_value *unfolded, const windows *w) {
     return ipu_pad_axis(g, sum, w->axis, -w->before, -w->after, 0);
 }
 
-/* `unfolded` is the input of a maximum, or NULL for a sum. */
-static ipu_value *spread(ipu_graph *g, ipu_value *dy, ipu_value *unfolded, const windows *w) {
+/* For each axis of the filter, which tap of each window has the maximum of `x`. */
+static void find_winners(ipu_graph *g, ipu_value *x, const windows *axes, int rank, ipu_value **out_masks) {
+    for (int i = rank - 1; i >= 0; i--) {
+        const windows *w = &axes[i];
+        ipu_value *unfolded = unfold(g, x, w, -INFINITY);
+        if (!unfolded)
+            return;
+        ipu_value *winner = ipu_emit(g, &ipu_op_argmax, IPU_INPUTS(unfolded),
+                                     IPU_ATTRS(IPU_INT("axis", w->axis + 1), IPU_INT("keepdims", 1)));
+        out_masks[i] = ipu_binary(g, IPU_EQUAL, winner, ipu_positions(g, &unfolded->type, w->axis + 1));
+        x = ipu_reduce(g, IPU_REDUCE_MAX, unfolded, 1U << (w->axis + 1), 1);
+        x = ipu_regroup(g, x, w->axis, 2, IPU_DIMS(w->count));
+    }
+}
+
+/* A sum has no mask. */
+static ipu_value *spread(ipu_graph *g, ipu_value *dy, ipu_value *mask, const windows *w) {
     dy = ipu_regroup(g, dy, w->axis, 1, IPU_DIMS(w->count, 1));
     if (!dy)
         return NULL;
     ipu_type type = dy->type;
     type.dims[w->axis + 1] = w->taps;
-    if (!unfolded)
-        return fold(g, ipu_broadcast(g, dy, type.rank, type.dims), w);
-    ipu_value *winner = ipu_emit(g, &ipu_op_argmax, IPU_INPUTS(unfolded),
-                                 IPU_ATTRS(IPU_INT("axis", w->axis + 1), IPU_INT("keepdims", 1)));
-    return fold(g, ipu_masked(g, ipu_binary(g, IPU_EQUAL, winner, ipu_positions(g, &type, w->axis + 1)), dy),
-                w);
+    return fold(g, mask ? ipu_masked(g, mask, dy) : ipu_broadcast(g, dy, type.rank, type.dims), w);
+}
+
+static bool suits_unpool(const ipu_node *pool, const ipu_filter *filter) {
+    const double most_window_elems = 256;
+    double elems = 1;
+    for (int i = 0; i < filter->rank; i++)
+        elems *= (double)ipu_max64(ipu_filter_span(filter, i), filter->strides[i]);
+    return elems <= most_window_elems && ipu_type_elems(&pool->out[0]->type) > 0;
 }
 
 void ipu_pool_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
@@ -77,19 +97,63 @@ void ipu_pool_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **
     ipu_filter filter;
     if (!ipu_succeeds(g, ipu_node_filter(node, &filter)))
         return;
-    ipu_value *unfolded[IPU_MAX_RANK] = {0};
-    if (ipu_node_int(node, "reduction", 0) == IPU_REDUCE_MAX) {
-        ipu_value *x = ipu_recall(b, node->in[0]);
-        for (int i = filter.rank - 1; i >= 0; i--) {
-            windows w = windows_along(node, &filter, i);
-            unfolded[i] = unfold(g, x, &w);
-            x = ipu_reduce(g, IPU_REDUCE_MAX, unfolded[i], 1U << (w.axis + 1), 1);
-            x = ipu_regroup(g, x, w.axis, 2, IPU_DIMS(w.count));
-        }
+    const ipu_type *type = &node->in[0]->type;
+    const double scale = ipu_node_real(node, "scale", 1);
+    const bool is_max = ipu_node_int(node, "reduction", 0) == IPU_REDUCE_MAX;
+    ipu_value *inputs[] = {b->dy[0], is_max ? ipu_recall(b, node->in[0]) : NULL};
+    if (suits_unpool(node, &filter)) {
+        out_dx[0] =
+            ipu_emit(g, &ipu_op_unpool, 1 + (size_t)is_max, inputs,
+                     IPU_ATTRS(IPU_INTS("shape", type->rank, type->dims), IPU_REAL("scale", scale),
+                               IPU_INTS("taps", filter.rank, filter.taps), IPU_FILTER_ATTRS(&filter)));
+        return;
     }
-    out_dx[0] = ipu_times(g, b->dy[0], ipu_node_real(node, "scale", 1));
-    for (int i = 0; i < filter.rank; i++) {
-        windows w = windows_along(node, &filter, i);
-        out_dx[0] = spread(g, out_dx[0], unfolded[i], &w);
+    windows axes[IPU_MAX_RANK] = {0};
+    ipu_value *masks[IPU_MAX_RANK] = {0};
+    for (int i = 0; i < filter.rank; i++)
+        axes[i] = windows_along(type, &node->out[0]->type, &filter, i);
+    if (is_max)
+        find_winners(g, inputs[1], axes, filter.rank, masks);
+    out_dx[0] = ipu_times(g, b->dy[0], scale);
+    for (int i = 0; i < filter.rank; i++)
+        out_dx[0] = spread(g, out_dx[0], masks[i], &axes[i]);
+}
+
+static ipu_status *unpool_shape(const ipu_node *node, ipu_type *out) {
+    *out = node->in[0]->type;
+    return ipu_node_ints(node, "shape", (size_t)out->rank, 1, out->dims);
+}
+
+/* It is linear in its first input, and flat in its second. */
+static void unpool_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **out_dx) {
+    ipu_graph *g = b->graph;
+    ipu_filter filter;
+    if (!b->is_wanted[0] || !ipu_succeeds(g, ipu_node_filter(node, &filter)))
+        return;
+    const double scale = ipu_node_real(node, "scale", 1);
+    if (node->input_count == 1) {
+        out_dx[0] = ipu_pool(g, IPU_REDUCE_SUM, b->dy[0], &filter, scale);
+        return;
+    }
+    windows axes[IPU_MAX_RANK] = {0};
+    ipu_value *masks[IPU_MAX_RANK] = {0};
+    for (int i = 0; i < filter.rank; i++)
+        axes[i] = windows_along(&node->out[0]->type, &node->in[0]->type, &filter, i);
+    find_winners(g, ipu_recall(b, node->in[1]), axes, filter.rank, masks);
+    out_dx[0] = ipu_times(g, b->dy[0], scale);
+    for (int i = filter.rank - 1; i >= 0; i--) {
+        const windows *w = &axes[i];
+        ipu_value *picked = ipu_masked(g, masks[i], unfold(g, out_dx[0], w, 0));
+        picked = ipu_reduce(g, IPU_REDUCE_SUM, picked, 1U << (w->axis + 1), 1);
+        out_dx[0] = ipu_regroup(g, picked, w->axis, 2, IPU_DIMS(w->count));
     }
 }
+
+/* Takes the gradient of a pool's result and, for a maximum, the pool's input, which has this `shape`. */
+const ipu_op ipu_op_unpool = {.name = "unpool",
+                              .min_inputs = 1,
+                              .max_inputs = 2,
+                              .attrs = "shape scale taps strides dilations before after",
+                              .flags = IPU_OP_PAYLOAD,
+                              .shape = unpool_shape,
+                              .grad = unpool_gradient};

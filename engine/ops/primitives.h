@@ -12,7 +12,7 @@ extern const ipu_op ipu_op_io_tile_copy, ipu_op_abort;
 extern const ipu_op ipu_op_call, ipu_op_repeat, ipu_op_pipeline, ipu_op_branch;
 extern const ipu_op ipu_op_reshape, ipu_op_transpose, ipu_op_slice, ipu_op_broadcast;
 extern const ipu_op ipu_op_concat, ipu_op_pad, ipu_op_gather, ipu_op_scatter, ipu_op_argsort;
-extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_product, ipu_op_pool;
+extern const ipu_op ipu_op_matmul, ipu_op_conv, ipu_op_product, ipu_op_pool, ipu_op_unpool;
 extern const ipu_op ipu_op_float8_factor, ipu_op_spread;
 /* x [rows, depth], then for each column its rows (int32, ended early by -1) and values: [columns, width]. */
 extern const ipu_op ipu_op_sparse_product;

@@ -89,6 +89,21 @@ typedef struct ipu_pool_spec {
     ipu_dtype dtype;         /* float32 or float16 */
 } ipu_pool_spec;
 
+ipu_status *ipu_pool_check(const ipu_pool_spec *spec);
 ipu_status *ipu_pool_prepare(ipu_arena *arena, const ipu_pool_spec *spec, ipu_kernel *out_kernel);
+
+/* Positions of a pool's input that hold both a block of it, and all the windows that touch the block. */
+typedef struct ipu_box_axis {
+    int64_t length, block, block_start, window_start;
+} ipu_box_axis;
+
+/* The gradient of that block. The inputs are the gradients of the windows and, for a maximum, the pool's
+ * input over the box. */
+typedef struct ipu_unpool_spec {
+    ipu_pool_spec pool;
+    ipu_box_axis box[IPU_MAX_AXES];
+} ipu_unpool_spec;
+
+ipu_status *ipu_unpool_prepare(ipu_arena *arena, const ipu_unpool_spec *spec, ipu_kernel *out_kernel);
 
 #endif

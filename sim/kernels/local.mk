@@ -25,6 +25,7 @@ libcore_la_SOURCES += %reldir%/sort.c
 libcore_la_SOURCES += %reldir%/sort.h
 libcore_la_SOURCES += %reldir%/traps.c
 libcore_la_SOURCES += %reldir%/traps.h
+libcore_la_SOURCES += %reldir%/unpool.c
 libcore_la_SOURCES += %reldir%/walk.c
 libcore_la_SOURCES += %reldir%/walk.h
 

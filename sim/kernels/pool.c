@@ -29,7 +29,7 @@ static ipu_status *run_pool(const ipu_vertex *vertex) {
     return NULL;
 }
 
-static ipu_status *check(const ipu_pool_spec *spec) {
+ipu_status *ipu_pool_check(const ipu_pool_spec *spec) {
     if (spec->rank < 0 || spec->rank > IPU_MAX_AXES)
         return ipu_error(IPU_INVALID, "cannot pool over %d axes", spec->rank);
     if (spec->dtype != IPU_FLOAT32 && spec->dtype != IPU_FLOAT16)
@@ -43,7 +43,7 @@ static ipu_status *check(const ipu_pool_spec *spec) {
 }
 
 ipu_status *ipu_pool_prepare(ipu_arena *arena, const ipu_pool_spec *spec, ipu_kernel *out_kernel) {
-    IPU_TRY(check(spec));
+    IPU_TRY(ipu_pool_check(spec));
     pool *p = IPU_NEW(arena, pool, 1);
     if (!p)
         return ipu_no_memory();

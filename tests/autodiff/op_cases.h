@@ -229,7 +229,7 @@ static const char *const without_gradient[] = {
     "and", "argmax", "argmin", "argsort", "bucketize", "detach", "equal", "float8_amax_scale",
     "ctc_beam_search", "farthest_points", "float8_mse_scale",
     "histogram", "is_inf", "is_nan", "less", "less_equal", "not", "one_hot", "or", "random_normal",
-    "random_integer",
+    "flat_index", "random_integer", "step_seed",
     "random_seed", "random_uniform", "replica_index", "scaled_cast", "shift_left", "shift_right", "xor", "zeros",
 };
 

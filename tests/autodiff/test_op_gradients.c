@@ -127,6 +127,19 @@ TEST(random_windows) {
     ipu_arena_release(&arena);
 }
 
+TEST(the_gradient_of_a_pool_has_a_gradient) {
+    for (size_t inputs = 1; inputs <= 2; inputs++) {
+        ipu_graph *g = new_graph();
+        ipu_value *operands[] = {parameter(g, DIMS(2, 3, 5)), parameter(g, DIMS(2, 6, 5))};
+        const ipu_attr attrs[] = {
+            IPU_INTS("shape", 3, ((int64_t[]){2, 6, 5})), IPU_INTS("taps", 2, ((int64_t[]){3, 2})),
+            IPU_INTS("strides", 2, ((int64_t[]){2, 1})), IPU_INTS("before", 2, ((int64_t[]){1, 1}))};
+        ipu_value *dx = ipu_emit(g, &ipu_op_unpool, inputs, operands, IPU_COUNT(attrs), attrs);
+        ipu_graph_add_result(g, ipu_add(g, dx, operands[1]));
+        check_graph(g);
+    }
+}
+
 /* A rule that widens its operands must narrow each gradient again, which differentiating checks. */
 TEST(rules_accept_float16) {
     for (size_t i = 0; i < IPU_COUNT(cases); i++) {
@@ -166,6 +179,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradients_match_finite_differences),
         cmocka_unit_test(random_windows),
+        cmocka_unit_test(the_gradient_of_a_pool_has_a_gradient),
         cmocka_unit_test(rules_accept_float16),
         cmocka_unit_test(every_op_has_a_case),
     };

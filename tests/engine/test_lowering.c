@@ -32,6 +32,23 @@ TEST(weights_that_one_tile_uses_never_move) {
     ipu_executable_destroy(executable);
 }
 
+/* Jia et al. fitted a side of 2944 on mk1. Cuts along one axis left these on just over half of the tiles. */
+TEST(large_square_products_fit_mk1) {
+    for (int64_t side = 2560; side <= 2816; side += 128) {
+        ipu_module *module = new_module();
+        ipu_graph *g = ipu_module_main(module);
+        ipu_value *x = ipu_variable(g, "x", IPU_FLOAT32, DIMS(side, side), NULL);
+        ipu_host_store(g, "y", ipu_matmul(g, x, weights(g, side, side)));
+        ipu_compile_options options = mk2_options();
+        options.target = *ipu_target_built_in("mk1");
+        options.estimate_only = true;
+        ipu_executable *executable = compiled(module, &options);
+        assert_ok(ipu_executable_check_fits(executable));
+        ipu_executable_destroy(executable);
+        ipu_module_destroy(module);
+    }
+}
+
 TEST(a_lower_memory_proportion_trades_cycles_for_memory) {
     ipu_executable *roomy = estimated(product(2048, 2048, 4096), 0.6);
     ipu_executable *tight = estimated(product(2048, 2048, 4096), 0.1);
@@ -210,6 +227,7 @@ TEST(the_heap_never_overlaps_blocks_and_ends_empty) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(weights_that_one_tile_uses_never_move),
+        cmocka_unit_test(large_square_products_fit_mk1),
         cmocka_unit_test(a_lower_memory_proportion_trades_cycles_for_memory),
         cmocka_unit_test(many_lookups_in_a_large_table_fit),
         cmocka_unit_test(lookups_in_serial_slices_find_the_right_rows),
