@@ -21,7 +21,7 @@ Ratios = tuple[float, ...]  # predicted over reference: cycles, then memory
 FOLDS = 5
 # The fitted keys of a target, and the values that a fit chooses from. It starts in the middle of each.
 CHOICES = {
-    "weight_load_cycles": (40, 80, 120, 160, 200, 240, 280),
+    "worker_restart_cycles": (40, 80, 120, 160, 200, 240, 280),
     "reduce_call_cycles": (200, 300, 500, 700, 900, 1100, 1300),
     "lookup_cycles": (8, 14, 20, 30, 40, 50, 60),
     "rearrange_call_cycles": (400, 600, 800, 1000, 1200, 1400, 1600),
@@ -125,13 +125,17 @@ def compare_workloads(table: Path, cross_validates: bool) -> None:
 
 def compare_hardware(table: Path) -> None:
     rows = list(csv.DictReader(table.read_text("utf-8-sig").splitlines()))
-    rows = [row for row in rows if row["basis"] == "hardware" and row["kind"] != "model"]
+    rows = [row for row in rows if row["basis"] == "hardware"]
     compared = []
     for row in rows:
         value = predict_hardware.predict(row, rows)
         print(f"{row['id']:28}", f"{value:.4g} against {row['value']} {row['unit']}" if value else "left out")
         if value:
-            names = ["all", f"all {row['kind']}", f"{row['workload']}"]
+            names = [
+                f"all {row['kind']}",
+                row["workload"],
+                *(["all but models"] if row["kind"] != "model" else []),
+            ]
             compared.append((names, (value / float(row["value"]),)))
     print("Rows, then the median and 90th percentile of the error")
     print_errors(compared)

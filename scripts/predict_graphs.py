@@ -10,13 +10,34 @@ from ipusim._errors import check, create
 from ipusim._library import Pointer, encode, ffi, lib
 from ipusim._options import Options
 
-DTYPES = {"half": lib.IPU_FLOAT16, "float": lib.IPU_FLOAT32, "int": lib.IPU_INT32}
+DTYPES = {
+    "byte": lib.IPU_UINT8,
+    "float": lib.IPU_FLOAT32,
+    "half": lib.IPU_FLOAT16,
+    "int": lib.IPU_INT32,
+    "quarter": lib.IPU_FLOAT8_143,
+}
 
 Layer = Callable[..., Pointer]  # from a Graph and its operands to its result
 
 
 def shape_of(value: Pointer) -> list[int]:
     return [lib.ipu_value_dims(value)[axis] for axis in range(lib.ipu_value_rank(value))]
+
+
+def options_for(target: Mapping[str, object], **options: object) -> Options:
+    """`target` has the keys of a target file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "target.json")
+        path.write_text(json.dumps(target))
+        return Options({"device": "sim", "target": path, "allow_oom": True, **options})
+
+
+def estimate(module: Pointer, options: Options) -> dict[str, Any]:
+    """The profile's JSON."""
+    with create("ipu_profile", lib.ipu_estimate, module, options.handle) as profile:
+        summary: dict[str, Any] = json.loads(ffi.string(lib.ipu_profile_json(profile)))
+    return summary
 
 
 class Graph:
@@ -97,11 +118,4 @@ class Program(Graph):
         return results[0], self._call(lib.ipu_gradient_backward(gradient), arguments)
 
     def estimate(self, target: Mapping[str, object], **options: object) -> dict[str, Any]:
-        """The profile's JSON. `target` has the keys of a target file."""
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "target.json")
-            path.write_text(json.dumps(target))
-            chosen = Options({"device": "sim", "target": path, "allow_oom": True, **options})
-            with create("ipu_profile", lib.ipu_estimate, self.module, chosen.handle) as profile:
-                summary: dict[str, Any] = json.loads(ffi.string(lib.ipu_profile_json(profile)))
-        return summary
+        return estimate(self.module, options_for(target, **options))

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import predict_machine
+import predict_models
+from ipusim._library import lib
 from predict_graphs import Program
 from predict_machine import WORD_BYTES, Machine
 
@@ -122,10 +124,14 @@ def triad(row: Row) -> float:
 def sum_reduce(row: Row) -> float:
     ipus, tiles = int(row["ipus"]), machine_for(row).tiles
     elems = 1 if "one fp32" in row["parameters"] else numbers(row, r"(\d+) fp32")[0]
-    p = Program()
-    total = p.apply("reduce_sum", p.variable("x", "float", [tiles, elems]))
-    p.output(p.apply("all_reduce", total, groups=[0] * ipus))
-    return in_unit(row, seconds_of(row, p, replicas=ipus), ipus * tiles * elems * WORD_BYTES)
+    p, sums = Program(), []
+    for ipu in range(ipus):
+        lib.ipu_module_set_placement(p.module, ipu, -1)
+        sums.append(p.apply("reduce_sum", p.variable(f"x{ipu}", "float", [tiles * elems]), keepdims=1))
+    lib.ipu_module_set_placement(p.module, 0, -1)
+    sums[1:] = [lib.ipu_copy_to_ipu(p.handle, other, 0) for other in sums[1:]]
+    p.output(p.apply("reduce_sum", p.apply("concat", *sums)) if ipus > 1 else sums[0])
+    return in_unit(row, seconds_of(row, p), ipus * tiles * elems * WORD_BYTES)
 
 
 def reduce_on_one_tile(row: Row) -> float:
@@ -188,6 +194,8 @@ BENCHMARKS: dict[str, Callable[[Row], float]] = {
 
 
 def predict(row: Row, table: Sequence[Row]) -> float | None:
+    if row["kind"] == "model":
+        return predict_models.predict(row)
     if row["kind"] == "stencil" and row["ipus"] != "1":
         alike = (other for other in table if (other["workload"], other["ipus"]) == (row["workload"], "1"))
         single = next(alike, None)
