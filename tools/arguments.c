@@ -209,7 +209,8 @@ static exit_code check_job(arguments *args) {
         return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
                     args->action == ACTION_RUN ? "run" : "estimate");
     if (args->programs.count && (!args->script || args->action == ACTION_RUN))
-        return FAIL(EXIT_USAGE, "--program says where to stop a script: ipusim estimate --program N SCRIPT.py");
+        return FAIL(EXIT_USAGE,
+                    "--program says where to stop a script: ipusim estimate --program N SCRIPT.py");
     if (args->action == ACTION_ESTIMATE && args->outputs.count > 0)
         return FAIL(EXIT_USAGE, "an estimate computes no values, so --output needs 'ipusim run'");
     for (size_t i = 0; i < args->shapes.count; i++) {
@@ -226,8 +227,8 @@ static exit_code check_job(arguments *args) {
 
 static exit_code parse(parser *p, size_t word_count) {
     arguments *args = p->args;
-    word_list *lists[] = {&args->inputs, &args->outputs, &args->shapes, &args->programs, &args->option_names,
-                          &args->option_values};
+    word_list *lists[] = {&args->inputs,   &args->outputs,      &args->shapes,
+                          &args->programs, &args->option_names, &args->option_values};
     for (size_t i = 0; i < COUNT(lists); i++) {
         lists[i]->items = calloc(word_count + 1, sizeof *lists[i]->items);
         if (!lists[i]->items)

@@ -9,7 +9,8 @@ static ipu_hints *own_hints(const ipu_value *value) {
         return NULL;
     ipu_module *module = value->graph->module;
     if (!value->producer || !value->producer->site.origin)
-        return ipu_module_fail(module, ipu_error(IPU_INVALID, "%s is not an op's result", ipu_value_label(value).chars));
+        return ipu_module_fail(
+            module, ipu_error(IPU_INVALID, "%s is not an op's result", ipu_value_label(value).chars));
     ipu_origin *origin = ipu_arena_copy(&module->arena, value->producer->site.origin, 1, sizeof *origin);
     ipu_hints *hints = IPU_NEW(&module->arena, ipu_hints, 1);
     if (!origin || !hints)
@@ -31,8 +32,12 @@ void ipu_value_serialise(ipu_value *product, ipu_serial_axis axis, int64_t facto
     ipu_hints *hints = own_hints(product);
     if (!hints)
         return;
-    if (strcmp(product->producer->op->name, "matmul") != 0 || axis < IPU_SERIAL_ROWS || axis > IPU_SERIAL_COLUMNS || factor < 1) {
-        ipu_module_fail(product->graph->module, ipu_error(IPU_INVALID, "serialising needs a matmul, one of its three axes, and a factor of at least 1"));
+    if (strcmp(product->producer->op->name, "matmul") != 0 || axis < IPU_SERIAL_ROWS ||
+        axis > IPU_SERIAL_COLUMNS || factor < 1) {
+        ipu_module_fail(
+            product->graph->module,
+            ipu_error(IPU_INVALID,
+                      "serialising needs a matmul, one of its three axes, and a factor of at least 1"));
         return;
     }
     hints->serial_axis = axis;

@@ -40,7 +40,8 @@ static ipu_value *distance(ipu_graph *g, const ipu_node *n) {
     ipu_value *longer = ipu_binary(g, IPU_MAXIMUM, x, y);
     ipu_value *ratio = ipu_where(g, ipu_binary(g, IPU_EQUAL, x, y), ipu_scalar(g, x, 1),
                                  ipu_div(g, ipu_binary(g, IPU_MINIMUM, x, y), longer));
-    return ipu_as_result(g, n, ipu_mul(g, longer, ipu_unary(g, IPU_SQRT, ipu_plus(g, ipu_mul(g, ratio, ratio), 1))));
+    return ipu_as_result(
+        g, n, ipu_mul(g, longer, ipu_unary(g, IPU_SQRT, ipu_plus(g, ipu_mul(g, ratio, ratio), 1))));
 }
 
 static void distance_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **out_dx) {
@@ -58,7 +59,8 @@ static ipu_value *copy_sign(ipu_graph *g, const ipu_node *n) {
     return ipu_where(g, has_minus_sign(g, ipu_widen(g, n->in[1])), ipu_unary(g, IPU_NEG, size), size);
 }
 
-const ipu_op ipu_op_hypot = IPU_DIFFERENTIABLE("hypot", 2, 2, NULL, ipu_shape_of_floats, distance, distance_gradient);
+const ipu_op ipu_op_hypot =
+    IPU_DIFFERENTIABLE("hypot", 2, 2, NULL, ipu_shape_of_floats, distance, distance_gradient);
 const ipu_op ipu_op_copy_sign = IPU_COMPOSITE("copy_sign", 2, 2, NULL, ipu_shape_of_floats, copy_sign);
 const ipu_op ipu_op_atan2 =
     IPU_DIFFERENTIABLE("atan2", 2, 2, NULL, ipu_shape_of_floats, angle, angle_gradient);

@@ -113,13 +113,17 @@ static ipu_value *is_inf(ipu_graph *g, const ipu_node *n) {
     return ipu_with_scalar(g, IPU_EQUAL, ipu_unary(g, IPU_ABS, n->in[0]), INFINITY);
 }
 
-const ipu_op ipu_op_clip = IPU_DIFFERENTIABLE("clip", 3, 3, "strict", ipu_shape_of_numbers, clip, clip_gradient);
+const ipu_op ipu_op_clip =
+    IPU_DIFFERENTIABLE("clip", 3, 3, "strict", ipu_shape_of_numbers, clip, clip_gradient);
 const ipu_op ipu_op_reciprocal = IPU_COMPOSITE("reciprocal", 1, 1, NULL, ipu_shape_of_floats, reciprocal);
 const ipu_op ipu_op_mod = IPU_DIFFERENTIABLE("mod", 2, 2, NULL, ipu_shape_of_numbers, mod, mod_gradient);
 const ipu_op ipu_op_round_away =
     IPU_DIFFERENTIABLE("round_away", 1, 1, NULL, ipu_shape_of_floats, round_away, ipu_no_gradient);
 const ipu_op ipu_op_is_nan = IPU_COMPOSITE("is_nan", 1, 1, NULL, test_shape, is_nan);
 const ipu_op ipu_op_is_inf = IPU_COMPOSITE("is_inf", 1, 1, NULL, test_shape, is_inf);
-const ipu_op ipu_op_trunc = IPU_DIFFERENTIABLE("trunc", 1, 1, NULL, ipu_shape_of_floats, toward_zero, ipu_no_gradient);
-const ipu_op ipu_op_floor_div = IPU_DIFFERENTIABLE("floor_div", 2, 2, NULL, ipu_shape_of_numbers, floor_div, ipu_no_gradient);
-const ipu_op ipu_op_log_add_exp = IPU_DIFFERENTIABLE("log_add_exp", 2, 2, NULL, ipu_shape_of_floats, log_add_exp, log_add_exp_gradient);
+const ipu_op ipu_op_trunc =
+    IPU_DIFFERENTIABLE("trunc", 1, 1, NULL, ipu_shape_of_floats, toward_zero, ipu_no_gradient);
+const ipu_op ipu_op_floor_div =
+    IPU_DIFFERENTIABLE("floor_div", 2, 2, NULL, ipu_shape_of_numbers, floor_div, ipu_no_gradient);
+const ipu_op ipu_op_log_add_exp =
+    IPU_DIFFERENTIABLE("log_add_exp", 2, 2, NULL, ipu_shape_of_floats, log_add_exp, log_add_exp_gradient);

@@ -197,7 +197,8 @@ const ipu_op ipu_op_random_uniform = {
     RANDOM("random_uniform", 1, "dims to low high", sample_shape, expand_uniform)};
 const ipu_op ipu_op_random_normal = {
     RANDOM("random_normal", 1, "dims to mean std", sample_shape, expand_normal)};
-const ipu_op ipu_op_random_integer = {RANDOM("random_integer", 1, "dims low high", integer_shape, expand_integer)};
+const ipu_op ipu_op_random_integer = {
+    RANDOM("random_integer", 1, "dims low high", integer_shape, expand_integer)};
 const ipu_op ipu_op_dropout = {RANDOM("dropout", 2, "ratio dims part", dropout_shape, expand_dropout),
                                .grad = dropout_grad};
 const ipu_op ipu_op_random_seed = IPU_COMPOSITE("random_seed", 2, 2, NULL, seed_shape, expand_seed);

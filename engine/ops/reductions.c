@@ -175,7 +175,11 @@ static void find_gradient(const ipu_backward *b, const ipu_node *n, ipu_value **
     out_dx[0] = ipu_masked(g, wins, ipu_reshape(g, b->dy[0], kept.rank, kept.dims));
 }
 
-#define FIND(op_name) {.name = (op_name), .min_inputs = 1, .max_inputs = 1, .attrs = "axis keepdims", .count_outputs = ipu_two_outputs, .shape = find_shape, .expand_all = find, .grad = find_gradient}
+#define FIND(op_name)                                                                                        \
+    {                                                                                                        \
+        .name = (op_name), .min_inputs = 1, .max_inputs = 1, .attrs = "axis keepdims",                       \
+        .count_outputs = ipu_two_outputs, .shape = find_shape, .expand_all = find, .grad = find_gradient     \
+    }
 
 const ipu_op ipu_op_reduce_sum = IPU_COMPOSITE("reduce_sum", 1, 1, "axes keepdims", shape, reduce_sum);
 const ipu_op ipu_op_reduce_prod = IPU_COMPOSITE("reduce_prod", 1, 1, "axes keepdims", shape, reduce_prod);

@@ -45,7 +45,8 @@ static inline job new_job(const char *loss) {
     assert_ok(ipu_options_create(&j.options));
     assert_ok(ipu_options_set(j.options, "tiles", "4"));
     assert_ok(ipu_options_set(j.options, "strict", "true"));
-    assert_ok(ipu_schedule_set_loss(j.schedule, loss));
+    if (loss)
+        assert_ok(ipu_schedule_set_loss(j.schedule, loss));
     return j;
 }
 
