@@ -120,8 +120,11 @@ static inline ipu_step *add_off_chip(ipu_program *program, ipu_sequence *sequenc
     ipu_channel channel = {"channel",
                            ipu_layout_elems(&tensor->layout) * (int64_t)ipu_dtype_bytes(tensor->dtype),
                            kind == IPU_TRANSFER_HOST_STORE, entry ? 4 : 0};
-    ipu_transfer transfer = {kind, "off chip", ipu_route_host(&program->arena, tensor),
-                             entry ? program->remote_buffers.count : program->streams.count, entry};
+    ipu_transfer transfer = {.kind = kind,
+                             .name = "off chip",
+                             .route = ipu_route_host(&program->arena, tensor),
+                             .channel = entry ? program->remote_buffers.count : program->streams.count,
+                             .entry = entry};
     if (entry)
         assert_true(IPU_PUSH(&program->arena, program->remote_buffers, channel));
     else
