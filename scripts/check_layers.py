@@ -37,6 +37,7 @@ PUBLIC_HEADER_LAYERS = {
     "stand_in.h": "engine/ops",
     "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
+    "profiles.h": "engine/profile",
     "optimizer.h": "engine/schedule",
     "schedule.h": "engine/schedule",
     "onnx.h": "engine/onnx",

@@ -8,6 +8,10 @@ static ipu_status *load(ipu_machine *machine, int threads) {
     const ipu_program *program = machine->program;
     machine->bindings = IPU_NEW(&machine->arena, ipu_binding, program->streams.count);
     machine->clocks = IPU_NEW(&machine->arena, ipu_clock, program->ipus * program->replicas);
+    machine->tallies = IPU_NEW(&machine->arena, ipu_tally *, program->steps.count);
+    for (size_t i = 0; machine->tallies && i < program->steps.count; i++)
+        if (program->steps.items[i]->kind == IPU_STEP_BRANCH)
+            machine->tallies[i] = IPU_NEW(&machine->arena, ipu_tally, program->ipus * program->replicas);
     if (machine->arena.failed)
         return ipu_no_memory();
     IPU_TRY(ipu_machine_check(program, machine->strict));
@@ -63,6 +67,10 @@ int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream) {
     for (int replica = 0; replica < machine->program->replicas; replica++)
         items = ipu_max64(items, machine->replicas[replica].stream_cursors[stream]);
     return items;
+}
+
+ipu_tally *const *ipu_machine_tallies(const ipu_machine *machine) {
+    return machine->tallies;
 }
 
 const ipu_clock *ipu_machine_clocks(const ipu_machine *machine) {

@@ -56,4 +56,12 @@ ipu_status *ipu_machine_execute(ipu_machine *machine, ipu_machine_monitor monito
 /* The last run's clocks: that of IPU i of replica r is at [r * ipus + i]. */
 const ipu_clock *ipu_machine_clocks(const ipu_machine *machine);
 
+/* How often an IPU took each side of a branch. */
+typedef struct ipu_tally {
+    int64_t body, otherwise;
+} ipu_tally;
+
+/* The last run's: by the branch's step index, and then in the order of the clocks. */
+ipu_tally *const *ipu_machine_tallies(const ipu_machine *machine);
+
 #endif

@@ -64,6 +64,7 @@ struct ipu_machine {
     ipu_replica *replicas;
     ipu_binding *bindings;
     ipu_clock *clocks;
+    ipu_tally **tallies; /* by step index; NULL but for a branch */
     atomic_bool is_stopping;
     _Atomic uint64_t last_serial;
 };

@@ -138,6 +138,9 @@ static ipu_status *execute(ipu_execution *r, ipu_arena *scratch, progress p) {
         return ipu_no_memory();
     machine->is_stopping = false;
     memset(machine->clocks, 0, count * sizeof *machine->clocks);
+    for (size_t i = 0; i < program->steps.count; i++)
+        if (machine->tallies[i])
+            memset(machine->tallies[i], 0, count * sizeof(ipu_tally));
     for (int replica = 0; replica < program->replicas; replica++)
         memset(machine->replicas[replica].stream_cursors, 0, program->streams.count * sizeof(int64_t));
     ipu_status *status = start_threads(r);

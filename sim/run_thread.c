@@ -160,6 +160,8 @@ static bool branch(ipu_thread *thread, const ipu_step *step) {
     if (!predicate)
         return true;
     bool is_taken = *ipu_machine_scalar(thread->actor.machine, thread->actor.replica, predicate) != 0;
+    ipu_tally *tally = &thread->actor.machine->tallies[step->index][thread - thread->execution->threads];
+    ++*(is_taken ? &tally->body : &tally->otherwise);
     return proceed(thread, advance(thread, IPU_JOIN)) &&
            walk(thread, is_taken ? step->body : step->otherwise) &&
            proceed(thread, advance(thread, IPU_JOIN));

@@ -25,9 +25,9 @@ typedef struct flag {
 static const struct {
     const char *name;
     action action;
-} commands[] = {
-    {"run", ACTION_RUN}, {"estimate", ACTION_ESTIMATE}, {"devices", ACTION_DEVICES}, {"help", ACTION_HELP}};
-static const char *const later_commands[] = {"fit", "report", "diff"};
+} commands[] = {{"run", ACTION_RUN},   {"estimate", ACTION_ESTIMATE}, {"report", ACTION_REPORT},
+                {"diff", ACTION_DIFF}, {"devices", ACTION_DEVICES},   {"help", ACTION_HELP}};
+static const char *const later_commands[] = {"fit"};
 static const char *const own_flags[] = {"input", "output", "shape", "program", "json", "help", "version"};
 
 static void append(word_list *list, const char *word) {
@@ -140,11 +140,20 @@ static exit_code take_command(arguments *args, const char *word) {
         return FAIL(EXIT_USAGE, "a command comes first: 'ipusim run %s' or 'ipusim estimate %s'", word, word);
     if (g.nearest)
         return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, g.nearest);
-    return FAIL(EXIT_USAGE, "unknown command '%s'; the commands are run, estimate and devices", word);
+    return FAIL(EXIT_USAGE, "unknown command '%s'; the commands are run, estimate, report, diff and devices",
+                word);
+}
+
+static bool reads_profiles(const arguments *args) {
+    return args->action == ACTION_REPORT || args->action == ACTION_DIFF;
 }
 
 static exit_code take_operand(parser *p, const char *word) {
     arguments *args = p->args;
+    if (reads_profiles(args)) {
+        append(&args->profiles, word);
+        return EXIT_OK;
+    }
     const char *ending = strrchr(word, '.');
     if (ending && strcasecmp(ending, ".py") == 0)
         return take_script(p, word, false);
@@ -180,6 +189,14 @@ static exit_code report_option(ipu_status *status) {
     bool is_usage = ipu_status_code(status) == IPU_INVALID;
     exit_code code = report(status, NULL);
     return is_usage ? EXIT_USAGE : code;
+}
+
+static exit_code make_options(arguments *args) {
+    TRY(report_option(ipu_options_create(&args->options)));
+    for (size_t i = 0; i < args->option_names.count; i++)
+        TRY(report_option(
+            ipu_options_set(args->options, args->option_names.items[i], args->option_values.items[i])));
+    return EXIT_OK;
 }
 
 /* Options reach a script through the environment, so only those with a variable can. */
@@ -218,17 +235,13 @@ static exit_code check_job(arguments *args) {
         shape unused;
         TRY(shape_parse(equals ? equals + 1 : args->shapes.items[i], &unused));
     }
-    TRY(report_option(ipu_options_create(&args->options)));
-    for (size_t i = 0; i < args->option_names.count; i++)
-        TRY(report_option(
-            ipu_options_set(args->options, args->option_names.items[i], args->option_values.items[i])));
-    return EXIT_OK;
+    return make_options(args);
 }
 
 static exit_code parse(parser *p, size_t word_count) {
     arguments *args = p->args;
-    word_list *lists[] = {&args->inputs,   &args->outputs,      &args->shapes,
-                          &args->programs, &args->option_names, &args->option_values};
+    word_list *lists[] = {&args->inputs,       &args->outputs,       &args->shapes,  &args->programs,
+                          &args->option_names, &args->option_values, &args->profiles};
     for (size_t i = 0; i < COUNT(lists); i++) {
         lists[i]->items = calloc(word_count + 1, sizeof *lists[i]->items);
         if (!lists[i]->items)
@@ -237,6 +250,8 @@ static exit_code parse(parser *p, size_t word_count) {
     TRY(take_words(p));
     if (p->plea != ACTION_NONE)
         args->action = p->plea;
+    if (reads_profiles(args))
+        return make_options(args);
     return args->action == ACTION_RUN || args->action == ACTION_ESTIMATE ? check_job(args) : EXIT_OK;
 }
 
@@ -251,6 +266,7 @@ void arguments_release(arguments *args) {
     free(args->outputs.items);
     free(args->shapes.items);
     free(args->programs.items);
+    free(args->profiles.items);
     free(args->option_names.items);
     free(args->option_values.items);
     ipu_options_destroy(args->options);

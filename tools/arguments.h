@@ -11,6 +11,8 @@ typedef enum action {
     ACTION_HELP,
     ACTION_VERSION,
     ACTION_DEVICES,
+    ACTION_REPORT,
+    ACTION_DIFF,
     ACTION_RUN,
     ACTION_ESTIMATE
 } action;
@@ -29,10 +31,11 @@ typedef struct arguments {
     char **script_words;               /* they end with NULL */
     word_list programs;                /* as typed after --program */
     word_list inputs, outputs, shapes; /* as typed: [NAME=]VALUE */
+    word_list profiles;                /* what report and diff read */
     bool json;
     /* The library's options. They are set last, so that --help works whatever the environment holds. */
     word_list option_names, option_values;
-    ipu_options *options; /* for run and estimate */
+    ipu_options *options; /* for the commands that take any */
 } arguments;
 
 /* Release *out_arguments even after a failure. It borrows from `argv`. */

@@ -10,11 +10,15 @@ exit_code list_devices(bool as_json);
 exit_code run_model(const arguments *args);
 exit_code run_script(const arguments *args); /* returns only if it fails */
 exit_code estimate_model(const arguments *args);
+exit_code report_profiles(const arguments *args);
+exit_code diff_profiles(const arguments *args);
 
 /* Prints the summary, or the JSON that `args` asks for. */
 void print_profile(const arguments *args, const ipu_profile *profile, FILE *file);
 /* Consumes what ipu_profile_check_fits gave: an error, or only a warning under --allow-oom. */
 exit_code report_misfit(const arguments *args, ipu_status *misfit);
+/* Reports a misfit, and then a broken budget. */
+exit_code check_profile(const arguments *args, const ipu_profile *profile);
 /* Estimates an imported job, and prints the profile and any misfit. */
 exit_code estimate_job(const job *j);
 

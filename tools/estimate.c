@@ -22,12 +22,17 @@ exit_code report_misfit(const arguments *args, ipu_status *misfit) {
     return EXIT_DOES_NOT_FIT;
 }
 
+exit_code check_profile(const arguments *args, const ipu_profile *profile) {
+    TRY(report_misfit(args, ipu_profile_check_fits(profile)));
+    return report(ipu_profile_check_budget(profile, args->options), NULL);
+}
+
 exit_code estimate_job(const job *j) {
     progress_begin("Compiling");
     ipu_profile *profile;
     TRY(report(ipu_estimate(j->module, j->args->options, &profile), NULL));
     print_profile(j->args, profile, stdout);
-    exit_code code = report_misfit(j->args, ipu_profile_check_fits(profile));
+    exit_code code = check_profile(j->args, profile);
     ipu_profile_destroy(profile);
     return code;
 }

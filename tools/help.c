@@ -14,6 +14,8 @@ void print_usage(FILE *file) {
           "       ipusim run [OPTIONS] -m MODULE [ARGUMENTS]\n"
           "       ipusim estimate MODEL.onnx [--shape NAME=1x128]\n"
           "       ipusim estimate [--program N] SCRIPT.py [ARGUMENTS]\n"
+          "       ipusim report DIR\n"
+          "       ipusim diff OLD_DIR NEW_DIR\n"
           "       ipusim devices\n"
           "       ipusim --help | --version\n",
           file);
@@ -62,6 +64,8 @@ void print_help(void) {
     puts("\n"
          "  run       Compute the outputs, and report what that would cost on IPUs\n"
          "  estimate  Report the same costs without computing anything\n"
+         "  report    Summarise saved profiles, and write a web page and a trace for each\n"
+         "  diff      Show which layers changed between saved profiles\n"
          "  devices   List the devices and the built-in targets\n"
          "\nArrays (leave out NAME= when the model has just one):");
     print_own_flag("input", "NAME=FILE.npy", "One batch to reuse, or all of them");
@@ -78,6 +82,6 @@ void print_help(void) {
          "  ipusim estimate resnet.onnx --ipus 4 --iterations 32 --no-pipeline\n"
          "  ipusim estimate bert.onnx --shape input_ids=1x128 --half --json\n"
          "  ipusim run --target bow --profile out train.py --epochs 2\n"
-         "\nExit status: 0 success, 1 error, 2 usage, 3 the program does not fit.\n"
-         "A script's own status is passed on.");
+         "\nExit status: 0 success, 1 error, 2 usage, 3 the program does not fit its tiles\n"
+         "or its budget. A script's own status is passed on.");
 }

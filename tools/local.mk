@@ -20,6 +20,7 @@ bin_PROGRAMS += %reldir%/ipusim
 %canon_reldir%_ipusim_SOURCES += %reldir%/npy_write.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/output_file.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/output_file.h
+%canon_reldir%_ipusim_SOURCES += %reldir%/profiles.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/progress.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/progress.h
 %canon_reldir%_ipusim_SOURCES += %reldir%/python.c

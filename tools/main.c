@@ -26,6 +26,10 @@ static exit_code act(const arguments *args) {
         return args->script ? run_script(args) : run_model(args);
     case ACTION_ESTIMATE:
         return args->script ? run_script(args) : estimate_model(args);
+    case ACTION_REPORT:
+        return report_profiles(args);
+    case ACTION_DIFF:
+        return diff_profiles(args);
     case ACTION_DEVICES:
         return list_devices(args->json);
     case ACTION_HELP:

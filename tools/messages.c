@@ -20,7 +20,8 @@ void say(const char *format, ...) {
 exit_code report(ipu_status *status, const char *file) {
     if (!status)
         return EXIT_OK;
-    exit_code code = ipu_status_code(status) == IPU_DOES_NOT_FIT ? EXIT_DOES_NOT_FIT : EXIT_ERROR;
+    ipu_code cause = ipu_status_code(status);
+    exit_code code = cause == IPU_DOES_NOT_FIT || cause == IPU_OVER_BUDGET ? EXIT_DOES_NOT_FIT : EXIT_ERROR;
     say("%s%s%s", file ? file : "", file ? ": " : "", ipu_status_message(status));
     ipu_status_free(status);
     return code;

@@ -9,7 +9,7 @@ typedef enum exit_code {
     EXIT_OK = 0,
     EXIT_ERROR = 1,
     EXIT_USAGE = 2,
-    EXIT_DOES_NOT_FIT = 3
+    EXIT_DOES_NOT_FIT = 3 /* in its tiles, or in a budget */
 } exit_code;
 
 #define TRY(call)                                                                                            \

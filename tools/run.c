@@ -92,7 +92,7 @@ static exit_code conclude(run *r) {
     if (!args->json)
         fprintf(r->notes, "Wall time       %.3f s on this computer (and %.3f s to load and compile)\n",
                 r->running_seconds, r->preparing_seconds);
-    return report_misfit(args, ipu_profile_check_fits(r->profile));
+    return check_profile(args, r->profile);
 }
 
 static exit_code perform(run *r, const arguments *args) {

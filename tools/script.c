@@ -81,6 +81,8 @@ exit_code run_script(const arguments *args) {
     TRY(export_options(args));
     if (args->action != ACTION_RUN)
         return run_until_program(args, &python);
-    const char *words[] = {python.chars, args->is_module ? "-m" : "--", args->script};
+    static const char launch[] = "import sys; sys.path[:] = filter(None, sys.path); del sys\n"
+                                 "__import__('_ipusim_launch').main()";
+    const char *words[] = {python.chars, "-c", launch, args->is_module ? "module" : "file", args->script};
     return become_python(args, sizeof words / sizeof *words, words);
 }

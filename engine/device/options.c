@@ -52,6 +52,14 @@ static ipu_status *parse_int64(const option *row, const char *text, void *field)
     return NULL;
 }
 
+/* No text is no limit, which is stored as 0. */
+static ipu_status *parse_limit(const option *row, const char *text, void *field) {
+    if (*text)
+        return parse_int64(row, text, field);
+    *(int64_t *)field = 0;
+    return NULL;
+}
+
 static ipu_status *parse_int(const option *row, const char *text, void *field) {
     int64_t count = 0;
     IPU_TRY(parse_int64(row, text, &count));
@@ -278,10 +286,18 @@ static const option table[] = {
      parse_switch,
      FIELD(machine.strict),
      0},
-    {{"profile", "DIR", "", "IPUSIM_PROFILE", "Write summary.json into this folder"},
+    {{"profile", "DIR", "", "IPUSIM_PROFILE", "Save a profile in this folder, for 'ipusim report'"},
      parse_folder,
      FIELD(profile_folder),
      0},
+    {{"max-cycles", "N", "", "IPUSIM_MAX_CYCLES", "Fail if one run takes more cycles"},
+     parse_limit,
+     FIELD(budget.cycles),
+     INT64_MAX - 1},
+    {{"max-tile-bytes", "N", "", "IPUSIM_MAX_TILE_BYTES", "Fail if any tile needs more bytes"},
+     parse_limit,
+     FIELD(budget.tile_bytes),
+     INT64_MAX - 1},
 };
 
 const ipu_option_info *ipu_option_at(size_t index) {

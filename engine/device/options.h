@@ -3,6 +3,7 @@
 #define IPU_ENGINE_DEVICE_OPTIONS_H
 
 #include "engine/lower/executable.h"
+#include "engine/profile/budget.h"
 
 #include <ipusim/session.h>
 
@@ -14,6 +15,7 @@ struct ipu_options {
     ipu_machine_config machine;
     int64_t tiles; /* 0 for as many as the target has */
     bool allow_oom;
+    ipu_spending budget;
     IPU_VECTOR(const char *) unmodelled;
     const char *profile_folder; /* NULL for none */
 };

@@ -30,6 +30,7 @@ static ipu_status *check_job(const ipu_module *module, const ipu_options *option
 static ipu_status *start(ipu_session *session, const ipu_module *module, const ipu_options *options) {
     IPU_TRY(check_job(module, options));
     session->device = options->device;
+    session->times.target = options->compile.target;
     session->replicas = options->compile.replicas;
     session->profile_folder = ipu_arena_string(&session->arena, options->profile_folder);
     IPU_TRY(ipu_session_list_ports(session, module, ipu_options_batches(options)));
@@ -66,16 +67,18 @@ void ipu_session_destroy(ipu_session *session) {
     if (session->loaded)
         session->device->unload(session->loaded);
     ipu_session_release_ports(session);
+    ipu_text_release(&session->times.text);
     ipu_arena_release(&session->arena);
     free(session);
 }
 
 ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void *context) {
     session->has_results = session->has_unsaved_profile = false;
+    double start_seconds = ipu_now_seconds();
     IPU_TRY(ipu_session_ready_ports(session));
     IPU_TRY(session->device->run(session->loaded, progress, context));
     session->has_results = true;
-    return ipu_session_record_run(session);
+    return ipu_session_record_run(session, ipu_now_seconds() - start_seconds);
 }
 
 static ipu_status *estimate(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile) {

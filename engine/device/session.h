@@ -20,6 +20,14 @@ typedef struct ipu_home {
     bool *owns_piece; /* for each replica: no earlier one has its piece */
 } ipu_home;
 
+/* Over all the runs that finished. */
+typedef struct ipu_times {
+    int64_t runs, least_cycles, most_cycles;
+    double cycles, wall_seconds;
+    ipu_target target;
+    ipu_text text;
+} ipu_times;
+
 struct ipu_session {
     ipu_arena arena;
     const ipu_device *device;
@@ -29,6 +37,7 @@ struct ipu_session {
     double profile_due_seconds; /* when the folder may next be written, on the monotonic clock */
     bool has_unsaved_profile;
     IPU_VECTOR(ipu_run_record) runs;
+    ipu_times times;
     const char *run_name; /* of the next one; may be NULL */
     bool has_results;     /* the last run finished */
     size_t port_count;
@@ -49,8 +58,9 @@ ipu_status *ipu_unknown_state(const char *name);
 /* An error if some of the state is attached to memory that is not writable. */
 ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_state *state);
 
+double ipu_now_seconds(void); /* on the monotonic clock */
 /* After a run that finished. It writes the profile if that is due. */
-ipu_status *ipu_session_record_run(ipu_session *session);
+ipu_status *ipu_session_record_run(ipu_session *session, double wall_seconds);
 
 /* Checks that every input is set, and makes room for the outputs. */
 ipu_status *ipu_session_ready_ports(ipu_session *session);

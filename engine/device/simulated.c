@@ -172,6 +172,7 @@ static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *conte
                                            : loaded->ports[i].run_items;
     if (loaded->costs.is_modelled)
         loaded->costs.clocks = ipu_machine_clocks(loaded->machine);
+    loaded->costs.tallies = ipu_machine_tallies(loaded->machine);
     return NULL;
 }
 

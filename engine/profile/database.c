@@ -13,6 +13,8 @@ static ipu_status *find_clocks(ipu_tables *t, const ipu_report *report) {
     if (!clocks)
         return ipu_no_memory();
     t->clocks = clocks;
+    t->tallies = report->costs->clocks ? report->costs->tallies : NULL;
+    t->first_tally = report->slowest_replica * t->program->ipus;
     for (int ipu = 0; ipu < t->program->ipus; ipu++)
         clocks[ipu] = ipu_costs_clock(report->costs, report->slowest_replica, ipu);
     bool is_bound;
@@ -40,7 +42,12 @@ static ipu_status *write_tables(ipu_tables *t, const ipu_report *report, const c
                                 const char *summary) {
     const ipu_costs *costs = report->costs;
     const ipu_target *target = &t->program->target;
-    execute(t, "PRAGMA application_id = 1230001491; PRAGMA user_version = 1; BEGIN");
+    const char *start =
+        ipu_arena_format(&t->scratch, "PRAGMA application_id = %d; PRAGMA user_version = %d; BEGIN",
+                         IPU_PROFILE_APPLICATION_ID, IPU_PROFILE_VERSION);
+    if (!start)
+        return ipu_no_memory();
+    execute(t, start);
     ipu_begin_table(t, "summary",
                     "json TEXT, text TEXT, tiles_per_ipu INT, tile_bytes INT, clock_hz INT, has_float8 INT");
     ipu_add_row(

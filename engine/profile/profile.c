@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 struct ipu_profile {
-    int64_t cycles;
+    ipu_spending spent;
+    bool is_modelled;
     ipu_status *misfit; /* NULL if the program fits */
     ipu_text summary, json;
     ipu_image database;
@@ -40,7 +41,9 @@ ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile) 
         return ipu_no_memory();
     profile->misfit = costs->is_modelled ? ipu_executable_check_fits(costs->executable) : NULL;
     ipu_report report = add_up(costs, !profile->misfit);
-    profile->cycles = report.cycles;
+    const ipu_memory_use *fullest = &costs->executable->memory[ipu_executable_fullest_ipu(costs->executable)];
+    profile->spent = (ipu_spending){report.cycles, fullest->max_tile_bytes};
+    profile->is_modelled = costs->is_modelled;
     ipu_report_summary(&report, &profile->summary);
     ipu_report_json(&report, &profile->json);
     bool failed = profile->summary.failed || profile->json.failed || profile->misfit == ipu_no_memory();
@@ -66,7 +69,11 @@ void ipu_profile_destroy(ipu_profile *profile) {
 }
 
 int64_t ipu_profile_cycles(const ipu_profile *profile) {
-    return profile->cycles;
+    return profile->spent.cycles;
+}
+
+ipu_status *ipu_profile_check_spending(const ipu_profile *profile, ipu_spending budget) {
+    return ipu_check_spending(profile->spent, profile->is_modelled, budget);
 }
 
 ipu_status *ipu_profile_check_fits(const ipu_profile *profile) {

@@ -3,6 +3,7 @@
 #define IPU_ENGINE_PROFILE_PROFILE_H
 
 #include "engine/lower/executable.h"
+#include "engine/profile/budget.h"
 
 #include <ipusim/session.h>
 
@@ -25,6 +26,7 @@ typedef struct ipu_costs {
     bool is_modelled; /* false where the host stands in for the target: no cycles, and no memory limit */
     /* IPU i of replica r is at [r * replica_stride + i]. NULL when no cycles were counted. */
     const ipu_clock *clocks;
+    ipu_tally *const *tallies;     /* as the machine has them, if the clocks are a run's */
     int replica_stride;            /* 0 when the replicas are all alike */
     bool is_bound;                 /* control flow depends on data, and the dearest path was taken */
     const char *const *unmodelled; /* settings that would matter on hardware */
@@ -34,6 +36,7 @@ typedef struct ipu_costs {
 
 int64_t ipu_costs_cycles(const ipu_costs *costs); /* of the latest clock */
 ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile);
+ipu_status *ipu_profile_check_spending(const ipu_profile *profile, ipu_spending budget);
 
 /* Creates `folder` and its parents if need be, and checks that it can be written. */
 ipu_status *ipu_profile_prepare_folder(const char *folder);

@@ -21,6 +21,14 @@ static inline ipu_clock ipu_costs_clock(const ipu_costs *costs, int replica, int
 void ipu_report_summary(const ipu_report *report, ipu_text *text);
 void ipu_report_json(const ipu_report *report, ipu_text *text);
 
+enum {
+    IPU_PROFILE_APPLICATION_ID = 1230001491,
+    IPU_PROFILE_VERSION = 1
+};
+
+/* It leaves the old file whole unless the new one is. */
+ipu_status *ipu_replace_file(const char *folder, const char *name, const void *bytes, size_t size_bytes);
+
 /* The bytes of a file. */
 typedef struct ipu_image {
     void *bytes;

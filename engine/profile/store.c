@@ -52,7 +52,7 @@ ipu_status *ipu_profile_prepare_folder(const char *folder) {
                  : NULL;
 }
 
-static ipu_status *replace_file(const char *folder, const char *name, const void *bytes, size_t size_bytes) {
+ipu_status *ipu_replace_file(const char *folder, const char *name, const void *bytes, size_t size_bytes) {
     static atomic_uint drafts; /* sessions on several threads may share a folder */
     ipu_arena scratch = {0};
     const char *path = ipu_arena_format(&scratch, "%s/%s", folder, name);
@@ -72,6 +72,6 @@ ipu_status *ipu_profile_save(const ipu_profile *profile, const char *folder) {
     const ipu_image *database = ipu_profile_database(profile);
     const char *json = ipu_profile_json(profile);
     IPU_TRY(ipu_profile_prepare_folder(folder));
-    IPU_TRY(replace_file(folder, "summary.json", json, strlen(json)));
-    return replace_file(folder, "profile.pop", database->bytes, database->size_bytes);
+    IPU_TRY(ipu_replace_file(folder, "summary.json", json, strlen(json)));
+    return ipu_replace_file(folder, "profile.pop", database->bytes, database->size_bytes);
 }

@@ -29,8 +29,8 @@ typedef struct ledger {
     cost spare;                                /* takes the place of one that cannot be allocated */
     ipu_clock *counted;                        /* for each IPU */
     IPU_VECTOR(const ipu_sequence *) routines; /* each after those that it calls */
-    int64_t *calls;                            /* by routine, as are the next two */
-    double *routine_durations;
+    int64_t *calls;                            /* by routine and IPU */
+    double *routine_durations;                 /* by routine, as is the next */
     bool *is_measured;
 } ledger;
 
@@ -54,8 +54,15 @@ static double duration_of(const ipu_tables *t, const ipu_sequence *sequence) {
 }
 
 const ipu_sequence *ipu_sequence_followed(const ipu_tables *t, const ipu_step *step) {
-    return step->otherwise && duration_of(t, step->otherwise) > duration_of(t, step->body) ? step->otherwise
-                                                                                           : step->body;
+    if (step->kind != IPU_STEP_BRANCH)
+        return step->body;
+    int64_t lead = 0;
+    for (int ipu = 0; t->tallies && ipu < t->program->ipus; ipu++) {
+        const ipu_tally *tally = &t->tallies[step->index][t->first_tally + ipu];
+        lead += tally->body - tally->otherwise;
+    }
+    bool follows_body = lead ? lead > 0 : duration_of(t, step->body) >= duration_of(t, step->otherwise);
+    return follows_body ? step->body : step->otherwise;
 }
 
 static double measure(ledger *l, const ipu_sequence *sequence) {
@@ -149,25 +156,55 @@ static void charge_transfer(ledger *l, const ipu_step *step, int ipu, int64_t ti
     charge(l, step, rest, (ipu_clock){.link = share.link, .sync = share.sync}, times);
 }
 
-static void charge_sequence(ledger *l, const ipu_sequence *sequence, int64_t times) {
-    for (size_t i = 0; sequence && times > 0 && i < sequence->steps.count; i++) {
+static void charge_sequence(ledger *l, const ipu_sequence *sequence, const int64_t *times);
+
+/* A tally covers all the times that its step ran, as each step is charged only once. */
+static void charge_body(ledger *l, const ipu_step *step, bool is_otherwise, const int64_t *times) {
+    ipu_tables *t = l->tables;
+    const ipu_sequence *body = is_otherwise ? step->otherwise : step->body;
+    int64_t *inner = body ? IPU_NEW(&t->scratch, int64_t, t->program->ipus) : NULL;
+    if (!inner)
+        return;
+    bool is_followed = ipu_sequence_followed(t, step) == body;
+    for (int ipu = 0; ipu < t->program->ipus; ipu++) {
+        if (step->kind == IPU_STEP_REPEAT) {
+            inner[ipu] = capped_product(times[ipu], step->count);
+        } else if (t->tallies) {
+            const ipu_tally *tally = &t->tallies[step->index][t->first_tally + ipu];
+            inner[ipu] = is_otherwise ? tally->otherwise : tally->body;
+        } else {
+            inner[ipu] = is_followed ? times[ipu] : 0;
+        }
+    }
+    charge_sequence(l, body, inner);
+}
+
+static int64_t *calls_of(const ledger *l, const ipu_sequence *routine) {
+    return &l->calls[routine->routine * (size_t)l->tables->program->ipus];
+}
+
+/* IPU i runs it times[i] times. */
+static void charge_sequence(ledger *l, const ipu_sequence *sequence, const int64_t *times) {
+    int ipus = l->tables->program->ipus;
+    for (size_t i = 0; i < sequence->steps.count; i++) {
         const ipu_step *step = sequence->steps.items[i];
         if (ipu_step_is_on_one_ipu(step)) {
-            charge_work(l, step, times);
+            charge_work(l, step, times[step->ipu]);
         } else if (step->kind == IPU_STEP_TRANSFER) {
-            for (int ipu = 0; ipu < l->tables->program->ipus; ipu++)
+            for (int ipu = 0; ipu < ipus; ipu++)
                 if (step->ports[ipu])
-                    charge_transfer(l, step, ipu, times);
-        } else if (step->kind != IPU_STEP_CALL) {
-            charge_sequence(l, ipu_sequence_followed(l->tables, step),
-                            step->kind == IPU_STEP_REPEAT ? capped_product(times, step->count) : times);
-        } else if (step->body) {
-            l->calls[step->body->routine] = capped_sum(l->calls[step->body->routine], times);
+                    charge_transfer(l, step, ipu, times[ipu]);
+        } else if (step->kind == IPU_STEP_CALL) {
+            for (int ipu = 0; step->body && ipu < ipus; ipu++)
+                calls_of(l, step->body)[ipu] = capped_sum(calls_of(l, step->body)[ipu], times[ipu]);
+        } else {
+            charge_body(l, step, false, times);
+            charge_body(l, step, true, times);
         }
     }
 }
 
-/* What the steps leave of a clock is waiting, unless the run took other branches than those followed here. */
+/* What the steps leave of a clock is waiting, unless an estimate's bound is not the path followed here. */
 static void charge_remainder(ledger *l, int ipu) {
     const ipu_clock *whole = &l->tables->clocks[ipu];
     const ipu_clock *counted = &l->counted[ipu];
@@ -215,15 +252,17 @@ void ipu_write_costs(ipu_tables *t) {
     size_t routines = t->program->routine_count + 1;
     ledger l = {.tables = t,
                 .counted = IPU_NEW(&t->scratch, ipu_clock, t->program->ipus),
-                .calls = IPU_NEW(&t->scratch, int64_t, routines),
+                .calls = IPU_NEW(&t->scratch, int64_t, routines * (size_t)t->program->ipus),
                 .routine_durations = IPU_NEW(&t->scratch, double, routines),
                 .is_measured = IPU_NEW(&t->scratch, bool, routines)};
     if (t->scratch.failed)
         return;
     measure(&l, &t->program->main);
-    charge_sequence(&l, &t->program->main, 1);
+    for (int ipu = 0; ipu < t->program->ipus; ipu++)
+        calls_of(&l, &t->program->main)[ipu] = 1;
+    charge_sequence(&l, &t->program->main, calls_of(&l, &t->program->main));
     for (size_t r = l.routines.count; r-- > 0;)
-        charge_sequence(&l, l.routines.items[r], l.calls[l.routines.items[r]->routine]);
+        charge_sequence(&l, l.routines.items[r], calls_of(&l, l.routines.items[r]));
     for (int ipu = 0; ipu < t->program->ipus; ipu++)
         charge_remainder(&l, ipu);
     charge_memory(&l);

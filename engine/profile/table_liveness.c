@@ -105,10 +105,10 @@ static void find_peak(curve *c) {
     for (size_t b = 0; b < program->buffers.count; b++) {
         const ipu_lifetime *lifetime = &c->liveness->lifetimes[b];
         int64_t time = c->frames[lifetime->frame].peak_time;
-        if (!lifetime->first || time < lifetime->first || time > lifetime->last ||
-            !bytes_of(c, program->buffers.items[b]))
+        bool is_live = !lifetime->first || (lifetime->first <= time && time <= lifetime->last);
+        if (!is_live || !bytes_of(c, program->buffers.items[b]))
             continue;
-        c->tables->roles[b].is_at_peak |= c->tile == WHOLE_IPU;
+        c->tables->roles[b].is_at_peak |= c->tile == WHOLE_IPU && !program->buffers.items[b]->always_live;
         (void)IPU_PUSH(&c->tables->scratch, c->peaks[2 * c->ipu + (c->tile != WHOLE_IPU)],
                        program->buffers.items[b]);
     }

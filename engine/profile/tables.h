@@ -24,9 +24,11 @@ typedef struct ipu_tables {
     ipu_arena scratch;
     const ipu_executable *executable;
     const ipu_program *program;
-    const ipu_clock *clocks; /* of the slowest replica's IPUs, or estimated if no run has finished */
-    ipu_buffer_role *roles;  /* by buffer */
-    double *durations;       /* by step: the cycles of all that it runs, as if no two IPUs overlapped */
+    const ipu_clock *clocks;   /* of the slowest replica's IPUs, or estimated if no run has finished */
+    ipu_tally *const *tallies; /* NULL in an estimate */
+    int first_tally;           /* that of the slowest replica's first IPU */
+    ipu_buffer_role *roles;    /* by buffer */
+    double *durations;         /* by step: the cycles of all that it runs, as if no two IPUs overlapped */
 } ipu_tables;
 
 void ipu_tables_keep(ipu_tables *t, int sqlite_result);
@@ -46,7 +48,7 @@ void ipu_write_timeline(ipu_tables *t);
 
 /* What a transfer moves through an IPU's port to streaming memory, or else to the host. */
 double ipu_off_chip_bytes(const ipu_program *program, const ipu_transfer *transfer, int ipu, bool is_remote);
-/* The side of a branch that the costs and the timeline follow, or else the step's body. May be NULL. */
+/* A branch's commoner side, or in an estimate its dearer; or else the step's body. May be NULL. */
 const ipu_sequence *ipu_sequence_followed(const ipu_tables *t, const ipu_step *step);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -84,4 +85,12 @@ const char *ipu_as_unicode(ipu_arena *arena, const char *name) {
 
 const char *ipu_as_printable(ipu_arena *arena, const char *name) {
     return spelt_out(arena, name, false);
+}
+
+ipu_status *ipu_print_text(const ipu_text *text, FILE *file) {
+    if (text->failed)
+        return ipu_no_memory();
+    if (text->length && (fputs(text->chars, file) == EOF || fflush(file) != 0))
+        return ipu_error(IPU_IO, "cannot print: %s", strerror(errno));
+    return NULL;
 }

@@ -5,6 +5,8 @@
 #include "base/arena.h"
 #include "base/text.h"
 
+#include <stdio.h>
+
 static inline const char *ipu_plural(int64_t count, const char *ending) {
     return count == 1 ? "" : ending;
 }
@@ -17,5 +19,7 @@ ipu_label ipu_duration_label(double seconds); /* "1.23 ms" */
  * terminal, control characters too. NULL stays NULL, and if the arena fails the result is "". */
 const char *ipu_as_unicode(ipu_arena *arena, const char *name);
 const char *ipu_as_printable(ipu_arena *arena, const char *name);
+
+ipu_status *ipu_print_text(const ipu_text *text, FILE *file);
 
 #endif

@@ -6,6 +6,7 @@ pkginclude_HEADERS += %reldir%/machine.h
 pkginclude_HEADERS += %reldir%/model.h
 pkginclude_HEADERS += %reldir%/onnx.h
 pkginclude_HEADERS += %reldir%/optimizer.h
+pkginclude_HEADERS += %reldir%/profiles.h
 pkginclude_HEADERS += %reldir%/schedule.h
 pkginclude_HEADERS += %reldir%/session.h
 pkginclude_HEADERS += %reldir%/stand_in.h

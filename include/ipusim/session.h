@@ -119,6 +119,9 @@ IPU_API ipu_status *ipu_session_flush_profile(ipu_session *session);
 IPU_API ipu_status *ipu_session_save_profile(const ipu_session *session, const char *folder);
 /* What the saved profile calls the next run. */
 IPU_API ipu_status *ipu_session_name_run(ipu_session *session, const char *name);
+/* For people: the simulated time and the wall time of its runs so far. *out_text is valid until the next
+ * call, or destroy. */
+IPU_API ipu_status *ipu_session_describe_times(ipu_session *session, const char **out_text);
 /* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
  */
 IPU_API ipu_status *ipu_estimate(const ipu_module *module, const ipu_options *options,
@@ -128,6 +131,8 @@ IPU_API void ipu_profile_destroy(ipu_profile *profile); /* accepts NULL */
 IPU_API int64_t ipu_profile_cycles(const ipu_profile *profile); /* 0 on a device that counts none */
 /* NULL if every tile fits, or else the IPU_DOES_NOT_FIT error that explains it. */
 IPU_API ipu_status *ipu_profile_check_fits(const ipu_profile *profile);
+/* NULL, or an IPU_OVER_BUDGET error. Nothing else enforces the options `max-cycles` and `max-tile-bytes`. */
+IPU_API ipu_status *ipu_profile_check_budget(const ipu_profile *profile, const ipu_options *options);
 /* For people, and for programs. Both are valid until destroy. */
 IPU_API const char *ipu_profile_summary(const ipu_profile *profile);
 IPU_API const char *ipu_profile_json(const ipu_profile *profile);

@@ -20,7 +20,8 @@ typedef enum ipu_code {
     IPU_DEADLOCK = 6,     /* the IPUs wait for each other */
     IPU_CANCELLED = 7,    /* a progress callback asked to stop */
     IPU_UNAVAILABLE = 8,  /* the device cannot be used on this computer */
-    IPU_INTERNAL = 9      /* a bug in ipusim */
+    IPU_INTERNAL = 9,     /* a bug in ipusim */
+    IPU_OVER_BUDGET = 10  /* the program costs more than an option allows */
 } ipu_code;
 
 IPU_API ipu_code ipu_status_code(const ipu_status *status);       /* IPU_OK for NULL */

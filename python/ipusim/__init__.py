@@ -4,10 +4,18 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _library, _stand_ins
-from ._errors import DoesNotFitError, Error, NotModelledWarning
+from ._errors import DoesNotFitError, Error, NotModelledWarning, OverBudgetError
 from ._stand_ins import stand_in
 
-__all__ = ["DoesNotFitError", "Error", "NotModelledWarning", "__version__", "onnx_backend", "stand_in"]
+__all__ = [
+    "DoesNotFitError",
+    "Error",
+    "NotModelledWarning",
+    "OverBudgetError",
+    "__version__",
+    "onnx_backend",
+    "stand_in",
+]
 
 __version__: str = _library.decode(_library.lib.ipu_version())
 

@@ -19,6 +19,12 @@ class DoesNotFitError(Error):
     __module__ = "ipusim"
 
 
+class OverBudgetError(Error):
+    """The program takes more cycles or tile memory than a budget allows."""
+
+    __module__ = "ipusim"
+
+
 class NotModelledWarning(UserWarning):
     """A setting is accepted, but does not do here what it does on hardware."""
 
@@ -80,6 +86,10 @@ class poplar_unknown_runtime_error(poplar_system_runtime_error):
 
 
 _held = threading.local()
+_EXCESSES: dict[int, type[Error]] = {
+    lib.IPU_DOES_NOT_FIT: DoesNotFitError,
+    lib.IPU_OVER_BUDGET: OverBudgetError,
+}
 
 
 def hold_cause(error: BaseException, message: str) -> None:
@@ -91,7 +101,7 @@ def check(status: Pointer, failure: type[Error] = Error) -> None:
     """Frees a status, and raises it if it is a failure."""
     if status == ffi.NULL:
         return
-    kind = DoesNotFitError if lib.ipu_status_code(status) == lib.IPU_DOES_NOT_FIT else failure
+    kind = _EXCESSES.get(lib.ipu_status_code(status), failure)
     message = ffi.string(lib.ipu_status_message(status)).decode("utf-8", "backslashreplace")
     lib.ipu_status_free(status)
     cause, cause_message = vars(_held).pop("cause", (None, ""))
@@ -99,8 +109,8 @@ def check(status: Pointer, failure: type[Error] = Error) -> None:
         if not isinstance(cause, Exception):  # such as Ctrl-C
             raise cause
         raise kind(message) from cause
-    if kind is DoesNotFitError:
-        _exit_status.watch_for(kind)
+    if kind in _EXCESSES.values():
+        _exit_status.watch_for(*_EXCESSES.values())
     raise kind(message)
 
 

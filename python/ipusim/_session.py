@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import _arrays
+from . import _arrays, _budget, _timing
 from ._arrays import Array
 from ._errors import Error, check, create
 from ._library import Pointer, decode, encode, ffi, lib
@@ -61,6 +61,9 @@ class Session:
         if options.profile_folder:
             self._call(lib.ipu_session_save_profile, encode(profile_folder))
             weakref.finalize(self, _flush_last_profile, self._handle, self._lock)
+        self._budget = _budget.Budget.of(options)
+        _timing.watch(self, self._handle, self._lock)
+        _budget.enforce(self._handle, self._budget, has_run=False)
 
     def _list_streams(self) -> Iterator[Stream]:
         info, index = ffi.new("ipu_stream_info *"), 0
@@ -180,6 +183,7 @@ class Session:
                 del self._raised[1:]
                 raise self._raised.pop()
             check(status, failure)
+            _budget.enforce(self._handle, self._budget, has_run=True)
 
     def seed_rounding(self, seed: int) -> None:
         with self.turn():

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
-from ._errors import DoesNotFitError, Error, check, create
+from ._errors import DoesNotFitError, Error, OverBudgetError, check, create
 from ._library import Pointer, ffi, lib
 from ._options import Options
 
@@ -50,10 +50,14 @@ def _estimate(request: _Request, module: Pointer, options: Options) -> int:
     try:
         check(lib.ipu_profile_check_fits(profile))
     except DoesNotFitError as misfit:
-        if Options({}).get("allow-oom") == "true":
-            _say(f"warning: {misfit}")
-            return 0
-        _say(misfit)
+        if Options({}).get("allow-oom") != "true":
+            _say(misfit)
+            return _DOES_NOT_FIT
+        _say(f"warning: {misfit}")
+    try:
+        check(lib.ipu_profile_check_budget(profile, options.handle))
+    except OverBudgetError as excess:
+        _say(excess)
         return _DOES_NOT_FIT
     return 0
 

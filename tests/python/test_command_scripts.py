@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -40,6 +41,45 @@ def test_arguments_streams_and_status_are_the_scripts(script, how):
     )
     done = ipusim(folder, "run", *how, "--help", "-m", "a b.py", "--", input="typed\n", status=7)
     assert (done.stdout, done.stderr) == ("__main__ ['--help', '-m', 'a b.py', '--'] typed\n", "e\n")
+
+
+@pytest.mark.parametrize("how", [["job.py"], ["-m", "job"], ["broken.py"]])
+def test_a_script_sees_what_python_would_show_it(script, how):
+    folder = script(
+        "import sys\n"
+        "print(sys.argv, sys.path, __file__, sorted(globals()), type(__loader__), __package__)\n"
+        "print('numpy' in sys.modules, vars(sys.modules['__main__']) is globals())\n"
+        "def fail(): 1 / 0\n"
+        "fail()"
+    )
+    (folder / "broken.py").write_text("def (")
+    plain = subprocess.run([sys.executable, *how, "x"], cwd=folder, capture_output=True, text=True)
+    done = ipusim(folder, "run", *how, "x", status=1, env={**os.environ, "IPUSIM_PYTHON": sys.executable})
+    assert (done.stdout, done.stderr) == (plain.stdout, plain.stderr)
+
+
+def test_a_run_ends_with_both_times_of_each_program(script):
+    folder = script(PROGRAM + "kept = session(4, 2)\nfor _ in range(3): kept.run()\nsession(4, 2)")
+    lines = ipusim(folder, "run", "--profile", "out", "--max-cycles", 10**9, "job.py").stderr.splitlines()
+    cycles = json.loads((folder / "out/summary.json").read_text())["cycles"]
+    assert lines[1::3] == ["Program 1", "Program 2"]
+    assert re.fullmatch(rf"  Simulated time  .*s per call on mk2 \(modelled: {cycles:,} cycles\)", lines[2])
+    assert re.fullmatch(r"  Wall time       .*s per call on this computer \(3 calls\)", lines[3])
+    assert "no call finished" in lines[5]
+    assert "cpu counts no cycles" in ipusim(folder, "run", "--device", "cpu", "job.py").stderr
+
+
+@pytest.mark.parametrize("text", ["print('on the host')", "import popxl, sys; sys.exit(0)"])
+def test_a_script_that_compiles_nothing_gets_a_warning(script, text):
+    assert "warning: no IPU program was compiled" in ipusim(script(text), "run", "job.py").stderr
+
+
+def test_a_script_over_its_budget_exits_with_3(script):
+    folder = script(PROGRAM + "session(4, 2).run()")
+    assert "over the budget of 1\n" in ipusim(folder, "run", "--max-cycles", 1, "job.py", status=3).stderr
+    assert "fullest tile" in ipusim(folder, "estimate", "--max-tile-bytes", 1, "job.py", status=3).stderr
+    script(PROGRAM + "try: session(4, 2)\nexcept Exception: pass")
+    assert "fullest tile" in refusal(folder, "run", "--max-tile-bytes", 1, "job.py", status=3)
 
 
 def test_options_become_variables(script):
@@ -89,7 +129,7 @@ def test_each_session_has_its_own_profile(script):
 
 def fake_python(path, has_ipusim):
     path.parent.mkdir(exist_ok=True)
-    path.write_text(f'#!/bin/sh\n[ "$1" != -c ] || exit {int(not has_ipusim)}\necho {path.parent.name}\n')
+    path.write_text(f"#!/bin/sh\n[ $# != 2 ] || exit {int(not has_ipusim)}\necho {path.parent.name}\n")
     path.chmod(0o755)
 
 

@@ -81,8 +81,6 @@ def test_flags_stand_anywhere_in_either_form(folder):
         ("run -m", "name of a Python module"),
         ("run --program 2 train.py", "ipusim estimate --program N"),
         ("fit net.onnx", "not available"),
-        ("report out", "not available"),
-        ("diff a b", "not available"),
     ],
 )
 def test_usage_errors(folder, line, cause):

@@ -22,6 +22,7 @@ def test_the_public_names_are_few():
         "DoesNotFitError",
         "Error",
         "NotModelledWarning",
+        "OverBudgetError",
         "onnx_backend",
         "stand_in",
     }

@@ -32,17 +32,13 @@ def check_everything(folder):
     ends = "SELECT sum(cycles), max(start + cycles) FROM timeline WHERE NOT on_io_tiles GROUP BY ipu"
     assert rows(folder, ends) == [(total, total) for total in totals]
     for ipu, tile, peak in rows(folder, "SELECT ipu, tile, max(live_bytes) FROM liveness GROUP BY 1, 2"):
-        if tile is None:
-            continue
-        [(always, most)] = rows(
-            folder,
-            f"SELECT always_live_bytes, peak_live_bytes FROM tiles WHERE ipu = {ipu} AND tile = {tile}",
-        )
-        [(at_peak,)] = rows(
-            folder,
-            f"SELECT total(tile_bytes) FROM peaks p JOIN buffers ON buffer = id WHERE p.ipu = {ipu} AND tile = {tile}",
-        )
-        assert peak == most == always + at_peak
+        size = "tile_bytes * tile_count" if tile is None else "tile_bytes"
+        place = f"p.ipu = {ipu} AND tile IS {'NULL' if tile is None else tile}"
+        assert rows(folder, f"SELECT sum({size}) FROM peaks p JOIN buffers ON buffer = id WHERE {place}") == [
+            (peak,)
+        ]
+        if tile is not None:
+            assert rows(folder, f"SELECT peak_live_bytes FROM tiles p WHERE {place}") == [(peak,)]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -100,18 +96,25 @@ def test_streams_that_move_together_share_the_cycles_by_their_bytes(tmp_path, mo
     assert second >= 9 * first > 0
 
 
-def test_cycles_add_up_when_a_run_takes_the_cheaper_branch(tmp_path, monkeypatch):
+@pytest.mark.parametrize("choices", ["00000", "10010", "11101"])
+def test_each_side_of_a_branch_is_charged_as_often_as_it_ran(tmp_path, monkeypatch, choices):
     ir = popxl.Ir()
+    ir.num_host_transfers = len(choices)
     with ir.main_graph:
-        stream = popxl.h2d_stream([], popxl.bool)
+        stream, result = popxl.h2d_stream([], popxl.bool), popxl.d2h_stream([32, 32], popxl.float32)
         x = popxl.variable(np.ones((32, 32), np.float32))
-        dear, cheap = ir.create_graph(lambda x: x @ x @ x, x), ir.create_graph(lambda x: x + 1, x)
-        [y] = ops.conditional(ops.host_load(stream), dear, cheap, [x], [x])
-        ops.host_store(popxl.d2h_stream(y.shape, y.dtype), y)
-    run_main(ir, tmp_path, monkeypatch, {stream: np.array(False)})
+        dear, cheap = ir.create_graph(lambda x: x @ x, x), ir.create_graph(lambda x: x + 1, x)
+
+        def step(x):
+            ops.host_store(result, ops.conditional(ops.host_load(stream), dear, cheap, [x], [x])[0])
+
+        ops.repeat(ir.create_graph(step, x), len(choices), x)
+    run_main(ir, tmp_path, monkeypatch, {stream: np.array([c == "1" for c in choices])})
     check_costs(tmp_path)
-    [(correction,)] = rows(tmp_path, "SELECT cycles FROM costs JOIN ops ON op = id WHERE kind LIKE '(corr%'")
-    assert correction < 0
+    assert rows(tmp_path, "SELECT sum(flops) FROM costs") == [(choices.count("1") * 2 * 32**3,)]
+    assert not rows(tmp_path, "SELECT * FROM costs JOIN ops ON op = id WHERE kind LIKE '(%'")
+    traced = rows(tmp_path, "SELECT * FROM timeline JOIN ops ON op = id WHERE kind = 'matmul'")
+    assert bool(traced) == (choices.count("1") > 2)
 
 
 def test_awkward_names_stay_text(tmp_path):

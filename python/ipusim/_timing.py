@@ -1,0 +1,53 @@
+"""What `ipusim run` says at the end about the time that a script's programs took."""
+
+import textwrap
+import threading
+import weakref
+from collections.abc import Callable
+
+from . import _exit_status
+from ._errors import check
+from ._library import Pointer, decode, ffi, lib
+
+_MOST_PROGRAMS = 10
+
+_count = 0
+_descriptions: dict[int, str] = {}
+_describers: list[Callable[[], object]] = []
+_counting = threading.Lock()
+
+
+def _describe(number: int, handle: Pointer, lock: threading.RLock) -> None:
+    # At exit, a daemon thread may still be running the session.
+    if lock.acquire(blocking=False):
+        try:
+            text = ffi.new("const char **")
+            check(lib.ipu_session_describe_times(handle, text))
+            _descriptions[number] = decode(text[0])
+        finally:
+            lock.release()
+
+
+def watch(session: object, handle: Pointer, lock: threading.RLock) -> None:
+    global _count
+    if not _exit_status.is_command():
+        return
+    with _counting:
+        _count += 1
+        if _count <= _MOST_PROGRAMS:
+            _descriptions[_count] = "It is still running.\n"
+            _describers.append(weakref.finalize(session, _describe, _count, handle, lock))
+
+
+def closing_lines() -> str:
+    """Empty if nothing was compiled."""
+    for describe in _describers:
+        describe()
+    if not _count:
+        return ""
+    lines = "ipusim: any time that the script measured is wall time, which says nothing about an IPU.\n"
+    for number, text in _descriptions.items():
+        lines += f"Program {number}\n{textwrap.indent(text, '  ')}" if _count > 1 else text
+    if _count > _MOST_PROGRAMS:
+        lines += f"These are the first of {_count} programs: --profile DIR records them all.\n"
+    return lines
