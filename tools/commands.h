@@ -8,7 +8,10 @@ void print_usage(FILE *file);
 void print_help(void);
 exit_code list_devices(bool as_json);
 exit_code run_model(const arguments *args);
-exit_code run_script(const arguments *args); /* returns only if it fails */
+exit_code run_script(const arguments *args);       /* returns only if it fails */
+exit_code hand_over_script(const arguments *args); /* the same, for real IPUs */
+/* Replaces this process. The script's own arguments follow the words given. */
+exit_code become_python(const arguments *args, size_t first_count, const char *const *first_words);
 exit_code estimate_model(const arguments *args);
 exit_code report_profiles(const arguments *args);
 exit_code diff_profiles(const arguments *args);

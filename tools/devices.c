@@ -1,7 +1,15 @@
 /* ipusim devices. */
 #include "tools/commands.h"
 
+#include <ipusim/sdk.h>
 #include <jansson.h>
+
+/* NULL if there is none. The device `ipu` says why. */
+static ipu_sdk *found_sdk(void) {
+    ipu_sdk *sdk;
+    ipu_status_free(ipu_sdk_find(&sdk));
+    return sdk;
+}
 
 static void print_lists(void) {
     puts("Devices (--device):");
@@ -12,6 +20,10 @@ static void print_lists(void) {
             printf("  %-6s(%s)\n", "", ipu_status_message(status));
         ipu_status_free(status);
     }
+    ipu_sdk *sdk = found_sdk();
+    if (sdk)
+        printf("\nPoplar SDK: %s\nIts Python: %s\n", ipu_sdk_folder(sdk), ipu_sdk_interpreter(sdk));
+    ipu_sdk_destroy(sdk);
     puts("\nTargets (--target, which also takes a JSON file):");
     for (size_t i = 0; ipu_target_name(i); i++)
         printf("  %-6s%s\n", ipu_target_name(i), ipu_target_description(i));
@@ -26,8 +38,18 @@ static json_t *device_json(size_t index) {
     return device;
 }
 
+static json_t *sdk_json(void) {
+    ipu_sdk *sdk = found_sdk();
+    json_t *found =
+        sdk ? json_pack("{ss ss}", "folder", ipu_sdk_folder(sdk), "python", ipu_sdk_interpreter(sdk))
+            : json_null();
+    ipu_sdk_destroy(sdk);
+    return found;
+}
+
 static exit_code print_json(void) {
-    json_t *lists = json_pack("{si s[] s[]}", "format_version", 1, "devices", "targets");
+    json_t *lists =
+        json_pack("{si s[] so s[]}", "format_version", 1, "devices", "sdk", sdk_json(), "targets");
     int failed = !lists;
     for (size_t i = 0; ipu_device_name(i); i++)
         failed |= json_array_append_new(json_object_get(lists, "devices"), device_json(i));

@@ -42,7 +42,7 @@ static exit_code export_options(const arguments *args) {
     return set_variable("IPUSIM_COMMAND_PID", pid.chars);
 }
 
-static exit_code become_python(const arguments *args, size_t first_count, const char *const *first_words) {
+exit_code become_python(const arguments *args, size_t first_count, const char *const *first_words) {
     size_t count = 0;
     while (args->script_words[count])
         count++;
@@ -76,6 +76,8 @@ static exit_code run_until_program(const arguments *args, const path *python) {
 exit_code run_script(const arguments *args) {
     if (!args->is_module && access(args->script, R_OK) != 0)
         return FAIL(EXIT_ERROR, "cannot read the script '%s': %s", args->script, strerror(errno));
+    if (strcmp(ipu_options_get(args->options, "device"), "ipu") == 0)
+        return hand_over_script(args);
     path python;
     TRY(python_find(args->command, &python));
     TRY(export_options(args));

@@ -8,6 +8,7 @@ libcore_la_SOURCES += %reldir%/options.c
 libcore_la_SOURCES += %reldir%/options.h
 libcore_la_SOURCES += %reldir%/ports.c
 libcore_la_SOURCES += %reldir%/profiling.c
+libcore_la_SOURCES += %reldir%/sdk.c
 libcore_la_SOURCES += %reldir%/session.c
 libcore_la_SOURCES += %reldir%/session.h
 libcore_la_SOURCES += %reldir%/simulated.c

@@ -8,6 +8,7 @@ pkginclude_HEADERS += %reldir%/onnx.h
 pkginclude_HEADERS += %reldir%/optimizer.h
 pkginclude_HEADERS += %reldir%/profiles.h
 pkginclude_HEADERS += %reldir%/schedule.h
+pkginclude_HEADERS += %reldir%/sdk.h
 pkginclude_HEADERS += %reldir%/session.h
 pkginclude_HEADERS += %reldir%/stand_in.h
 pkginclude_HEADERS += %reldir%/status.h

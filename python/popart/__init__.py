@@ -1,6 +1,7 @@
-"""The part of PopART's API that PopXL programs use: options, devices, exceptions and the log."""
+"""Graphcore's PopART API, on ipusim."""
 
 import ipusim as _ipusim
+from ipusim import _hand_over
 from ipusim._devices import DeviceInfo, DeviceManager
 from ipusim._enums import (
     AccumulateOuterFragmentSchedule,
@@ -204,3 +205,6 @@ def versionNumber() -> tuple[int, int, int]:
 
 def packageHash() -> str:
     return f"ipusim-{_ipusim.__version__}"
+
+
+_hand_over.refuse_to_stand_in(__name__)

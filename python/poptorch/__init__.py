@@ -1,5 +1,7 @@
 """PopTorch's API on ipusim. docs/poptorch.md describes it."""
 
+from ipusim import _hand_over
+
 from . import _impl as _impl
 from . import _torch_version as _torch_version  # first, to explain a missing PyTorch
 from . import optim as optim
@@ -71,3 +73,5 @@ from .options import SerialPhasedExecution as SerialPhasedExecution
 from .options import ShardedExecution as ShardedExecution
 from .options import Stage as Stage
 from .options import TensorLocationSettings as TensorLocationSettings
+
+_hand_over.refuse_to_stand_in(__name__)

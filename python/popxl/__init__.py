@@ -1,5 +1,7 @@
 """Graphcore's PopXL API, on ipusim."""
 
+from ipusim import _hand_over
+
 from . import fp8_utils, ops, transforms
 from ._variables import (
     remote_replica_sharded_variable,
@@ -118,3 +120,5 @@ __all__ = [
 ]
 
 __version__ = "3.4.0"  # of the API
+
+_hand_over.refuse_to_stand_in(__name__)

@@ -87,8 +87,8 @@ CASE(hardware_is_refused_not_simulated) {
     build_doubler(f, IPU_FLOAT32, DIMS(2));
     set(f, "device", "ipu");
     ipu_profile *profile;
-    assert_fails(ipu_session_create(f->module, f->options, &f->session), IPU_UNAVAILABLE, "real IPUs");
-    assert_fails(ipu_estimate(f->module, f->options, &profile), IPU_UNAVAILABLE, "real IPUs");
+    assert_fails(ipu_session_create(f->module, f->options, &f->session), IPU_UNAVAILABLE, "Poplar SDK");
+    assert_fails(ipu_estimate(f->module, f->options, &profile), IPU_UNAVAILABLE, "Poplar SDK");
     assert_null(f->session);
     assert_null(profile);
 }

@@ -96,7 +96,7 @@ def test_usage_errors(folder, line, cause):
         ("run net.onnx --input rihgt=a.npy", ["did you mean 'right'?"]),
         ("estimate net.onnx", ["left", "--shape"]),
         ("estimate net.onnx --shape left=2x4", ["[2,4]", "[n,3]"]),
-        ("estimate net.onnx --shape left=2x3 --device ipu", ["cannot drive real IPUs"]),
+        ("estimate net.onnx --shape left=2x3 --device ipu", ["no Poplar SDK"]),
         ("estimate net.onnx --shape left=2x3 --target absent.json", ["absent.json"]),
         ("estimate net.onnx --shape left=2x3 --profile net.onnx", ["profile folder"]),
     ],
