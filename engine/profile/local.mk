@@ -29,15 +29,23 @@ libcore_la_SOURCES += %reldir%/views.h
 libcore_la_SOURCES += %reldir%/wording.c
 libcore_la_SOURCES += %reldir%/wording.h
 
-# Each part of the page becomes a string, such as page_js.
-page_parts = %reldir%/page/page.css %reldir%/page/page.html %reldir%/page/page.js
+# The parts of the page become strings: page_css, page_html, and page_js, which has the scripts in this order.
+page_parts = %reldir%/page/page.css %reldir%/page/page.html
+page_parts += %reldir%/page/common.js
+page_parts += %reldir%/page/chart.js
+page_parts += %reldir%/page/costs.js
+page_parts += %reldir%/page/memory.js
+page_parts += %reldir%/page/timeline.js
+page_parts += %reldir%/page/main.js
 BUILT_SOURCES += %reldir%/page_parts.inc
 CLEANFILES += %reldir%/page_parts.inc
 EXTRA_DIST += $(page_parts)
 
 %reldir%/page_parts.inc: $(page_parts)
-	$(AM_V_GEN)$(MKDIR_P) %reldir% && for part in css html js; do \
-		echo "static const unsigned char page_$$part[] = {" && \
-		od -An -v -tu1 $(srcdir)/%reldir%/page/page.$$part | sed 's/[0-9][0-9]*/&,/g' && \
-		echo '0};' || exit 1; \
+	$(AM_V_GEN)$(MKDIR_P) %reldir% && for kind in css html js; do \
+		echo "static const unsigned char page_$$kind[] = {"; \
+		for part in $(page_parts); do \
+			case $$part in *.$$kind) od -An -v -tu1 $(srcdir)/$$part | sed 's/[0-9][0-9]*/&,/g' ;; esac; \
+		done; \
+		echo '0};'; \
 	done >$@.tmp && mv $@.tmp $@

@@ -16,7 +16,7 @@ typedef enum ipu_group_by {
     IPU_BY_OP
 } ipu_group_by;
 
-/* The cells of a group's row. The page's script has the same list. */
+/* The cells of a group's row. page/costs.js has the same list. */
 enum {
     IPU_GROUP_NAME,
     IPU_GROUP_KINDS,

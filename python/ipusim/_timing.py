@@ -1,5 +1,6 @@
 """What `ipusim run` says at the end about the time that a script's programs took."""
 
+import sys
 import textwrap
 import threading
 import weakref
@@ -45,6 +46,8 @@ def closing_lines() -> str:
         describe()
     if not _count:
         return ""
+    if _count > _MOST_PROGRAMS and "pytest_ipusim" in sys.modules:
+        return f"ipusim: {_count} programs were compiled; --profile DIR records each under its test's name.\n"
     lines = "ipusim: any time that the script measured is wall time, which says nothing about an IPU.\n"
     for number, text in _descriptions.items():
         lines += f"Program {number}\n{textwrap.indent(text, '  ')}" if _count > 1 else text

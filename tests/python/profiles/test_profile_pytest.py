@@ -18,7 +18,7 @@ def session():
 def shared():
     return session()
 
-@pytest.mark.parametrize("name", ["plain", "../a/b", "../a:b", "x" * 300])
+@pytest.mark.parametrize("name", ["plain", "../a/b", "../a:b", "x" * 300, *range(5)])
 def test_named(name):
     session().run()
 
@@ -45,7 +45,9 @@ class TestBudget:
 
 def test_profiles_are_named_by_test_and_budgets_fail_tests(tmp_path):
     (tmp_path / "test_job.py").write_text(TESTS)
-    printed = ipusim(tmp_path, "run", "--profile", "out", "-m", "pytest", "--tb=line", status=1).stdout
+    done = ipusim(tmp_path, "run", "--profile", "out", "-m", "pytest", "--tb=line", status=1)
+    assert done.stderr.startswith("ipusim: 11 programs") and done.stderr.count("\n") == 1
+    printed = done.stdout
     assert re.findall(r"(FAILED|ERROR) \S+::(\w+)", printed) == [
         ("FAILED", "test_cycles"),
         ("FAILED", "test_bytes"),
@@ -55,4 +57,4 @@ def test_profiles_are_named_by_test_and_budgets_fail_tests(tmp_path):
     index = ipusim(tmp_path, "report", "out").stdout
     names = re.findall(r"test_job\.py/(.*)", index)
     assert names[:2] == ["TestBudget/test_bytes", "TestBudget/test_within"]
-    assert "test_named[plain]" in names and len(names) == 6
+    assert "test_named[plain]" in names and len(names) == 11

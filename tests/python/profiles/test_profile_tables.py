@@ -121,3 +121,10 @@ def test_awkward_names_stay_text(tmp_path):
     out = profile_chain(tmp_path, "out", AWKWARD_NAMES)
     assert [name for (name,) in rows(out, "SELECT layer FROM ops WHERE kind = 'MatMul'")] == AWKWARD_NAMES
     assert any("層" in program.name for program in pva.openReport(out / "profile.pop").compilation.programs)
+
+
+@pytest.mark.parametrize("proportion", [0.6, 0.01])
+def test_a_product_in_slices_counts_its_flops_once(tmp_path, proportion):
+    out = profile_chain(tmp_path, "out", "ab", "--memory-proportion", proportion, widths=[2048, 128])
+    assert rows(out, "SELECT sum(flops) FROM costs") == [(2 * ROWS * 2048 * (WIDTH + 128),)]
+    assert rows(out, "SELECT max(ideal_cycles / cycles) < 1 FROM costs") == [(1,)]
