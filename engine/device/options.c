@@ -278,6 +278,10 @@ static const option table[] = {
      parse_switch,
      FIELD(allow_oom),
      0},
+    {{"preflight", NULL, "false", "IPUSIM_PREFLIGHT", "Fail on what the vendor's SDK is known to reject"},
+     parse_switch,
+     FIELD(preflight),
+     0},
     {{"threads", "N", "auto", "IPUSIM_THREADS", "Host threads that compute; auto is one for each core"},
      parse_int,
      FIELD(machine.threads),
@@ -387,6 +391,10 @@ int64_t ipu_options_batches(const ipu_options *options) {
 
 int64_t ipu_options_tiles(const ipu_options *options) {
     return options->tiles ? options->tiles : options->compile.target.tiles;
+}
+
+int64_t ipu_options_clock_hz(const ipu_options *options) {
+    return options->compile.target.clock_hz;
 }
 
 ipu_status *ipu_options_note_unmodelled(ipu_options *options, const char *setting) {

@@ -14,7 +14,7 @@ struct ipu_options {
     ipu_compile_options compile;
     ipu_machine_config machine;
     int64_t tiles; /* 0 for as many as the target has */
-    bool allow_oom;
+    bool allow_oom, preflight;
     ipu_spending budget;
     IPU_VECTOR(const char *) unmodelled;
     const char *profile_folder; /* NULL for none */

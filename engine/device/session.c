@@ -1,6 +1,7 @@
 /* Creating and running sessions, and estimating without one. */
 #include "engine/device/session.h"
 
+#include "engine/device/preflight.h"
 #include "engine/ops/host_call.h"
 #include "engine/profile/profile.h"
 
@@ -37,7 +38,14 @@ static ipu_status *start(ipu_session *session, const ipu_module *module, const i
     IPU_TRY(ipu_session_list_states(session, module));
     if (session->arena.failed)
         return ipu_no_memory();
-    return session->device->load(module, options, session->ports, &session->loaded);
+    IPU_TRY(session->device->load(module, options, session->ports, &session->loaded));
+    if (!options->preflight)
+        return NULL;
+    ipu_profile *profile;
+    IPU_TRY(ipu_session_profile(session, &profile));
+    ipu_status *status = ipu_preflight(module, options, profile);
+    ipu_profile_destroy(profile);
+    return status;
 }
 
 ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *options,
@@ -84,6 +92,8 @@ ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void
 static ipu_status *estimate(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile) {
     IPU_TRY(check_job(module, options));
     IPU_TRY(options->device->estimate(module, options, out_profile));
+    if (options->preflight)
+        IPU_TRY(ipu_preflight(module, options, *out_profile));
     return options->profile_folder ? ipu_profile_save(*out_profile, options->profile_folder) : NULL;
 }
 

@@ -51,6 +51,8 @@ static void fill_graph(cloner *c, const ipu_graph *original, ipu_graph *graph) {
 
 void ipu_module_copy_channels(const ipu_module *module, ipu_module *clone) {
     ipu_arena *arena = &clone->arena;
+    for (size_t i = 0; i < module->unportable.count; i++)
+        (void)IPU_PUSH(arena, clone->unportable, module->unportable.items[i]);
     for (size_t i = 0; i < module->streams.count; i++)
         (void)IPU_PUSH(arena, clone->streams,
                        ipu_arena_copy(arena, module->streams.items[i], 1, sizeof(ipu_stream)));

@@ -65,6 +65,17 @@ void ipu_module_close_op(ipu_module *module) {
         module->open_ops--;
 }
 
+void ipu_module_note_unportable(ipu_module *module, const char *reason) {
+    if (!module || !reason || !module->site.origin)
+        return;
+    for (size_t i = 0; i < module->unportable.count; i++)
+        if (strcmp(module->unportable.items[i].reason, reason) == 0)
+            return;
+    ipu_unportable note = {module->site.origin, ipu_arena_string(&module->arena, reason)};
+    if (note.reason)
+        (void)IPU_PUSH(&module->arena, module->unportable, note);
+}
+
 void ipu_module_use_io_tiles(ipu_module *module, bool is_io) {
     if (module)
         module->site.on_io_tiles = is_io;

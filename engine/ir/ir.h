@@ -59,6 +59,11 @@ typedef struct ipu_origin {
 
 ipu_label ipu_origin_label(const ipu_origin *origin); /* "Conv 'stem' (net.py:12)" */
 
+typedef struct ipu_unportable {
+    const ipu_origin *origin; /* the first op to which it applies */
+    const char *reason;
+} ipu_unportable;
+
 typedef struct ipu_site {
     const ipu_origin *origin;
     int ipu, stage, phase; /* each may be IPU_UNPLACED */
@@ -178,6 +183,7 @@ struct ipu_module {
     IPU_VECTOR(ipu_graph *) graphs; /* the main graph is first */
     IPU_VECTOR(ipu_stream *) streams;
     IPU_VECTOR(ipu_remote_buffer *) remote_buffers;
+    IPU_VECTOR(ipu_unportable) unportable;
     ipu_map stream_names[2]; /* inputs, outputs */
     ipu_map state_names;     /* of variables and remote buffers */
     size_t value_count;

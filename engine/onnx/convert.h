@@ -78,6 +78,8 @@ void ipu_onnx_convert_custom(ipu_onnx_node *n); /* sets the value of each output
 
 /* hints.c. What a node says of where it was written, and of how to compute it. */
 void ipu_onnx_begin_op(const ipu_onnx_node *n);
+/* For a model that a script would give to the vendor's PopART. */
+void ipu_onnx_note_portability(const ipu_onnx_node *n);
 void ipu_onnx_read_hints(const ipu_onnx_node *n);
 void ipu_onnx_tune(const ipu_onnx_node *n, size_t first_node);
 

@@ -38,6 +38,7 @@ libcore_la_SOURCES += %reldir%/order.c
 libcore_la_SOURCES += %reldir%/popart_rules.c
 libcore_la_SOURCES += %reldir%/scope.c
 libcore_la_SOURCES += %reldir%/scope.h
+libcore_la_SOURCES += %reldir%/portability.c
 libcore_la_SOURCES += %reldir%/survey.c
 libcore_la_SOURCES += %reldir%/tensor.c
 libcore_la_SOURCES += %reldir%/weights.c

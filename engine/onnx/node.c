@@ -190,6 +190,8 @@ static void convert_node(ipu_onnx_scope *scope, const ipu_pb_node *proto) {
         ipu_onnx_invalid(&n, "functions are recursive, or nested more than %d deep", IPU_ONNX_MAX_DEPTH);
     if (!prepare(&n))
         return;
+    if (importer->is_forward && !importer->is_draft)
+        ipu_onnx_note_portability(&n);
     ipu_site site = n.g->module->site;
     if (n.converter)
         convert_op(&n);

@@ -5,6 +5,7 @@
 #include "engine/ops/storage.h"
 
 #include <inttypes.h>
+#include <ipusim/edit.h>
 
 size_t ipu_custom_op_input_count(const ipu_custom_op *op) {
     return op->input_count;
@@ -71,6 +72,10 @@ static bool is_among(const ipu_value *value, size_t count, ipu_value *const *val
 }
 
 void ipu_stand_in_build(ipu_custom_op *op) {
+    ipu_module *module = op->graph->module;
+    ipu_module_note_unportable(
+        module, ipu_arena_format(&module->arena, "%s.%s is a stand-in, and the SDK needs the compiled op",
+                                 op->domain, op->name));
     ipu_succeeds(op->graph, call(op));
     for (size_t i = 0; i < op->result_count; i++) {
         ipu_value **result = &op->results[i];

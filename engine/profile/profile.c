@@ -4,6 +4,7 @@
 
 struct ipu_profile {
     ipu_spending spent;
+    int ipus;
     bool is_modelled;
     ipu_status *misfit; /* NULL if the program fits */
     ipu_text summary, json;
@@ -42,6 +43,7 @@ ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile) 
     profile->misfit = costs->is_modelled ? ipu_executable_check_fits(costs->executable) : NULL;
     ipu_report report = add_up(costs, !profile->misfit);
     const ipu_memory_use *fullest = &costs->executable->memory[ipu_executable_fullest_ipu(costs->executable)];
+    profile->ipus = costs->executable->program->ipus;
     profile->spent = (ipu_spending){report.cycles, fullest->max_tile_bytes};
     profile->is_modelled = costs->is_modelled;
     ipu_report_summary(&report, &profile->summary);
@@ -74,6 +76,10 @@ int64_t ipu_profile_cycles(const ipu_profile *profile) {
 
 ipu_status *ipu_profile_check_spending(const ipu_profile *profile, ipu_spending budget) {
     return ipu_check_spending(profile->spent, profile->is_modelled, budget);
+}
+
+ipu_needs ipu_profile_needs(const ipu_profile *profile) {
+    return (ipu_needs){profile->is_modelled, profile->ipus, profile->spent.tile_bytes};
 }
 
 ipu_status *ipu_profile_check_fits(const ipu_profile *profile) {

@@ -38,6 +38,14 @@ int64_t ipu_costs_cycles(const ipu_costs *costs); /* of the latest clock */
 ipu_status *ipu_profile_make(const ipu_costs *costs, ipu_profile **out_profile);
 ipu_status *ipu_profile_check_spending(const ipu_profile *profile, ipu_spending budget);
 
+typedef struct ipu_needs {
+    bool is_modelled;
+    int ipus;           /* of one replica */
+    int64_t tile_bytes; /* on the fullest tile */
+} ipu_needs;
+
+ipu_needs ipu_profile_needs(const ipu_profile *profile);
+
 /* Creates `folder` and its parents if need be, and checks that it can be written. */
 ipu_status *ipu_profile_prepare_folder(const char *folder);
 /* For a profile that has details. It replaces each file in `folder`, or leaves the old one whole. */

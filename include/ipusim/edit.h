@@ -23,6 +23,9 @@ IPU_API ipu_status *ipu_module_take_error(ipu_module *module);
  * parts fuse. Of nested pairs the outermost counts. */
 IPU_API void ipu_module_open_op(ipu_module *module, const char *kind);
 IPU_API void ipu_module_close_op(ipu_module *module);
+/* Says why the vendor's SDK would reject the op that is open. The option `preflight` gives each reason once.
+ */
+IPU_API void ipu_module_note_unportable(ipu_module *module, const char *reason);
 /* Ops added from now on run on the tiles that the option `io-tiles` sets aside, or on the others. */
 IPU_API void ipu_module_use_io_tiles(ipu_module *module, bool is_io);
 

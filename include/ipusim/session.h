@@ -33,6 +33,7 @@ IPU_API const char *ipu_options_get(const ipu_options *options, const char *name
 /* iterations x replicas: how many times a run executes the main graph. */
 IPU_API int64_t ipu_options_batches(const ipu_options *options);
 IPU_API int64_t ipu_options_tiles(const ipu_options *options); /* on each IPU of the target */
+IPU_API int64_t ipu_options_clock_hz(const ipu_options *options);
 /* Lists in profiles a front end's setting that would matter on hardware, but has no effect here. */
 IPU_API ipu_status *ipu_options_note_unmodelled(ipu_options *options, const char *setting);
 

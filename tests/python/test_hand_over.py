@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from command_support import ipusim, refusal
 
 SCRIPT = """

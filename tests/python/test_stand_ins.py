@@ -309,3 +309,9 @@ def test_an_unchanged_script_gets_the_manuals_stand_ins(tmp_path):
 
 def test_a_missing_file_is_named(tmp_path):
     assert f"IPUSIM_STAND_INS names '{tmp_path}/stand_ins.py'" in python(tmp_path, "import ipusim").stderr
+
+
+def test_preflight_names_a_stand_in():
+    with pytest.raises(Error, match=r"'mine'.*local\.Op\d+ is a stand-in"):
+        model, given = prepare(lambda ops, x: -x, {"x": X}, options={"preflight": True})
+        model.run(given)

@@ -9,9 +9,11 @@ from torch._ops import OpOverload
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ipusim._library import encode, lib
+
 from .._errors import Error
 from .._logging import logger
-from . import dtypes, schemas, shapes
+from . import dtypes, portability, schemas, shapes
 from .builder import Builder
 from .rules import LOWERINGS, REWRITES, Rule, Unsupported, aten
 from .tensors import tensors, value_of
@@ -68,6 +70,8 @@ class Recorder(TorchDispatchMode):
                 return args[0] if isinstance(args[0], FakeTensor) else tensors().adopt(args[0])
             if schemas.writes_first(op) and not all(map(tensors().is_writable, _tensors_in(args[0]))):
                 return self._write_on_host(op, args, keywords)
+            if not self._open and portability.is_missing_on_hardware(op):
+                self._note_unportable(op, args)
             self._open.append(op)
             try:
                 result = self._record(op, _map(tensors().fake, args), _map(tensors().fake, keywords))
@@ -80,6 +84,14 @@ class Recorder(TorchDispatchMode):
                 for tensor in _tensors_in(result):
                     self._builder.name(value_of(tensor).pointer, schemas.name_of(op))
             return result
+
+    def _note_unportable(self, op: OpOverload, args: Args) -> None:
+        """The vendor works out on the host what follows from constants."""
+        given = (value_of(tensors().fake(tensor)) for tensor in _tensors_in(args))
+        if any(value.known() is None for value in given):
+            lib.ipu_module_note_unportable(
+                self._builder.module, encode(f"PopTorch has no {schemas.name_of(op)}")
+            )
 
     def _write_on_host(self, op: OpOverload, args: Args, keywords: Keywords) -> Any:
         problem = (
