@@ -46,6 +46,7 @@ typedef struct frame_start {
 } frame_start;
 
 typedef struct allocator {
+    const ipu_executable *executable;
     ipu_program *program;
     ipu_tile_use *tile_uses;
     ipu_arena *arena;
@@ -185,19 +186,22 @@ static void list_largest(allocator *a, const event_list *events, ipu_memory_use 
     a->tile_count = 1;
     allocate_batch(a, events);
     IPU_VECTOR(ipu_memory_item) live = {0};
+    const bool fits = use->max_tile_bytes <= a->program->target.tile_bytes;
     for (const event *e = events->items; e < events->items + events->count; e++) {
         if (e->kind != TAKE)
             continue;
         const ipu_buffer *buffer = e->buffer;
         if (e->frame == 0)
             use->always_live_bytes += buffer->slot_bytes * buffer->slot_count;
-        if (ipu_buffer_slot_on(buffer, use->fullest_tile) >= 0 && is_live_at_peak(a, e))
-            (void)IPU_PUSH(a->arena, live,
-                           (ipu_memory_item){buffer->name, buffer->slot_bytes, e->frame == 0});
+        if (ipu_buffer_slot_on(buffer, use->fullest_tile) < 0 || !is_live_at_peak(a, e))
+            continue;
+        ipu_memory_item item = {buffer->name, buffer->slot_bytes, e->frame == 0};
+        rank_item(use, item);
+        item.name = fits ? NULL : ipu_name_with_line(a->arena, a->executable, buffer);
+        if (item.name)
+            (void)IPU_PUSH(a->arena, live, item);
     }
-    for (size_t i = 0; i < live.count; i++)
-        rank_item(use, live.items[i]);
-    if (use->max_tile_bytes > a->program->target.tile_bytes)
+    if (!fits)
         use->contents = ipu_describe_tile(&a->program->arena, live.count, live.items, a->tiles[0].high_water);
 }
 
@@ -256,7 +260,10 @@ static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequen
 ipu_status *ipu_allocate(ipu_executable *executable, size_t frame_count, ipu_sequence *const *frames,
                          bool keeps_offsets) {
     ipu_arena arena = {0};
-    allocator a = {.program = executable->program, .arena = &arena, .frame_count = frame_count};
+    allocator a = {.executable = executable,
+                   .program = executable->program,
+                   .arena = &arena,
+                   .frame_count = frame_count};
     ipu_status *status = allocate(&a, executable, frames, keeps_offsets);
     ipu_arena_release(&arena);
     return status;

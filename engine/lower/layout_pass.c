@@ -102,9 +102,22 @@ static void pass_to_updated_parameters(ipu_lowering *l, const ipu_node *node) {
                    layout_of_storage(l, node->in[node->input_count - inner->parameters.count + i]));
 }
 
+/* To an accumulator from its reader after the loop, and into an update that has been outlined. */
+static void pass_from_results(ipu_lowering *l, const ipu_node *node) {
+    const ipu_graph *inner = node->payload.graphs[0];
+    for (size_t i = 0; i < node->output_count; i++) {
+        const ipu_value *result = node->out[i];
+        if (result->storage && !result->is_part)
+            prefer(l, result->storage, l->values[result->id].preferred);
+        if (inner->is_outlined)
+            prefer(l, inner->results.items[i], l->values[result->id].preferred);
+    }
+}
+
 static void inherit(ipu_lowering *l, const ipu_node *node) {
     if (node->payload.graphs[0]) {
         pass_to_arguments(l, node);
+        pass_from_results(l, node);
         return;
     }
     const ipu_value *result = ipu_node_result(node);
@@ -151,6 +164,7 @@ void ipu_choose_layouts(ipu_lowering *l) {
     sweep_backwards(l, visit);
     l->has_chosen_layouts = true;
     sweep_forwards(l, pass_to_updated_parameters);
-    sweep_backwards(l, inherit);
+    for (int sweep = 0; sweep < 2; sweep++) /* the second takes up what callers have asked of results */
+        sweep_backwards(l, inherit);
     sweep_backwards(l, note_followers);
 }

@@ -1,4 +1,5 @@
 /* Views, which are free unless a reshape cuts across blocks, and the ops that only move data. */
+#include "base/arithmetic.h"
 #include "engine/lower/lowering.h"
 
 static bool survives_reshape(const ipu_type *from, int axis, const ipu_type *to) {
@@ -42,12 +43,37 @@ static ipu_tensor through_flat_intervals(ipu_lowering *l, const ipu_tensor *sour
     return result;
 }
 
+/* Blocks much like the source's, which lets each tile take its own from a few others. Those of the axes that
+ * change are made whole rows, or else divide a row. False if that would leave them far larger. */
+static bool find_similar_blocks(const ipu_layout *layout, const ipu_type *from, const ipu_type *to,
+                                ipu_layout *out_layout) {
+    int64_t blocks[IPU_MAX_RANK];
+    int64_t elems = 1;
+    for (int a = 0; a < from->rank; a++) {
+        blocks[a] = layout->axes[a].block;
+        elems *= survives_reshape(from, a, to) ? 1 : blocks[a];
+    }
+    for (int a = from->rank - 1; a >= 0; a--) {
+        if (survives_reshape(from, a, to))
+            continue;
+        for (blocks[a] = ipu_min64(elems, from->dims[a]); from->dims[a] % blocks[a]; blocks[a]++)
+            if (2 * blocks[a] > 3 * elems)
+                return false;
+        elems = ipu_ceil_div(elems, blocks[a]);
+    }
+    *out_layout = ipu_layout_blocked(from->rank, from->dims, blocks, NULL);
+    return ipu_layout_slots(out_layout) <= ipu_layout_slots(layout);
+}
+
 static ipu_tensor reshaped(ipu_lowering *l, const ipu_tensor *source, const ipu_type *from,
                            const ipu_type *to) {
     ipu_tensor result = *source;
     if (ipu_layout_reshape(&source->layout, to->rank, to->dims, &result.layout))
         return result;
-    ipu_layout friendly = changed_axes_innermost(l, source, from, to);
+    ipu_layout friendly;
+    if (source->layout.is_view || !find_similar_blocks(&source->layout, from, to, &friendly) ||
+        !ipu_layout_reshape(&friendly, to->rank, to->dims, &result.layout))
+        friendly = changed_axes_innermost(l, source, from, to);
     if (!ipu_layout_reshape(&friendly, to->rank, to->dims, &result.layout))
         return through_flat_intervals(l, source, from, to);
     result.buffer = ipu_rearranged(l, source, &friendly).buffer;

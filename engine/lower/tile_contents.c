@@ -1,5 +1,7 @@
 #include "engine/lower/tile_contents.h"
 
+#include "engine/lower/sources.h"
+
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,6 +16,13 @@ typedef struct family {
     int64_t bytes, count;
     bool names_differ;
 } family;
+
+const char *ipu_name_with_line(ipu_arena *arena, const ipu_executable *executable, const ipu_buffer *buffer) {
+    const ipu_origin *op = &executable->sources->ops.items[ipu_source_of_buffer(executable, buffer)->op];
+    if (!op->file || strstr(buffer->name, " ("))
+        return buffer->name;
+    return ipu_arena_format(arena, "%s (%s:%d)", buffer->name, op->file, op->line);
+}
 
 /* Each number becomes a star, up to the source line that ends an op's label. */
 static const char *pattern_of(ipu_arena *arena, const char *name) {

@@ -8,14 +8,18 @@
 enum {
     GRAIN_BYTES = 256,      /* of a tensor, on each tile that has any */
     PRODUCT_MESSAGES = 32,  /* that a tile sends and receives for a product */
+    TILES_PER_MESSAGE = 16, /* where a tensor changes its layout, a tile has a message for every so many */
     STEPS_PER_CALL = 3,     /* copies in, the call, and copies out */
     STEPS_PER_ROUTINE = 12, /* a smaller saving is not worth the cycles of any copies */
-    MAX_TRIES = 8
+    MAX_TRIES = 8,
+    LEAST_SHARED_PART = 1024, /* of an IPU's memory, for the frames of routines */
+    MOST_SHARED_PART = 16
 };
 
 typedef struct price {
     double code_bytes, routine_bytes,
-        call_bytes; /* the last two are what outlining adds, once and for each call */
+        call_bytes;        /* the last two are what outlining adds, once and for each call */
+    double boundary_bytes; /* of its parameters and results */
     size_t steps;
     bool is_ruled_out;
     /* For one stretch, with the best choice among it and its parts. */
@@ -34,6 +38,11 @@ static double tiles_of(const chooser *c, const ipu_value *value) {
     return (double)ipu_min64(ipu_ceil_div(ipu_type_bytes(&value->type), GRAIN_BYTES), c->target->tiles);
 }
 
+/* The code of an exchange that lays a tensor out anew. */
+static double shuffle_bytes(const chooser *c, double tiles) {
+    return tiles * tiles / TILES_PER_MESSAGE * (double)c->target->message_code_bytes;
+}
+
 static double code_bytes_of(const chooser *c, const ipu_node *node) {
     const ipu_target *target = c->target;
     double tiles = node->output_count ? tiles_of(c, node->out[0]) : 0;
@@ -42,24 +51,31 @@ static double code_bytes_of(const chooser *c, const ipu_node *node) {
     int64_t tile_bytes = (int64_t)(node->input_count + 1) * target->vertex_state_bytes;
     if (node->op == &ipu_op_product)
         tile_bytes += PRODUCT_MESSAGES * target->message_code_bytes;
-    return (double)(target->step_code_bytes * target->tiles) + tiles * (double)tile_bytes;
+    return (double)(target->step_code_bytes * target->tiles) + tiles * (double)tile_bytes +
+           (node->op == &ipu_op_map || node->op == &ipu_op_reduce ? 0 : shuffle_bytes(c, tiles));
 }
 
 static void add_to_boundary(const chooser *c, price *p, const ipu_value *value) {
-    p->routine_bytes += (double)ipu_type_bytes(&value->type);
+    p->boundary_bytes += (double)ipu_type_bytes(&value->type);
     p->call_bytes += 2 * tiles_of(c, value) * (double)c->target->message_code_bytes;
 }
 
 static price price_of(const chooser *c, const ipu_stretch *stretch) {
     const double step_bytes = (double)(c->target->step_code_bytes * c->target->tiles);
-    price p = {.routine_bytes = STEPS_PER_ROUTINE * step_bytes, .call_bytes = STEPS_PER_CALL * step_bytes};
+    price p = {.call_bytes = STEPS_PER_CALL * step_bytes};
     for (size_t i = 0; i < stretch->inputs.count; i++)
         add_to_boundary(c, &p, stretch->inputs.items[i]);
     for (size_t position = stretch->first; position < stretch->end; position++) {
         const ipu_node *node = c->r->nodes.items[position];
-        for (size_t i = 0; i < node->output_count; i++)
-            if (ipu_escapes(c->r, stretch, node->out[i]))
-                add_to_boundary(c, &p, node->out[i]);
+        for (size_t i = 0; i < node->output_count; i++) {
+            if (!ipu_escapes(c->r, stretch, node->out[i]))
+                continue;
+            add_to_boundary(c, &p, node->out[i]);
+            if (node->op->flags & IPU_OP_VIEW)
+                p.call_bytes += shuffle_bytes(c, tiles_of(c, node->out[i]));
+        }
+        if (node->op == &ipu_op_reshape)
+            p.code_bytes += shuffle_bytes(c, tiles_of(c, node->out[0]));
         if ((node->op->flags & IPU_OP_VIEW) || node->op == &ipu_op_update)
             continue;
         p.code_bytes += code_bytes_of(c, node);
@@ -138,6 +154,55 @@ static void list_uses(const ipu_repeats *r, const ipu_stretch *stretch) {
         list_uses(r, stretch->parts[side]);
 }
 
+/* The frames of routines lie over one another, so each IPU pays only once for `shared_bytes` of boundary.
+ * Returns the bytes that the choice gains. */
+static double choose_sharing(chooser *c, double shared_bytes) {
+    const ipu_repeats *r = c->r;
+    const double steps_bytes = (double)(STEPS_PER_ROUTINE * c->target->step_code_bytes * c->target->tiles);
+    for (size_t i = 0; i < r->patterns.count; i++) {
+        price *p = &c->prices[r->patterns.items[i]->number];
+        p->routine_bytes = steps_bytes + fmax(p->boundary_bytes - shared_bytes, 0);
+        p->is_ruled_out = false;
+    }
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
+        for (size_t i = 0; i < r->patterns.count; i++)
+            r->patterns.items[i]->is_chosen = false;
+        count_stretches(r);
+        for (size_t i = 0; i < r->patterns.count; i++)
+            choose_whole_or_parts(c, r->patterns.items[i]);
+        if (!rule_out_losers(c))
+            break;
+    }
+    bool has_routines[IPU_MAX_IPUS] = {false};
+    double gain_bytes = 0;
+    for (size_t i = 0; i < r->patterns.count; i++) {
+        const ipu_pattern *pattern = r->patterns.items[i];
+        const price *p = &c->prices[pattern->number];
+        if (!pattern->is_chosen || !pays(c, p, pattern->count))
+            continue;
+        bool *has_paid = &has_routines[ipu_max64(r->nodes.items[pattern->example->first]->site.ipu, 0)];
+        gain_bytes += saved_bytes(p, pattern->count) -
+                      c->threshold * (spent_bytes(p, pattern->count) + (*has_paid ? 0 : shared_bytes));
+        *has_paid = true;
+    }
+    return gain_bytes;
+}
+
+static double best_shared_bytes(chooser *c) {
+    const int64_t ipu_bytes = c->target->tiles * c->target->tile_bytes;
+    double best_bytes = 0;
+    double best_gain_bytes = choose_sharing(c, 0);
+    for (int64_t bytes = ipu_bytes / LEAST_SHARED_PART; bytes <= ipu_bytes / MOST_SHARED_PART && bytes > 0;
+         bytes *= 2) {
+        double gain_bytes = choose_sharing(c, (double)bytes);
+        if (gain_bytes > best_gain_bytes) {
+            best_gain_bytes = gain_bytes;
+            best_bytes = (double)bytes;
+        }
+    }
+    return best_bytes;
+}
+
 void ipu_choose_patterns(ipu_repeats *r, const ipu_compile_options *options) {
     size_t numbers = 0;
     for (size_t i = 0; i < r->patterns.count; i++)
@@ -147,15 +212,7 @@ void ipu_choose_patterns(ipu_repeats *r, const ipu_compile_options *options) {
         return;
     for (size_t i = 0; i < r->patterns.count; i++)
         c.prices[r->patterns.items[i]->number] = price_of(&c, r->patterns.items[i]->example);
-    for (int tries = 0; tries < MAX_TRIES; tries++) {
-        for (size_t i = 0; i < r->patterns.count; i++)
-            r->patterns.items[i]->is_chosen = false;
-        count_stretches(r);
-        for (size_t i = 0; i < r->patterns.count; i++)
-            choose_whole_or_parts(&c, r->patterns.items[i]);
-        if (!rule_out_losers(&c))
-            break;
-    }
+    choose_sharing(&c, c.threshold > 0 ? best_shared_bytes(&c) : 0);
     for (size_t i = 0; i < r->longest.count; i++)
         list_uses(r, r->longest.items[i]);
     for (size_t i = 0; i < r->patterns.count; i++) {

@@ -74,7 +74,8 @@ static bool can_move(const ipu_node *node, bool includes_transfers) {
     for (size_t i = 0; i < node->input_count; i++)
         if (node->in[i]->on_io_tiles)
             return false;
-    return includes_transfers || !ipu_node_has_effects(node);
+    bool copies_table = (node->op == &ipu_op_gather || node->op == &ipu_op_scatter) && !node->in[0]->producer;
+    return includes_transfers || !(ipu_node_has_effects(node) || copies_table);
 }
 
 static void start_stretch(finder *f, const ipu_node *node, size_t position) {

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "engine/ops/primitives.h"
 #include "engine/ops/scheduled.h"
+#include "engine/passes/stash.h"
 #include "engine/schedule/update.h"
 
 #include <string.h>
@@ -15,17 +16,24 @@ typedef struct flat_value {
     int last_turn;
     ipu_weight *weight;
     ipu_remote_buffer *spill;
+    ipu_kept *ring;
+    int ring_stage; /* that writes it */
     IPU_VECTOR(ipu_anchor *) anchors;
 } flat_value;
 
-typedef IPU_VECTOR(ipu_weight *) weight_list;
+typedef struct change {
+    ipu_weight *weight;
+    const ipu_value *value; /* what the model assigns, or the gradient, or a term of that */
+} change;
+
+typedef IPU_VECTOR(change) change_list;
 
 typedef struct assembler {
     ipu_scheduler *s;
     ipu_node **nodes;
     size_t count;
     flat_value *values; /* by id */
-    weight_list *due;   /* by position: the weights that can change after that node */
+    change_list *due;   /* by position: the changes that can be made after that node */
 } assembler;
 
 /* Making it again costs nothing, whereas keeping it for a later turn would hold its source twice. */
@@ -33,10 +41,10 @@ static bool is_free(const ipu_node *node) {
     return (node->op->flags & IPU_OP_VIEW) || node->op == &ipu_op_identity || node->op == &ipu_op_detach;
 }
 
-static flat_value *source_of(const assembler *a, const ipu_value *value) {
+static const ipu_value *source_of(const ipu_value *value) {
     while (is_free(value->producer))
         value = value->producer->in[0];
-    return &a->values[value->id];
+    return value;
 }
 
 static void find_reads(const assembler *a) {
@@ -45,7 +53,7 @@ static void find_reads(const assembler *a) {
         for (size_t i = 0; i < node->output_count; i++)
             a->values[node->out[i]->id].position = n;
         for (size_t i = 0; i < node->input_count; i++) {
-            flat_value *source = source_of(a, node->in[i]);
+            flat_value *source = &a->values[source_of(node->in[i])->id];
             source->first_read = source->first_read ? source->first_read : n;
             source->last_read = n;
             source->last_turn = ipu_turn_of(a->s, &node->site);
@@ -55,6 +63,34 @@ static void find_reads(const assembler *a) {
         ipu_anchor *anchor = a->s->schedule->anchors.items[i];
         if (anchor->value)
             (void)IPU_PUSH(&a->s->scratch, a->values[anchor->value->id].anchors, anchor);
+    }
+}
+
+/* What comes from another IPU is stashed by the first stage that reads it. */
+static int first_stage_of(const assembler *a, const ipu_value *value) {
+    const ipu_node *maker = value->producer;
+    for (size_t n = a->values[value->id].first_read; maker->op == &ipu_op_copy && n < a->count; n++)
+        for (size_t i = 0; !is_free(a->nodes[n]) && i < a->nodes[n]->input_count; i++)
+            if (source_of(a->nodes[n]->in[i]) == value)
+                return a->nodes[n]->site.stage;
+    return maker->site.stage;
+}
+
+static void plan_rings(const assembler *a) {
+    for (size_t n = 0; n < a->count && !ipu_scheduler_failed(a->s); n++) {
+        const ipu_node *reader = a->nodes[n];
+        for (size_t i = 0; !is_free(reader) && i < reader->input_count; i++) {
+            const ipu_value *value = source_of(reader->in[i]);
+            flat_value *flat = &a->values[value->id];
+            if (flat->weight || value->is_static || value->producer->site.is_backward)
+                continue;
+            flat->ring_stage = first_stage_of(a, value);
+            if (!ipu_deserves_stash(value, reader->site.stage - flat->ring_stage))
+                continue;
+            if (!flat->ring)
+                flat->ring = ipu_add_ring(a->s, value, flat->ring_stage, flat->last_turn);
+            ipu_ring_expect(a->s, flat->ring, reader->site.stage);
+        }
     }
 }
 
@@ -87,8 +123,7 @@ static void check_one_stage_updates(const assembler *a, const ipu_weight *w, siz
 
 static void keep_weight(const assembler *a, ipu_weight *w) {
     ipu_scheduler *s = a->s;
-    flat_value *variable = &a->values[w->variable->id];
-    variable->weight = w;
+    a->values[w->variable->id].weight = w;
     w->kept = ipu_keep(s, (ipu_kept_spec){.name = w->name,
                                           .type = w->variable->type,
                                           .ipu = w->variable->producer->site.ipu,
@@ -98,16 +133,44 @@ static void keep_weight(const assembler *a, ipu_weight *w) {
                                           .differs_by_replica = w->assigned != NULL});
     if (w->kept && !ipu_setting_int(s->schedule, NULL, "shapes-only", 0))
         fill_home(w->kept, &w->variable->producer->payload);
-    const ipu_value *change = w->assigned ? w->assigned : w->gradient;
-    if (!change)
+}
+
+/* The terms of a shared weight's gradient that come from other stages than their sum would each be stashed.
+ * So they are accumulated where they are made, and nothing reads the sum. */
+static bool is_sum_over_stages(const ipu_weight *w, const ipu_value *value) {
+    const ipu_node *sum = value->producer;
+    if (sum->op != &ipu_elementwise_ops[IPU_ADD])
+        return false;
+    bool spans_stages = false;
+    for (size_t i = 0; i < sum->input_count; i++) {
+        const ipu_node *maker = ipu_viewed_value(sum->in[i])->producer;
+        if (!ipu_type_equal(&sum->in[i]->type, &value->type) || sum->in[i]->is_static ||
+            maker->op == &ipu_op_copy || maker->site.ipu != w->kept->ipu || !maker->site.is_backward)
+            return false;
+        spans_stages |= maker->site.stage != sum->site.stage || (i == 0 && is_sum_over_stages(w, sum->in[0]));
+    }
+    return spans_stages;
+}
+
+static void plan_change(const assembler *a, ipu_weight *w) {
+    ipu_scheduler *s = a->s;
+    const flat_value *variable = &a->values[w->variable->id];
+    const ipu_value *value = w->assigned ? w->assigned : w->gradient;
+    if (!value)
         return;
-    size_t position = a->values[change->id].position;
+    for (; s->is_pipelined && ipu_update_takes_terms(w) && is_sum_over_stages(w, value);
+         value = value->producer->in[0]) {
+        const ipu_value *term = value->producer->in[1];
+        w->has_several_terms = true;
+        (void)IPU_PUSH(&s->scratch, a->due[a->values[term->id].position], (change){w, term});
+    }
+    size_t position = a->values[value->id].position;
     size_t read = is_read_once(s, w) ? variable->first_read : variable->last_read;
     if (is_read_once(s, w))
         check_one_stage_updates(a, w, read, position);
     if (w->assigned || s->accumulation == 1)
         position = position > read ? position : read;
-    (void)IPU_PUSH(&s->scratch, a->due[position], w);
+    (void)IPU_PUSH(&s->scratch, a->due[position], (change){w, value});
 }
 
 /* An identity would compile to nothing, and leave no value of this stage's to stash. */
@@ -129,6 +192,14 @@ static ipu_node *make_again(const assembler *a, const ipu_node *node, const ipu_
     return ipu_clone_node(a->s->g, &twin, inputs, NULL);
 }
 
+/* Each reader gets its own. One that was shared would be copied out of any routine that is outlined. */
+static bool is_transposed_weight(const assembler *a, const ipu_value *value) {
+    if (value->producer->op != &ipu_op_transpose)
+        return false;
+    const ipu_value *source = value->producer->in[0];
+    return a->values[source->id].weight || is_transposed_weight(a, source);
+}
+
 static ipu_value *read_value(const assembler *a, const ipu_value *value) {
     ipu_scheduler *s = a->s;
     flat_value *flat = &a->values[value->id];
@@ -136,7 +207,7 @@ static ipu_value *read_value(const assembler *a, const ipu_value *value) {
         return flat->made = flat->made ? flat->made : copy_of(s, flat->weight->kept);
     if (flat->weight)
         return ipu_kept_read_whole(s, flat->weight->kept);
-    if (flat->segment == s->segment || value->is_static)
+    if ((flat->segment == s->segment && !is_transposed_weight(a, value)) || value->is_static)
         return flat->made;
     ipu_site site = s->module->site;
     if (is_free(value->producer)) {
@@ -145,6 +216,11 @@ static ipu_value *read_value(const assembler *a, const ipu_value *value) {
         s->module->site.ipu = value->ipu;
         flat->made = ipu_spill_load(s, flat->spill);
         s->module->site = site;
+    } else if (flat->ring && site.stage > flat->ring_stage + 1 && site.stage <= flat->last_turn) {
+        ipu_value *restored = ipu_ring_read(s, flat->ring, value->name);
+        flat->made = restored ? restored : flat->made;
+    } else if (flat->ring && site.stage == flat->ring_stage) {
+        ipu_ring_write(s, flat->ring, flat->made);
     }
     flat->segment = s->segment;
     return flat->made;
@@ -193,6 +269,8 @@ static void write_node(const assembler *a, const ipu_node *node) {
         store_anchors(a, flat);
         ipu_track_gradient(s, node->out[i], flat->made);
         spill_if_distant(a, node->out[i]);
+        if (flat->ring && flat->ring_stage == node->site.stage)
+            ipu_ring_write(s, flat->ring, flat->made);
     }
 }
 
@@ -201,14 +279,15 @@ static ipu_value *read_beside(const assembler *a, const ipu_value *value, const 
     return x && !x->is_static && x->ipu != kept->ipu ? ipu_copy(a->s->g, x, kept->ipu) : x;
 }
 
-static void change_weight(const assembler *a, ipu_weight *w) {
+static void change_weight(const assembler *a, change due) {
     ipu_scheduler *s = a->s;
+    ipu_weight *w = due.weight;
     ipu_scheduler_begin_op(s, "update", w->name, w->kept->ipu);
     if (w->assigned) {
-        ipu_kept_write(s, w->kept, read_beside(a, w->assigned, w->kept));
+        ipu_kept_write(s, w->kept, read_beside(a, due.value, w->kept));
         return;
     }
-    w->gradient = read_beside(a, w->gradient, w->kept);
+    w->gradient = read_beside(a, due.value, w->kept);
     if (!ipu_scheduler_failed(s))
         ipu_update_weight(s, w);
 }
@@ -224,9 +303,7 @@ static void preload(const assembler *a, size_t first) {
     for (size_t n = first; n < a->count && ipu_turn_of(a->s, &a->nodes[n]->site) == turn; n++) {
         const ipu_node *node = a->nodes[n];
         for (size_t i = 0; i < node->input_count; i++) {
-            const ipu_value *source = node->in[i];
-            while (is_free(source->producer))
-                source = source->producer->in[0];
+            const ipu_value *source = source_of(node->in[i]);
             const flat_value *flat = &a->values[source->id];
             a->s->module->site = node->site;
             if (flat->weight && flat->weight->kept->buffer)
@@ -276,7 +353,7 @@ void ipu_assemble(ipu_scheduler *s) {
                        ipu_arena_copy(&s->scratch, s->g->nodes.items, s->g->nodes.count, sizeof(ipu_node *)),
                    .count = s->g->nodes.count,
                    .values = IPU_NEW(&s->scratch, flat_value, s->module->value_count),
-                   .due = IPU_NEW(&s->scratch, weight_list, s->g->nodes.count)};
+                   .due = IPU_NEW(&s->scratch, change_list, s->g->nodes.count)};
     if (ipu_scheduler_failed(s))
         return;
     s->g->nodes.count = 0;
@@ -286,6 +363,10 @@ void ipu_assemble(ipu_scheduler *s) {
         keep_weight(&a, &s->weights.items[i]);
     if (s->loss && !ipu_scheduler_failed(s))
         ipu_update_start(s);
+    for (size_t i = 0; i < s->weights.count && !ipu_scheduler_failed(s); i++)
+        plan_change(&a, &s->weights.items[i]);
+    if (s->is_pipelined)
+        plan_rings(&a);
     size_t first_node = s->g->nodes.count;
     write_micro_batch(&a);
     bool accumulates = s->accumulation > 1;

@@ -198,12 +198,31 @@ ipu_value *ipu_kept_read(ipu_scheduler *s, ipu_kept *kept) {
     return part;
 }
 
+static void store(ipu_scheduler *s, ipu_remote_buffer *buffer, ipu_value *part) {
+    const int64_t held_tensors_per_ipu = 32; /* a larger one leaves at once, to make room */
+    const ipu_target *target = &s->options->target;
+    if (s->holds_stores &&
+        ipu_type_bytes(&part->type) <= target->tiles * target->tile_bytes / held_tensors_per_ipu)
+        (void)IPU_PUSH(&s->scratch, s->held_stores, (ipu_held_store){buffer, part, s->module->site});
+    else
+        ipu_spill_store(s, buffer, part);
+}
+
+void ipu_release_stores(ipu_scheduler *s) {
+    for (size_t i = 0; i < s->held_stores.count; i++) {
+        s->module->site = s->held_stores.items[i].site;
+        ipu_spill_store(s, s->held_stores.items[i].buffer, s->held_stores.items[i].value);
+    }
+    s->held_stores.count = 0;
+    s->holds_stores = false;
+}
+
 void ipu_kept_write(ipu_scheduler *s, ipu_kept *kept, ipu_value *part) {
     if (!kept || !part)
         return;
     ipu_site site = visit(s, kept);
     if (kept->buffer) {
-        ipu_spill_store(s, kept->buffer, part);
+        store(s, kept->buffer, part);
         kept->loaded = part;
     } else {
         ipu_value *written = ipu_emit(s->g, &ipu_op_write, IPU_INPUTS(kept->variable, part), IPU_NO_ATTRS);

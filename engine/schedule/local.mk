@@ -18,6 +18,7 @@ libcore_la_SOURCES += %reldir%/order.c
 libcore_la_SOURCES += %reldir%/placement.c
 libcore_la_SOURCES += %reldir%/recompute.c
 libcore_la_SOURCES += %reldir%/recompute.h
+libcore_la_SOURCES += %reldir%/rings.c
 libcore_la_SOURCES += %reldir%/schedule.c
 libcore_la_SOURCES += %reldir%/schedule.h
 libcore_la_SOURCES += %reldir%/scheduler.h

@@ -15,11 +15,18 @@
 typedef struct ipu_weight {
     const char *name;
     ipu_value *variable;
-    ipu_value *assigned; /* the model's own new value for it, such as a running mean; may be NULL */
-    ipu_value *gradient; /* NULL unless it is trained; during assembly, this micro-batch's */
-    ipu_kept *kept;      /* from assembly on */
+    ipu_value *assigned;    /* the model's own new value for it, such as a running mean; may be NULL */
+    ipu_value *gradient;    /* NULL unless it is trained; during assembly, this micro-batch's */
+    bool has_several_terms; /* in its gradient, which stages accumulate apart */
+    ipu_kept *kept;         /* from assembly on */
     struct ipu_weight_update *update; /* the optimizer's own */
 } ipu_weight;
+
+typedef struct ipu_held_store {
+    ipu_remote_buffer *buffer;
+    ipu_value *value;
+    ipu_site site;
+} ipu_held_store;
 
 typedef struct ipu_scheduler {
     ipu_schedule *schedule;
@@ -39,6 +46,9 @@ typedef struct ipu_scheduler {
     struct ipu_updater *updater;
     /* Changes whenever what was loaded from streaming memory is let go: at each phase, stage and loop. */
     size_t segment;
+    bool holds_stores; /* of kept tensors that are not large, until ipu_release_stores */
+    IPU_VECTOR(ipu_held_store) held_stores;
+    ipu_map cursors; /* of the rings */
 } ipu_scheduler;
 
 /* build.c */
@@ -95,6 +105,7 @@ ipu_type ipu_kept_part_type(const ipu_kept *kept);
 /* These work on this replica's part, which is flat if it is a shard. What a read gives never changes. */
 ipu_value *ipu_kept_read(ipu_scheduler *s, ipu_kept *kept);
 void ipu_kept_write(ipu_scheduler *s, ipu_kept *kept, ipu_value *part);
+void ipu_release_stores(ipu_scheduler *s);
 /* Gathers the shards. It may give the variable itself, which later writes change. */
 ipu_value *ipu_kept_read_whole(ipu_scheduler *s, ipu_kept *kept);
 /* Whether the settings put such a tensor in streaming memory. */
@@ -103,6 +114,13 @@ bool ipu_is_off_chip(const ipu_scheduler *s, const char *location, const char *n
 ipu_remote_buffer *ipu_add_spill(ipu_scheduler *s, const char *name, const ipu_type *type);
 ipu_value *ipu_spill_load(ipu_scheduler *s, ipu_remote_buffer *buffer);
 void ipu_spill_store(ipu_scheduler *s, ipu_remote_buffer *buffer, ipu_value *x);
+
+/* rings.c. Before the loops, a ring is added and told of each later stage that will read it. */
+ipu_kept *ipu_add_ring(ipu_scheduler *s, const ipu_value *value, int first_stage, int last_stage);
+void ipu_ring_expect(ipu_scheduler *s, const ipu_kept *ring, int stage);
+/* The current stage's micro-batch. A stage that was not expected reads NULL. */
+void ipu_ring_write(ipu_scheduler *s, ipu_kept *ring, ipu_value *x);
+ipu_value *ipu_ring_read(ipu_scheduler *s, ipu_kept *ring, const char *name);
 
 /* anchors.c */
 /* Records that the program has this tensor, and stores it now if it is an anchor that has no value yet. */

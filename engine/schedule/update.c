@@ -1,4 +1,5 @@
 /* When gradients are accumulated, reduced and applied. The rules themselves have a file each. */
+#include "base/arithmetic.h"
 #include "engine/schedule/updater.h"
 
 #include <string.h>
@@ -69,30 +70,47 @@ static ipu_operator reduction_of(const ipu_scheduler *s) {
     return s->updater->mean == IPU_MEAN_RUNNING ? IPU_OPERATOR_MEAN : IPU_OPERATOR_ADD;
 }
 
-/* How many micro-batches of this batch came before. Each IPU and turn counts for itself. */
-static ipu_value *count_so_far(ipu_scheduler *s) {
+typedef struct shares {
+    ipu_value *of_mean, *of_gradient;
+} shares;
+
+/* Of a running mean, by how many micro-batches of this batch came before. Each IPU and turn counts for
+ * itself. */
+static shares shares_so_far(ipu_scheduler *s) {
     int key[] = {s->module->site.ipu, ipu_turn_of(s, &s->module->site)};
-    ipu_value *count = ipu_map_get(&s->updater->counts, key, sizeof key);
-    if (count)
-        return count;
+    const shares *known = ipu_map_get(&s->updater->counts, key, sizeof key);
+    if (known)
+        return *known;
     const char *name = ipu_arena_format(&s->scratch, "Counter___%d_%d", key[0], key[1]);
     ipu_kept *kept = ipu_keep(
         s, (ipu_kept_spec){.name = name, .type = {.dtype = IPU_INT32}, .ipu = key[0], .is_private = true});
-    count = ipu_kept_read(s, kept);
+    ipu_value *count = ipu_kept_read(s, kept);
     ipu_kept_write(s, kept,
                    ipu_with_scalar(s->g, IPU_FMOD, ipu_plus(s->g, count, 1), (double)s->accumulation));
-    ipu_map_put(&s->scratch, &s->updater->counts, key, sizeof key, count);
-    return count;
+    count = ipu_cast(s->g, count, IPU_FLOAT32);
+    ipu_value *next = ipu_plus(s->g, count, 1);
+    shares made = {ipu_div(s->g, count, next), ipu_inverse(s->g, next)};
+    ipu_map_put(&s->scratch, &s->updater->counts, key, sizeof key,
+                ipu_arena_copy(&s->scratch, &made, 1, sizeof made));
+    return made;
 }
 
 static void accumulate(const ipu_weight_update *u) {
     ipu_scheduler *s = u->s;
     ipu_value *part = ipu_scatter_as(s, u->accumulator, u->weight->gradient, reduction_of(s));
     ipu_value *old = ipu_kept_read(s, u->accumulator);
-    ipu_value *next =
-        s->updater->mean == IPU_MEAN_RUNNING
-            ? ipu_emit(s->g, &ipu_op_running_mean, IPU_INPUTS(old, part, count_so_far(s)), IPU_NO_ATTRS)
-            : ipu_emit(s->g, &ipu_op_accumulate, IPU_INPUTS(old, part), IPU_NO_ATTRS);
+    ipu_value *next = NULL;
+    if (s->updater->mean != IPU_MEAN_RUNNING) {
+        next = ipu_emit(s->g, &ipu_op_accumulate, IPU_INPUTS(old, part), IPU_NO_ATTRS);
+    } else if (u->weight
+                   ->has_several_terms) { /* stages are at different micro-batches, so none can rescale */
+        ipu_value *share = ipu_splat(s->g, &(ipu_type){.dtype = IPU_FLOAT32}, 1 / (double)s->accumulation);
+        next = ipu_emit(s->g, &ipu_op_accumulate, IPU_INPUTS(old, part, share), IPU_NO_ATTRS);
+    } else {
+        shares now = shares_so_far(s);
+        next = ipu_emit(s->g, &ipu_op_scaled_add, IPU_INPUTS(old, part, now.of_mean, now.of_gradient),
+                        IPU_NO_ATTRS);
+    }
     ipu_kept_write(s, u->accumulator, next);
 }
 
@@ -128,6 +146,11 @@ static void apply(ipu_weight_update *u) {
     }
     if (s->accumulation == 1)
         offer_new_weight(u);
+}
+
+bool ipu_update_takes_terms(const ipu_weight *weight) {
+    const ipu_kept *accumulator = weight->update ? weight->update->accumulator : NULL;
+    return accumulator && !accumulator->buffer;
 }
 
 void ipu_update_weight(ipu_scheduler *s, ipu_weight *weight) {
@@ -195,15 +218,42 @@ void ipu_update_end_micro_batch(ipu_scheduler *s) {
         finish_batch(s);
 }
 
+static void load_state(const ipu_weight_update *u) {
+    begin(u);
+    for (size_t i = 0; i < IPU_COUNT(u->state); i++)
+        if (u->state[i] && u->state[i]->buffer)
+            ipu_kept_read(u->s, u->state[i]);
+}
+
+/* Updates the next weight of each IPU. A transfer stops them all, so they share their loads and their stores.
+ */
+static bool update_round(ipu_scheduler *s) {
+    ipu_weight_update *due[IPU_MAX_IPUS] = {0};
+    int ipus = 0;
+    for (ipu_weight *w = s->weights.items; w < s->weights.items + s->weights.count; w++) {
+        if (!w->update || w->update->clip_group || w->update->is_done || due[w->kept->ipu])
+            continue;
+        due[w->kept->ipu] = w->update;
+        ipus = (int)ipu_max64(ipus, w->kept->ipu + 1);
+        load_state(w->update);
+    }
+    s->holds_stores = true;
+    for (int ipu = 0; ipu < ipus; ipu++) {
+        if (!due[ipu])
+            continue;
+        begin(due[ipu]);
+        reduce_gradient(due[ipu]);
+        apply(due[ipu]);
+        due[ipu]->is_done = true;
+    }
+    ipu_release_stores(s);
+    return ipus > 0 && !ipu_scheduler_failed(s);
+}
+
 void ipu_update_end_batch(ipu_scheduler *s) {
     if (s->accumulation == 1)
         return;
-    for (ipu_weight *w = s->weights.items; w < s->weights.items + s->weights.count; w++) {
-        if (!w->update || w->update->clip_group)
-            continue;
-        begin(w->update);
-        reduce_gradient(w->update);
-        apply(w->update);
+    while (update_round(s)) {
     }
     finish_batch(s);
 }

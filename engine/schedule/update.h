@@ -17,6 +17,8 @@ void ipu_track_gradient(ipu_scheduler *s, const ipu_value *flat, ipu_value *made
 /* In each micro-batch, as soon as `weight->gradient` is ready and nothing else in it reads the weight. It
  * adds the gradient to an accumulator, or updates the weight, or leaves that to one of the next two. */
 void ipu_update_weight(ipu_scheduler *s, ipu_weight *weight);
+/* Whether that may instead be called for each term of the gradient, in the stage that makes it. */
+bool ipu_update_takes_terms(const ipu_weight *weight);
 /* At the end of each micro-batch, and after the last micro-batch of each batch. */
 void ipu_update_end_micro_batch(ipu_scheduler *s);
 void ipu_update_end_batch(ipu_scheduler *s);

@@ -74,11 +74,14 @@ static void update_moments(const ipu_weight_update *u, ipu_value **out_moments) 
     }
     ipu_value *x = sample(u);
     mean = ipu_emit(g, &ipu_op_moving_average, IPU_INPUTS(mean, x, ipu_factor_for(u, &beta1)), IPU_NO_ATTRS);
-    out_moments[0] = ipu_store_state(u->s, u->state[0], mean);
+    mean = ipu_cast(g, mean, u->state[0]->type.dtype);
     x = sample(u);
     ipu_value *inputs[] = {size, x, ipu_factor_for(u, &beta2)};
     size = is_max ? ipu_emit(g, &ipu_op_moving_max, 3, inputs, IPU_NO_ATTRS)
                   : ipu_emit(g, &ipu_op_moving_average, 3, inputs, IPU_ATTRS(IPU_INT("square", 1)));
+    size = ipu_cast(g, size, u->state[1]->type.dtype);
+    /* Together, so that state that is off the chip leaves in one transfer. */
+    out_moments[0] = ipu_store_state(u->s, u->state[0], mean);
     out_moments[1] = ipu_store_state(u->s, u->state[1], size);
 }
 

@@ -23,6 +23,7 @@ typedef struct ipu_weight_update {
     ipu_kept *state[3], *step, *last_loss_scale;
     ipu_kept *accumulator;     /* NULL without accumulation, and if the state serves as one */
     bool accumulates_in_state; /* the rule's `accumulate` does it, and its `apply` has no gradient */
+    bool is_done;
     const ipu_clip_group *clip_group;
     /* While it is being updated. The gradient is that of the whole batch, with the loss scale still in it. */
     ipu_value *part, *gradient;
@@ -41,7 +42,7 @@ extern const ipu_update_rule ipu_sgd_rule, ipu_adam_rule, ipu_adaptive_rule;
 
 typedef struct ipu_updater {
     ipu_mean_strategy mean;
-    ipu_map counts;                 /* how many micro-batches have been accumulated, by IPU and turn */
+    ipu_map counts;                 /* the shares of a running mean, by IPU and turn */
     struct ipu_loss_scaler *scaler; /* NULL unless the loss scale is automatic */
 } ipu_updater;
 
