@@ -18,6 +18,7 @@ AS_IF([test -z "$PKG_CONFIG"], [IPU_MISSING([pkg-config], [pkg-config], [pkg-con
 
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([exp], [m])
+AC_SEARCH_LIBS([dlopen], [dl])
 IPU_REQUIRE_MODULE([HWLOC], [hwloc >= 2], [libhwloc-dev], [libhwloc])
 IPU_REQUIRE_MODULE([SQLITE], [sqlite3], [libsqlite3-dev], [libsqlite])
 IPU_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev], [jansson])

@@ -29,6 +29,7 @@ PUBLIC = "include/ipusim"
 PUBLIC_HEADER_LAYERS = {
     "dtype.h": "base",
     "status.h": "base",
+    "instances.h": "sim",
     "machine.h": "sim",
     "target.h": "sim",
     "graph.h": "engine/ir",

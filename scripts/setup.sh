@@ -23,6 +23,7 @@ build|pkg-config libprotobuf-c|libprotobuf-c-dev|protobuf-c
 build|has protoc-c protoc-gen-c|protobuf-c-compiler|libprotobuf
 build|has_python|python3 python3-venv ca-certificates|python=3.12
 test|pkg-config cmocka|libcmocka-dev|cmocka
+test|has mpirun|openmpi-bin|openmpi=4
 test|has_python_headers|python3-dev|
 lint|has clang-format|clang-format|clang-format=14
 lint|has clang-tidy|clang-tidy|clang-tools=14

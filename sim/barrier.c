@@ -10,12 +10,14 @@ static ipu_circle *circle_of(const ipu_barrier *barrier, int member, const ipu_s
     return &barrier->circles[member / barrier->ipus];
 }
 
-bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, int replicas) {
+bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, ipu_share share) {
+    const int replicas = share.count;
     *barrier = (ipu_barrier){.lock = PTHREAD_MUTEX_INITIALIZER,
                              .all_idle = PTHREAD_COND_INITIALIZER,
                              .answered = PTHREAD_COND_INITIALIZER,
                              .ipus = ipus,
                              .replicas = replicas,
+                             .first_replica = share.first,
                              .running = ipus * replicas};
     barrier->circles = IPU_NEW(arena, ipu_circle, circle_count(barrier));
     barrier->waits_at = IPU_NEW(arena, const ipu_step *, ipus *replicas);

@@ -3,6 +3,7 @@
 #ifndef IPU_SIM_BARRIER_H
 #define IPU_SIM_BARRIER_H
 
+#include "sim/instances.h"
 #include "sim/program.h"
 
 #include <pthread.h>
@@ -18,6 +19,7 @@ typedef struct ipu_barrier {
     pthread_mutex_t lock;
     pthread_cond_t all_idle, answered;
     int ipus, replicas;
+    int first_replica;         /* the program's number for the one that is 0 here */
     ipu_circle *circles;       /* the IPUs of each replica, then the replicas of each IPU */
     const ipu_step **waits_at; /* for each member, or NULL */
     int running, asking, finished;
@@ -26,7 +28,7 @@ typedef struct ipu_barrier {
 } ipu_barrier;
 
 /* False if memory ran out, and then there is nothing to release. */
-bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, int replicas);
+bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, ipu_share share);
 void ipu_barrier_release(ipu_barrier *barrier);
 void ipu_barrier_break(ipu_barrier *barrier); /* ends all waits, now and later */
 

@@ -65,6 +65,12 @@ static inline int64_t ipu_piece_bytes(const ipu_collective *collective) {
     return collective->piece_elems * (int64_t)ipu_dtype_bytes(collective->dtype);
 }
 
+/* What a slot of the source holds. */
+static inline int64_t ipu_collective_source_bytes(const ipu_collective *collective) {
+    bool has_each = collective->kind == IPU_REDUCE_SCATTER || collective->kind == IPU_ALL_TO_ALL;
+    return ipu_piece_bytes(collective) * (has_each ? collective->grouping.size : 1);
+}
+
 /* The room that a reduction needs in each slot. */
 int64_t ipu_collective_landing_bytes(const ipu_collective *collective);
 

@@ -7,6 +7,7 @@ typedef struct party {
     const ipu_step *const *waits_at;
     int size, stride;
     const char *noun;
+    int first_number;
 } party;
 
 static const ipu_step *step_of(const party *p, int member) {
@@ -25,7 +26,7 @@ static int append_members(ipu_text *text, const party *p, const ipu_step *step, 
     int count = 0;
     for (int i = 0; i < p->size; i++)
         if ((step_of(p, i) == step) == at_step)
-            ipu_text_append(text, "%s%s %d", count++ ? ", " : "", p->noun, i);
+            ipu_text_append(text, "%s%s %d", count++ ? ", " : "", p->noun, p->first_number + i);
     return count;
 }
 
@@ -52,7 +53,8 @@ static ipu_status *describe(const party *p, const char *advice) {
 
 /* A replica's other IPUs may be stuck too, but only because that one is. */
 static ipu_status *collective_error(const ipu_barrier *barrier, int ipu) {
-    party replicas = {barrier->waits_at + ipu, barrier->replicas, barrier->ipus, "replica"};
+    party replicas = {barrier->waits_at + ipu, barrier->replicas, barrier->ipus, "replica",
+                      barrier->first_replica};
     ipu_status *status =
         describe(&replicas, "All replicas must reach the same collectives in the same order");
     return barrier->ipus > 1 ? ipu_annotate(status, "IPU %d", ipu) : status;
@@ -66,7 +68,8 @@ ipu_status *ipu_barrier_deadlock_error(const ipu_barrier *barrier) {
     while (!barrier->waits_at[member])
         member++;
     int replica = member / barrier->ipus;
-    party ipus = {barrier->waits_at + (ptrdiff_t)replica * barrier->ipus, barrier->ipus, 1, "IPU"};
+    party ipus = {barrier->waits_at + (ptrdiff_t)replica * barrier->ipus, barrier->ipus, 1, "IPU", 0};
     ipu_status *status = describe(&ipus, "Where a branch holds a transfer, all IPUs must go the same way");
-    return barrier->replicas > 1 ? ipu_annotate(status, "replica %d", replica) : status;
+    replica += barrier->first_replica;
+    return barrier->replicas > 1 || replica ? ipu_annotate(status, "replica %d", replica) : status;
 }

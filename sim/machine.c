@@ -28,6 +28,8 @@ ipu_status *ipu_machine_make(const ipu_program *program, ipu_machine_config conf
         return ipu_no_memory();
     machine->program = program;
     machine->strict = config.strict;
+    machine->instance = config.instance;
+    machine->share = ipu_share_of(config.instance, program->replicas);
     ipu_status *status = load(machine, config.threads);
     if (status)
         ipu_machine_destroy(machine);
@@ -49,6 +51,8 @@ void ipu_machine_destroy(ipu_machine *machine) {
 }
 
 void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data) {
+    if (!ipu_share_has(machine->share, replica))
+        return;
     char *host = (char *)data; /* a pull only reads it */
     char **slots = ipu_machine_slots(machine, replica, route->dest);
     for (int64_t r = 0; r < route->receiver_count; r++)
@@ -64,8 +68,8 @@ void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *ro
 
 int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream) {
     int64_t items = 0;
-    for (int replica = 0; replica < machine->program->replicas; replica++)
-        items = ipu_max64(items, machine->replicas[replica].stream_cursors[stream]);
+    for (int i = 0; i < machine->share.count; i++)
+        items = ipu_max64(items, machine->replicas[machine->share.first + i].stream_cursors[stream]);
     return items;
 }
 

@@ -2,6 +2,7 @@
 #ifndef IPU_SIM_MACHINE_H
 #define IPU_SIM_MACHINE_H
 
+#include "sim/instances.h"
 #include "sim/program.h"
 
 typedef struct ipu_machine ipu_machine;
@@ -9,6 +10,10 @@ typedef struct ipu_machine ipu_machine;
 typedef struct ipu_machine_config {
     int threads; /* how many may compute at once; 0 means one for each core */
     bool strict; /* no fused receives; bounds are checked and dead memory is poisoned */
+    /* Of several, a machine holds only its share of the replicas. Their numbers are the program's, except
+     * that streams and their callbacks see only the share, from 0. Uploading to another's replica does
+     * nothing. */
+    ipu_instance instance;
 } ipu_machine_config;
 
 /* Called on the thread that called run, about ten times a second. Returning false cancels the run. */
@@ -53,7 +58,7 @@ void ipu_machine_time_stream(ipu_machine *machine, size_t stream, double *second
 int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream);
 
 ipu_status *ipu_machine_execute(ipu_machine *machine, ipu_machine_monitor monitor, void *context);
-/* The last run's clocks: that of IPU i of replica r is at [r * ipus + i]. */
+/* The last run's clocks, of every instance: that of IPU i of replica r is at [r * ipus + i]. */
 const ipu_clock *ipu_machine_clocks(const ipu_machine *machine);
 
 /* How often an IPU took each side of a branch. */

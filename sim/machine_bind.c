@@ -62,7 +62,7 @@ void ipu_machine_time_stream(ipu_machine *machine, size_t stream, double *second
 
 ipu_status *ipu_machine_bind_ring(ipu_machine *machine, size_t stream, void *data, int64_t items) {
     const ipu_channel *channel = &machine->program->streams.items[stream];
-    const int replicas = machine->program->replicas;
+    const int replicas = machine->share.count;
     if (items < 1)
         return ipu_error(IPU_INVALID, "stream '%s' needs at least one item", channel->name);
     if (channel->to_host && items % replicas != 0)
@@ -77,7 +77,7 @@ ipu_status *ipu_machine_bind_callback(ipu_machine *machine, size_t stream, ipu_m
     ipu_binding *binding = &machine->bindings[stream];
     size_t bytes;
     if (!binding->staging.bytes && (__builtin_mul_overflow(machine->program->streams.items[stream].item_bytes,
-                                                           machine->program->replicas, &bytes) ||
+                                                           machine->share.count, &bytes) ||
                                     !ipu_pages_map(&binding->staging, bytes, false)))
         return ipu_no_memory();
     *binding = (ipu_binding){.callback = callback, .context = context, .staging = binding->staging};
@@ -85,7 +85,7 @@ ipu_status *ipu_machine_bind_callback(ipu_machine *machine, size_t stream, ipu_m
 }
 
 void ipu_machine_count_from(ipu_machine *machine, uint64_t executions) {
-    for (int replica = 0; replica < machine->program->replicas; replica++)
+    for (int i = 0; i < machine->share.count; i++)
         for (size_t step = 0; step < machine->program->steps.count; step++)
-            machine->replicas[replica].executions[step] = executions;
+            machine->replicas[machine->share.first + i].executions[step] = executions;
 }

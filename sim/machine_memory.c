@@ -119,8 +119,8 @@ ipu_status *ipu_machine_map_memory(ipu_machine *machine) {
         return ipu_no_memory();
     place_tiles(program, &map);
     count_touched_bytes(machine, map.touched_bytes);
-    for (int replica = 0; replica < program->replicas; replica++)
-        IPU_TRY(map_replica(machine, &map, replica));
+    for (int i = 0; i < machine->share.count; i++)
+        IPU_TRY(map_replica(machine, &map, machine->share.first + i));
     return NULL;
 }
 

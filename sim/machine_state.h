@@ -56,6 +56,9 @@ typedef struct ipu_binding {
 struct ipu_machine {
     const ipu_program *program;
     bool strict;
+    ipu_instance instance;
+    ipu_share share;      /* the replicas that have memory here */
+    uint64_t program_key; /* for meeting other instances; 0 until it is needed */
     ipu_arena arena;
     ipu_pool *pool;
     ipu_step_plan *plans; /* by the step's index */
@@ -77,6 +80,12 @@ typedef struct ipu_actor {
 
 static inline bool ipu_machine_is_stopping(ipu_machine *machine) {
     return atomic_load_explicit(&machine->is_stopping, memory_order_relaxed);
+}
+
+/* Where a replica's next item is, among those of a stream. */
+static inline int64_t ipu_machine_next_item(const ipu_machine *machine, int replica, size_t stream) {
+    return machine->replicas[replica].stream_cursors[stream] * machine->share.count + replica -
+           machine->share.first;
 }
 
 static inline char **ipu_machine_slots(const ipu_machine *machine, int replica, const ipu_buffer *buffer) {
@@ -105,7 +114,8 @@ ipu_status *ipu_check_remote_indices(const ipu_actor *actor, const ipu_step *ste
 /* After that check. A stream with a callback moves its staged item. */
 ipu_status *ipu_run_transfer(const ipu_actor *actor, const ipu_transfer *transfer);
 ipu_status *ipu_run_callback(const ipu_machine *machine, int replica, size_t stream);
-void ipu_run_collective(const ipu_actor *actor, const ipu_step *step); /* for all the replicas */
+/* For all the machine's replicas. `sources` has, for each of their partners elsewhere, its slots in a row. */
+void ipu_run_collective(const ipu_actor *actor, const ipu_step *step, char *const *sources);
 ipu_status *ipu_run_compute(const ipu_actor *actor, const ipu_step *step);
 /* Runs one vertex, and checks the bytes on both sides of what it writes. */
 ipu_status *ipu_run_guarded(const ipu_step *step, const ipu_vertex *vertex);

@@ -174,7 +174,8 @@ static ipu_status *price_collectives(pricer *p) {
         rivals = rivals ? rivals : ipu_find_rivals(program, p->scratch);
         if (!rivals)
             return ipu_no_memory();
-        IPU_TRY(ipu_price_collective(&p->tally, step, rivals + (ptrdiff_t)step->ipu * program->ipus));
+        IPU_TRY(ipu_price_collective_over_domains(&p->tally, step,
+                                                  rivals + (ptrdiff_t)step->ipu * program->ipus));
     }
     return NULL;
 }

@@ -20,6 +20,8 @@ ipu_status *ipu_price_transfers(ipu_tally *tally, ipu_step *step);
 const bool *ipu_find_rivals(const ipu_program *program, ipu_arena *scratch);
 /* Each IPU that `is_rival` is taken to load the links as this one does. */
 ipu_status *ipu_price_collective(ipu_tally *tally, ipu_step *step, const bool *is_rival);
+/* The same, with the gateways between link domains. */
+ipu_status *ipu_price_collective_over_domains(ipu_tally *tally, ipu_step *step, const bool *is_rival);
 
 /* Counts the streams' items, and checks that the remote buffers fit. */
 ipu_status *ipu_finish_channels(ipu_program *program, ipu_arena *scratch);

@@ -15,15 +15,16 @@ void ipu_execution_stop(ipu_execution *execution) {
 
 static ipu_status *start_threads(ipu_execution *r) {
     const ipu_program *program = r->machine->program;
-    for (int i = 0; i < program->ipus * program->replicas; i++) {
+    const ipu_share share = r->machine->share;
+    for (int i = 0; i < program->ipus * share.count; i++) {
         ipu_thread *thread = &r->threads[i];
         *thread = (ipu_thread){.execution = r,
-                               .actor = {r->machine, i / program->ipus, IPU_NO_SEAT},
+                               .actor = {r->machine, share.first + i / program->ipus, IPU_NO_SEAT},
                                .ipu = i % program->ipus,
-                               .clock = &r->machine->clocks[i]};
+                               .clock = &r->machine->clocks[share.first * program->ipus + i]};
         if (pthread_create(&thread->id, NULL, ipu_thread_main, thread) != 0)
             return ipu_error(IPU_HOST_MEMORY, "this computer could start threads for only %d of %d IPUs", i,
-                             program->ipus * program->replicas);
+                             program->ipus * share.count);
         r->started++;
     }
     return NULL;
@@ -45,13 +46,14 @@ static bool has_passed(const struct timespec *time) {
 }
 
 /* The sum of all the clocks at the end of the run. */
-static ipu_status *expect_cycles(const ipu_program *program, ipu_arena *scratch, double *out_cycles) {
+static ipu_status *expect_cycles(const ipu_machine *machine, ipu_arena *scratch, double *out_cycles) {
+    const ipu_program *program = machine->program;
     ipu_clock *clocks = IPU_NEW(scratch, ipu_clock, program->ipus);
     bool is_bound;
     IPU_TRY(clocks ? ipu_program_estimate(program, clocks, &is_bound) : ipu_no_memory());
     *out_cycles = 1;
     for (int ipu = 0; ipu < program->ipus; ipu++)
-        *out_cycles += (double)ipu_clock_total(&clocks[ipu]) * program->replicas;
+        *out_cycles += (double)ipu_clock_total(&clocks[ipu]) * machine->share.count;
     return NULL;
 }
 
@@ -65,7 +67,7 @@ static ipu_status *report(const ipu_execution *r, ipu_arena *scratch, progress *
     if (!p->monitor)
         return NULL;
     if (p->expected_cycles == 0)
-        IPU_TRY(expect_cycles(r->machine->program, scratch, &p->expected_cycles));
+        IPU_TRY(expect_cycles(r->machine, scratch, &p->expected_cycles));
     double cycles = 0;
     for (int i = 0; i < r->started; i++)
         cycles += (double)atomic_load_explicit(&r->threads[i].cycles_done, memory_order_relaxed);
@@ -85,14 +87,18 @@ static ipu_status *do_host_work(const ipu_thread *thread) {
 
 /* Every IPU is waiting, so the order of the calls does not depend on which was quickest. */
 static ipu_status *answer(ipu_execution *r) {
+    bool needs_only_instances = true;
     for (int i = 0; i < r->started; i++) {
         ipu_thread *thread = &r->threads[i];
+        needs_only_instances &= !thread->request && !thread->host_step;
         if (thread->request)
             IPU_TRY(ipu_run_callback(r->machine, thread->actor.replica, thread->request->channel));
         thread->request = NULL;
         if (thread->host_step)
             IPU_TRY(do_host_work(thread));
     }
+    if (needs_only_instances)
+        IPU_TRY(ipu_instances_cross(r));
     ipu_barrier_answer(&r->barrier);
     return NULL;
 }
@@ -133,16 +139,17 @@ static ipu_status *execute(ipu_execution *r, ipu_arena *scratch, progress p) {
     ipu_machine *machine = r->machine;
     const ipu_program *program = machine->program;
     size_t count = (size_t)program->ipus * (size_t)program->replicas;
-    r->threads = IPU_NEW(scratch, ipu_thread, count);
-    if (!r->threads || !ipu_barrier_init(&r->barrier, scratch, program->ipus, program->replicas))
+    r->threads = IPU_NEW(scratch, ipu_thread, program->ipus * machine->share.count);
+    if (!r->threads || !ipu_barrier_init(&r->barrier, scratch, program->ipus, machine->share))
         return ipu_no_memory();
     machine->is_stopping = false;
     memset(machine->clocks, 0, count * sizeof *machine->clocks);
     for (size_t i = 0; i < program->steps.count; i++)
         if (machine->tallies[i])
             memset(machine->tallies[i], 0, count * sizeof(ipu_tally));
-    for (int replica = 0; replica < program->replicas; replica++)
-        memset(machine->replicas[replica].stream_cursors, 0, program->streams.count * sizeof(int64_t));
+    for (int i = 0; i < machine->share.count; i++)
+        memset(machine->replicas[machine->share.first + i].stream_cursors, 0,
+               program->streams.count * sizeof(int64_t));
     ipu_status *status = start_threads(r);
     if (!status)
         status = watch(r, scratch, p);
@@ -155,9 +162,12 @@ static ipu_status *execute(ipu_execution *r, ipu_arena *scratch, progress p) {
 }
 
 ipu_status *ipu_machine_execute(ipu_machine *machine, ipu_machine_monitor monitor, void *context) {
+    const bool is_shared = machine->instance.count > 1;
+    if (is_shared)
+        IPU_TRY(ipu_instances_begin_run(machine));
     ipu_execution execution = {.machine = machine};
     ipu_arena scratch = {0};
     ipu_status *status = execute(&execution, &scratch, (progress){monitor, context, 0});
     ipu_arena_release(&scratch);
-    return status;
+    return is_shared ? ipu_instances_end_run(&execution, status) : status;
 }

@@ -39,12 +39,13 @@ void ipu_run_off_chip(const ipu_actor *actor, const ipu_route *route, char *data
 
 static char *staged_item(const ipu_machine *machine, int replica, size_t stream) {
     return machine->bindings[stream].staging.bytes +
-           replica * machine->program->streams.items[stream].item_bytes;
+           (replica - machine->share.first) * machine->program->streams.items[stream].item_bytes;
 }
 
 ipu_status *ipu_run_callback(const ipu_machine *machine, int replica, size_t stream) {
     const ipu_binding *binding = &machine->bindings[stream];
-    if (binding->callback(binding->context, replica, staged_item(machine, replica, stream)))
+    if (binding->callback(binding->context, replica - machine->share.first,
+                          staged_item(machine, replica, stream)))
         return NULL;
     return ipu_error(IPU_CANCELLED, "the run was cancelled by the callback of stream '%s'",
                      machine->program->streams.items[stream].name);
@@ -63,7 +64,7 @@ static ipu_status *next_stream_item(const ipu_actor *actor, size_t index, char *
     if (!binding->data)
         return ipu_error(IPU_INVALID, "stream '%s' has no %s", stream->name,
                          stream->to_host ? "place to write to" : "data");
-    int64_t item = *cursor * machine->program->replicas + actor->replica;
+    int64_t item = ipu_machine_next_item(machine, actor->replica, index);
     if (binding->wraps)
         item %= binding->items;
     if (item >= binding->items)

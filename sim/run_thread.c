@@ -1,4 +1,5 @@
 /* An IPU's thread, which walks the program. */
+#include "base/arithmetic.h"
 #include "sim/clock.h"
 #include "sim/run.h"
 
@@ -90,9 +91,7 @@ static bool run_transfer(ipu_thread *thread, const ipu_transfer *transfer) {
 static void note_time(const ipu_thread *thread, const ipu_step *step, const ipu_transfer *transfer) {
     const ipu_machine *machine = thread->actor.machine;
     const ipu_binding *binding = &machine->bindings[transfer->channel];
-    const int replica = thread->actor.replica;
-    int64_t item =
-        machine->replicas[replica].stream_cursors[transfer->channel] * machine->program->replicas + replica;
+    int64_t item = ipu_machine_next_item(machine, thread->actor.replica, transfer->channel);
     if (item >= binding->timed_items)
         return;
     const ipu_thread *mover = &thread[transfer->route->dest->ipu - thread->ipu];
@@ -120,16 +119,34 @@ static bool run_transfers(ipu_thread *thread, const ipu_step *step) {
     return true;
 }
 
-/* For this IPU of every replica. */
-static bool run_collective(ipu_thread *thread, const ipu_step *step) {
-    const ipu_program *program = thread->actor.machine->program;
-    ipu_clock *clocks = thread->actor.machine->clocks + thread->ipu;
-    ipu_clocks_meet(clocks, program->replicas, program->ipus);
-    for (ptrdiff_t replica = 0; replica < program->replicas; replica++)
-        if (!ipu_clock_add(&clocks[replica * program->ipus], &step->cost, 1))
+/* For this IPU of every replica that is here. */
+static bool complete_collective(ipu_thread *thread, ipu_crossing *crossing) {
+    const ipu_machine *machine = thread->actor.machine;
+    const ptrdiff_t ipus = machine->program->ipus;
+    if (machine->instance.count > 1) {
+        leave_seat(thread);
+        /* Answers to callbacks, and to other IPUs' collectives, wake it too. */
+        for (thread->crossing = crossing; thread->crossing;)
+            if (!ipu_barrier_ask(&thread->execution->barrier))
+                return false;
+    }
+    ipu_clock *clocks = machine->clocks + machine->share.first * ipus + thread->ipu;
+    ipu_clocks_meet(clocks, machine->share.count, (int)ipus);
+    const ipu_clock wait = {.sync = ipu_max64(crossing->start_cycles - ipu_clock_total(clocks), 0)};
+    for (int i = 0; i < machine->share.count; i++)
+        if (!ipu_clock_add(&clocks[i * ipus], &wait, 1) ||
+            !ipu_clock_add(&clocks[i * ipus], &crossing->step->cost, 1))
             return proceed(thread, ipu_clock_overflow_error());
-    ipu_run_collective(seated(thread), step);
+    ipu_run_collective(seated(thread), crossing->step, crossing->sources);
     return proceed(thread, NULL);
+}
+
+static bool run_collective(ipu_thread *thread, const ipu_step *step) {
+    ipu_crossing crossing = {.step = step};
+    bool goes_on = complete_collective(thread, &crossing);
+    thread->crossing = NULL;
+    ipu_arena_release(&crossing.arena);
+    return goes_on;
 }
 
 /* The last IPU to arrive makes the copies and moves the clocks for all that meet. */

@@ -29,6 +29,8 @@
         .link_latency_ns = 145,                 /* Jia: 520 for one word, less the global sync */            \
         .link_hop_ns = 160,                     /* Jia */                                                    \
         .link_messages_per_second = 608 * MEGA, /* Jia: a word from every tile adds 2 us */                  \
+        .gateway_bytes_per_second = 22 * GIGA,  /* estimate: two of 100 Gb/s, less overheads */              \
+        .gateway_latency_ns = 2000,             /* estimate */                                               \
         .host_latency_ns = 8800,                /* Jia */                                                    \
         .step_code_bytes = 16,                  /* estimate */                                               \
         .kernel_code_bytes = 512,               /* fitted */                                                 \
@@ -49,6 +51,7 @@
 /* An M2000 or a Bow-2000. */
 #define POD_MACHINE                                                                                          \
     .ipus_per_machine = 4,                            /* datasheet */                                        \
+        .link_domain_ipus = 64,                       /* datasheet: a Pod64 */                               \
         .host_bytes_per_second = 5500 * MEGA,         /* quoted in Graphcore's examples */                   \
         .machine_host_bytes_per_second = 11 * GIGA,   /* estimate: 100 Gb/s Ethernet, less overheads */      \
         .machine_remote_bytes = 256 * GIGA,           /* datasheet: the larger option */                     \

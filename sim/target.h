@@ -50,6 +50,10 @@ typedef struct ipu_target {
     int64_t host_bytes_per_second, machine_host_bytes_per_second, host_latency_ns;
     int64_t machine_remote_bytes, machine_remote_bytes_per_second, remote_latency_ns;
 
+    /* IPU-Links reach only within a domain, and the machines' gateways join the domains. */
+    int64_t link_domain_ipus;                             /* 0 for no limit */
+    int64_t gateway_bytes_per_second, gateway_latency_ns; /* each way, for one machine */
+
     /* Tile memory that holds no tensor. */
     int64_t unusable_bytes;     /* that no program can reach */
     int64_t reserved_bytes;     /* stacks and start-up code, on every tile */

@@ -111,7 +111,8 @@ ipu_status *ipu_session_attach(ipu_session *session, const char *name, int64_t e
     home->data = size_bytes ? data : NULL;
     home->is_writable = writable;
     share_out(home, session->replicas, pieces);
-    for (int replica = 0; home->data && home->state->is_remote && replica < session->replicas; replica++)
+    for (int replica = session->share.first;
+         home->data && home->state->is_remote && ipu_share_has(session->share, replica); replica++)
         IPU_TRY(session->device->lend(session->loaded, place_in(home, replica), piece_of(home, replica),
                                       writable && home->owns_piece[replica]));
     return NULL;
@@ -131,9 +132,31 @@ ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_sta
 }
 
 static ipu_status *upload(ipu_session *session, const ipu_home *home) {
-    for (int replica = 0; home->data && replica < session->replicas; replica++)
+    for (int replica = session->share.first; home->data && ipu_share_has(session->share, replica); replica++)
         IPU_TRY(session->device->write(session->loaded, place_in(home, replica), piece_of(home, replica)));
     return NULL;
+}
+
+/* The first replica, from `first` on, that has the same piece as this one. It may be past the last. */
+static int next_holder(const ipu_session *session, const ipu_home *home, int first, int replica) {
+    while (first < session->replicas && home->pieces[first] != home->pieces[replica])
+        first++;
+    return first;
+}
+
+static bool is_on_every_instance(const ipu_session *session, const ipu_home *home, int replica) {
+    for (int first = 0; first < session->replicas; first += session->share.count)
+        if (next_holder(session, home, first, replica) >= first + session->share.count)
+            return false;
+    return true;
+}
+
+/* Instances are spared each other where they can be, since it is common for only one to save the weights. */
+static ipu_status *download_piece(ipu_session *session, const ipu_home *home, int owner) {
+    if (!is_on_every_instance(session, home, owner))
+        return ipu_session_read_everywhere(session, place_in(home, owner), piece_of(home, owner));
+    const int replica = next_holder(session, home, session->share.first, owner);
+    return session->device->read(session->loaded, place_in(home, replica), piece_of(home, replica));
 }
 
 static ipu_status *download(ipu_session *session, const ipu_home *home) {
@@ -141,7 +164,7 @@ static ipu_status *download(ipu_session *session, const ipu_home *home) {
         return read_only(home);
     for (int replica = 0; home->data && replica < session->replicas; replica++)
         if (home->owns_piece[replica])
-            IPU_TRY(session->device->read(session->loaded, place_in(home, replica), piece_of(home, replica)));
+            IPU_TRY(download_piece(session, home, replica));
     return NULL;
 }
 

@@ -67,6 +67,16 @@ static ipu_status *parse_int(const option *row, const char *text, void *field) {
     return NULL;
 }
 
+static ipu_status *parse_index(const option *row, const char *text, void *field) {
+    char *end;
+    long long index = strtoll(text, &end, 10);
+    if (!*text || *end || index < 0 || index > row->most)
+        return ipu_error(IPU_INVALID, "expected a whole number from 0 to %" PRId64 ", but got '%s'",
+                         row->most, text);
+    *(int *)field = (int)index;
+    return NULL;
+}
+
 static ipu_status *parse_io_tiles(const option *row, const char *text, void *field) {
     char *end;
     long long count = strtoll(text, &end, 10);
@@ -207,6 +217,19 @@ static const option table[] = {
     {{"replicas", "N", "1", NULL, "Copies of the program, each with its own batches"},
      parse_int,
      FIELD(compile.replicas),
+     IPU_MAX_IPUS},
+    {{"instances", "N", "1", NULL, "Processes, started by poprun, that share the replicas equally"},
+     parse_int,
+     FIELD(machine.instance.count),
+     IPU_MAX_IPUS},
+    {{"instance", "N", "0", NULL, "Which of those processes this is"},
+     parse_index,
+     FIELD(machine.instance.index),
+     IPU_MAX_IPUS - 1},
+    {{"link-domain", "N", "auto", NULL,
+      "IPUs that reach each other without a gateway; auto is as in the target"},
+     parse_int64,
+     FIELD(link_domain_ipus),
      IPU_MAX_IPUS},
     {{"io-tiles", "N", "0", NULL, "Tiles of each IPU set aside for transfers that overlap computing"},
      parse_io_tiles,
@@ -386,7 +409,8 @@ const char *ipu_options_get(const ipu_options *options, const char *name) {
 }
 
 int64_t ipu_options_batches(const ipu_options *options) {
-    return options->compile.iterations * options->compile.replicas;
+    return options->compile.iterations *
+           ipu_share_of(options->machine.instance, options->compile.replicas).count;
 }
 
 int64_t ipu_options_tiles(const ipu_options *options) {

@@ -13,7 +13,8 @@ struct ipu_options {
     const struct ipu_device *device;
     ipu_compile_options compile;
     ipu_machine_config machine;
-    int64_t tiles; /* 0 for as many as the target has */
+    int64_t tiles;            /* 0 for as many as the target has */
+    int64_t link_domain_ipus; /* likewise */
     bool allow_oom, preflight;
     ipu_spending budget;
     IPU_VECTOR(const char *) unmodelled;

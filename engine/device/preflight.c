@@ -37,7 +37,8 @@ ipu_status *ipu_preflight(const ipu_module *module, const ipu_options *options, 
         return ipu_error(IPU_INVALID, "preflight needs the device sim, since no other counts tile memory");
     ipu_text text = {0};
     list_ops(module, &text);
-    list_ipus(module, needs.ipus, options->compile.replicas, &text);
+    list_ipus(module, needs.ipus, ipu_share_of(options->machine.instance, options->compile.replicas).count,
+              &text);
     list_memory(needs.tile_bytes, options->compile.target.tile_bytes, &text);
     ipu_status *status = text.failed ? ipu_no_memory() : NULL;
     if (!status && text.length)

@@ -19,9 +19,24 @@ static ipu_status *refuse_host_calls(const ipu_module *module) {
     return NULL;
 }
 
+static ipu_status *check_instances(const ipu_options *options) {
+    const ipu_instance instance = options->machine.instance;
+    if (instance.index >= instance.count)
+        return ipu_error(IPU_INVALID, "there is no instance %d: the instances are 0 to %d", instance.index,
+                         instance.count - 1);
+    if (options->compile.replicas % instance.count)
+        return ipu_error(IPU_INVALID, "%d instances cannot share %d replicas equally", instance.count,
+                         options->compile.replicas);
+    if (instance.count > 1 && options->device->is_hardware)
+        return ipu_error(IPU_UNSUPPORTED,
+                         "on real IPUs, several instances need the vendor's own poprun and packages");
+    return NULL;
+}
+
 /* What can be known to fail, before any long work. */
 static ipu_status *check_job(const ipu_module *module, const ipu_options *options) {
     IPU_TRY(ipu_module_check(module));
+    IPU_TRY(check_instances(options));
     if (options->device->is_hardware)
         IPU_TRY(refuse_host_calls(module));
     IPU_TRY(ipu_device_available(options->device));
@@ -33,6 +48,8 @@ static ipu_status *start(ipu_session *session, const ipu_module *module, const i
     session->device = options->device;
     session->times.target = options->compile.target;
     session->replicas = options->compile.replicas;
+    session->instance = options->machine.instance;
+    session->share = ipu_share_of(session->instance, session->replicas);
     session->profile_folder = ipu_arena_string(&session->arena, options->profile_folder);
     IPU_TRY(ipu_session_list_ports(session, module, ipu_options_batches(options)));
     IPU_TRY(ipu_session_list_states(session, module));

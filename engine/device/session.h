@@ -32,7 +32,9 @@ struct ipu_session {
     ipu_arena arena;
     const ipu_device *device;
     ipu_loaded *loaded;
-    int replicas;
+    int replicas; /* of all the instances */
+    ipu_instance instance;
+    ipu_share share;            /* the replicas that are here: a device is asked about no others */
     const char *profile_folder; /* NULL for none */
     double profile_due_seconds; /* when the folder may next be written, on the monotonic clock */
     bool has_unsaved_profile;
@@ -55,6 +57,8 @@ ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *modu
 
 const ipu_state *ipu_session_find_state(const ipu_session *session, const char *name); /* NULL if absent */
 ipu_status *ipu_unknown_state(const char *name);
+/* Every instance calls this, and gets the entry from the one that has the replica. */
+ipu_status *ipu_session_read_everywhere(ipu_session *session, ipu_place place, void *out_data);
 /* An error if some of the state is attached to memory that is not writable. */
 ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_state *state);
 

@@ -11,6 +11,7 @@
 struct ipu_loaded {
     ipu_executable *executable;
     ipu_machine *machine;
+    ipu_share share;
     ipu_port *ports;
     ipu_arena arena;
     ipu_map residents, remote_buffers; /* by name */
@@ -26,6 +27,8 @@ static ipu_status *compile(const ipu_module *module, const ipu_options *options,
     ipu_compile_options settings = options->compile;
     settings.estimate_only = estimate_only;
     settings.target.tiles = ipu_options_tiles(options);
+    if (options->link_domain_ipus)
+        settings.target.link_domain_ipus = options->link_domain_ipus;
     settings.shares_io_tiles = !is_modelled(options);
     if (!is_modelled(options))
         settings.target = ipu_target_host();
@@ -66,7 +69,7 @@ static ipu_status *estimate(const ipu_module *module, const ipu_options *options
 }
 
 /* Streaming memory is left out: only the entries that a program writes take room. */
-static double host_bytes_needed(const ipu_executable *executable) {
+static double host_bytes_needed(const ipu_executable *executable, int replicas) {
     const ipu_program *program = executable->program;
     double bytes = 0;
     for (int ipu = 0; ipu < program->ipus; ipu++)
@@ -74,7 +77,7 @@ static double host_bytes_needed(const ipu_executable *executable) {
     for (size_t i = 0; i < program->streams.count; i++)
         if (program->streams.items[i].to_host)
             bytes += (double)program->streams.items[i].items * (double)program->streams.items[i].item_bytes;
-    return bytes * program->replicas;
+    return bytes * replicas;
 }
 
 /* A stream of no elements has no transfers, so the program knows nothing of its items. */
@@ -112,12 +115,13 @@ static ipu_status *prepare(ipu_loaded *loaded, const ipu_module *module, const i
     const ipu_program *program = executable->program;
     if (is_modelled(options) && !options->allow_oom)
         IPU_TRY(ipu_executable_check_fits(executable));
-    IPU_TRY(ipu_check_host_memory(host_bytes_needed(executable)));
+    loaded->share = ipu_share_of(options->machine.instance, program->replicas);
+    IPU_TRY(ipu_check_host_memory(host_bytes_needed(executable, loaded->share.count)));
     for (size_t i = 0; i < executable->streams.count; i++) {
         loaded->ports[i].dtype = executable->streams.items[i].type.dtype;
         if (has_transfers(program, i))
             loaded->ports[i].run_items =
-                ipu_count_product(program->streams.items[i].items, program->replicas);
+                ipu_count_product(program->streams.items[i].items, loaded->share.count);
     }
     index_names(loaded);
     keep_costs(loaded, options);
@@ -167,9 +171,9 @@ static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *conte
     }
     IPU_TRY(ipu_machine_execute(loaded->machine, progress, context));
     for (size_t i = 0; i < program->streams.count; i++)
-        loaded->ports[i].moved_items = has_transfers(program, i)
-                                           ? ipu_machine_stream_items(loaded->machine, i) * program->replicas
-                                           : loaded->ports[i].run_items;
+        loaded->ports[i].moved_items =
+            has_transfers(program, i) ? ipu_machine_stream_items(loaded->machine, i) * loaded->share.count
+                                      : loaded->ports[i].run_items;
     if (loaded->costs.is_modelled)
         loaded->costs.clocks = ipu_machine_clocks(loaded->machine);
     loaded->costs.tallies = ipu_machine_tallies(loaded->machine);

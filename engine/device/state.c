@@ -4,6 +4,7 @@
 #include "engine/ops/primitives.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 static bool add_state(ipu_session *session, const char *name, const ipu_type *type, bool is_remote,
@@ -53,11 +54,26 @@ ipu_status *ipu_session_write(ipu_session *session, const char *name, const void
     IPU_TRY(check_array(state, data, size_bytes));
     if (state->is_remote)
         IPU_TRY(ipu_session_check_writable(session, state));
-    for (int replica = 0; replica < session->replicas; replica++)
+    for (int replica = session->share.first; ipu_share_has(session->share, replica); replica++)
         for (int64_t entry = 0; size_bytes && entry < state->entries; entry++)
             IPU_TRY(session->device->write(session->loaded, (ipu_place){state, entry, replica},
                                            (const char *)data + entry * state->entry_bytes));
     return NULL;
+}
+
+ipu_status *ipu_session_read_everywhere(ipu_session *session, ipu_place place, void *out_data) {
+    if (session->instance.count == 1)
+        return session->device->read(session->loaded, place, out_data);
+    if (ipu_share_has(session->share, place.replica))
+        IPU_TRY(session->device->read(session->loaded, place, out_data));
+    ipu_label purpose;
+    snprintf(purpose.chars, sizeof purpose.chars, "fetching '%s' from replica %d", place.state->name,
+             place.replica);
+    const int64_t bytes = place.state->entry_bytes;
+    const uint64_t key = ipu_key_with(ipu_key_with(ipu_key_with(1, session->replicas), place.replica), bytes);
+    IPU_TRY(ipu_instances_meet(session->instance, purpose.chars, ipu_key_with(key, place.entry)));
+    return ipu_instances_spread(session->instance, place.replica / session->share.count, out_data,
+                                (size_t)bytes);
 }
 
 ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
@@ -70,7 +86,7 @@ ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica
         return ipu_error(IPU_INVALID, "cannot read '%s' from replica %d: the replicas are 0 to %d", name,
                          replica, session->replicas - 1);
     for (int64_t entry = 0; size_bytes && entry < state->entries; entry++)
-        IPU_TRY(session->device->read(session->loaded, (ipu_place){state, entry, replica},
-                                      (char *)out_data + entry * state->entry_bytes));
+        IPU_TRY(ipu_session_read_everywhere(session, (ipu_place){state, entry, replica},
+                                            (char *)out_data + entry * state->entry_bytes));
     return NULL;
 }

@@ -132,9 +132,9 @@ static ipu_status *check_ring(const ipu_session *session, const ipu_port *port, 
         return ipu_error(IPU_INVALID, "the array has %" PRId64 " items, but needs at least one", items);
     if (!data && ipu_type_elems(&port->stream.type) > 0)
         return ipu_error(IPU_INVALID, "the array is NULL");
-    if (port->stream.to_host && items % session->replicas != 0)
+    if (port->stream.to_host && items % session->share.count != 0)
         return ipu_error(IPU_INVALID, "%" PRId64 " items cannot be shared among %d replicas", items,
-                         session->replicas);
+                         session->share.count);
     return NULL;
 }
 

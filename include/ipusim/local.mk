@@ -2,6 +2,7 @@ pkginclude_HEADERS += %reldir%/dtype.h
 pkginclude_HEADERS += %reldir%/edit.h
 pkginclude_HEADERS += %reldir%/gradient.h
 pkginclude_HEADERS += %reldir%/graph.h
+pkginclude_HEADERS += %reldir%/instances.h
 pkginclude_HEADERS += %reldir%/machine.h
 pkginclude_HEADERS += %reldir%/model.h
 pkginclude_HEADERS += %reldir%/onnx.h

@@ -30,7 +30,7 @@ IPU_API void ipu_options_destroy(ipu_options *options); /* accepts NULL */
 IPU_API ipu_status *ipu_options_set(ipu_options *options, const char *name, const char *value);
 /* Valid until destroy. NULL if there is no such option. */
 IPU_API const char *ipu_options_get(const ipu_options *options, const char *name);
-/* iterations x replicas: how many times a run executes the main graph. */
+/* iterations x replicas / instances: how many times a run executes the main graph in this process. */
 IPU_API int64_t ipu_options_batches(const ipu_options *options);
 IPU_API int64_t ipu_options_tiles(const ipu_options *options); /* on each IPU of the target */
 IPU_API int64_t ipu_options_clock_hz(const ipu_options *options);
@@ -67,7 +67,8 @@ IPU_API ipu_status *ipu_session_output(ipu_session *session, const char *stream,
                                        int *out_rank, const int64_t **out_dims, const void **out_data);
 
 /* The whole of a variable or a remote buffer, by name, in the dtype that it was declared with.
- * Writing reaches every replica. */
+ * Writing reaches every replica of this instance. Of several instances, all must read the same replica
+ * together. */
 IPU_API ipu_status *ipu_session_write(ipu_session *session, const char *name, const void *data,
                                       size_t size_bytes);
 IPU_API ipu_status *ipu_session_read(ipu_session *session, const char *name, int replica, void *out_data,
@@ -107,7 +108,8 @@ IPU_API ipu_status *ipu_session_time_stream(ipu_session *session, const char *st
 IPU_API ipu_status *ipu_session_attach(ipu_session *session, const char *name, int64_t entry, void *data,
                                        size_t size_bytes, const int32_t *pieces, bool writable);
 /* Brings the device up to date from the attached memory, or that from the first replica with each piece.
- * A NULL `name` means all that is attached, or for a download, all of it that is writable. */
+ * A NULL `name` means all that is attached, or for a download, all of it that is writable.
+ * Of several instances, all must download together unless each has every piece on a replica of its own. */
 IPU_API ipu_status *ipu_session_upload(ipu_session *session, const char *name, int64_t entry);
 IPU_API ipu_status *ipu_session_download(ipu_session *session, const char *name, int64_t entry);
 

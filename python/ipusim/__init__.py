@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from . import _instances as _instances  # for what it does at exit
 from . import _library, _stand_ins
 from ._errors import DoesNotFitError, Error, NotModelledWarning, OverBudgetError
 from ._stand_ins import stand_in

@@ -40,14 +40,18 @@ _KEYS: dict[str, Mapping[str, str | None]] = {
 }
 
 
-def _engine_options_in_environment() -> dict[str, object]:
+def _options_in_environment(variable: str) -> dict[str, object]:
     try:
-        found = json.loads(os.environ.get("POPLAR_ENGINE_OPTIONS") or "{}")
+        found = json.loads(os.environ.get(variable) or "{}")
     except ValueError as error:
-        raise Error(f"POPLAR_ENGINE_OPTIONS is not JSON: {error}") from None
+        raise Error(f"{variable} is not JSON: {error}") from None
     if not isinstance(found, dict):
-        raise Error("POPLAR_ENGINE_OPTIONS must be a JSON object")
+        raise Error(f"{variable} must be a JSON object")
     return found
+
+
+def _engine_options_in_environment() -> dict[str, object]:
+    return _options_in_environment("POPLAR_ENGINE_OPTIONS")
 
 
 def _keyed_settings(given: SessionOptions) -> Iterator[tuple[str, str, object]]:
@@ -57,14 +61,22 @@ def _keyed_settings(given: SessionOptions) -> Iterator[tuple[str, str, object]]:
             yield group, key, value
 
 
-def _check_one_instance(given: SessionOptions) -> None:
-    if given.enableDistributedReplicatedGraphs and (
-        given.globalReplicationFactor != given.replicatedGraphCount or given.globalReplicaOffset
-    ):
+def _set_replicas(options: Options, given: SessionOptions) -> None:
+    local = given.replicatedGraphCount
+    options.set("replicas", local, "replicatedGraphCount")
+    domain_ipus = _options_in_environment("POPLAR_TARGET_OPTIONS").get("ipuLinkDomainSize")
+    options.set("link-domain", domain_ipus, "ipuLinkDomainSize in POPLAR_TARGET_OPTIONS")
+    if not given.enableDistributedReplicatedGraphs:
+        return
+    total, offset = given.globalReplicationFactor, given.globalReplicaOffset
+    if total % local or offset not in range(0, total, local):
         raise Error(
-            "ipusim runs one instance, so globalReplicationFactor must equal replicatedGraphCount, "
-            "and globalReplicaOffset must be 0"
+            f"instances have equal shares of the replicas, so replicatedGraphCount ({local}) must divide "
+            f"globalReplicationFactor ({total}), and globalReplicaOffset ({offset}) must start such a share"
         )
+    options.set("replicas", total, "globalReplicationFactor")
+    options.set("instances", total // local)
+    options.set("instance", offset // local)
 
 
 def note(options: Options, row: str, name: str | None = None) -> None:
@@ -92,10 +104,9 @@ def translate(
     given: SessionOptions, defaults: SessionOptions, device: DeviceInfo, handled: Container[str] = ()
 ) -> Options:
     """Warns of what is not modelled, unless it has the front end's default or the front end `handled` it."""
-    _check_one_instance(given)
     options = Options(device._options())
+    _set_replicas(options, given)
     for name, ours, value in (
-        ("replicatedGraphCount", "replicas", given.replicatedGraphCount),
         ("numIOTiles", "io-tiles", given.numIOTiles or None),
         ("partialsTypeMatMuls", "partials", given.partialsTypeMatMuls or None),
         ("enableStochasticRounding", "stochastic-rounding", given.enableStochasticRounding or None),

@@ -58,6 +58,7 @@ _HANDLED = {
 
 
 def replicas_of(given: SessionOptions) -> int:
+    """In this instance."""
     return given.replicatedGraphCount if given.enableReplicatedGraphs else 1
 
 
@@ -134,8 +135,8 @@ def set_up(
     schedule.set("phase-ipus", stages, source="executionPhaseSettings.stages")
     for field, prefix in _LOCATIONS.items():
         settings = getattr(given, field)
-        _locate(schedule, settings.location, replicas_of(given), prefix, None)
+        _locate(schedule, settings.location, given.getGlobalReplicationFactor(), prefix, None)
         schedule.set(f"{prefix}off-chip-elems", settings.minElementsForOffChip, source=field)
         schedule.set(f"{prefix}sharded-elems", settings.minElementsForReplicatedTensorSharding, source=field)
     for name, location in {**locations, **given.tensorLocationSettingsOverride}.items():
-        _locate(schedule, location, replicas_of(given), "", name)
+        _locate(schedule, location, given.getGlobalReplicationFactor(), "", name)

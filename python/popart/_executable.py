@@ -23,7 +23,7 @@ def _describe(program: Program) -> dict[str, object]:
     return {
         "batchesPerStep": flow.batchesPerStep(),
         "accumulationFactor": program.given.accumulationFactor,
-        "replication factor": program.replicas,
+        "replication factor": program.total_replicas,
         "anchors": {name: [flow.art(name).id().name, flow.art(name)._period] for name in flow.anchors()},
         "inputs": program.input_shapes,
         "loss": program.loss,

@@ -71,7 +71,7 @@ class Program:
         optimizer: Optimizer | None = None,
     ) -> None:
         self.model, self.flow, self.given = model, flow, given
-        self.replicas = _translate.replicas_of(given)
+        self.replicas, self.total_replicas = _translate.replicas_of(given), given.getGlobalReplicationFactor()
         if loss is None and not flow.nAnchors():
             raise Error("User must specify an anchor tensor when doing inference.")
         inputs = [value for value in model.proto.graph.input if value.name not in model.tensors]
@@ -125,13 +125,13 @@ class Program:
 
     def _find_groups(self) -> Iterator[tuple[str, list[int]]]:
         for name, settings in self.variables.items():
-            groups = settings.groups(self.replicas)
+            groups = settings.groups(self.total_replicas)
             numbers = {replica: number for number, group in enumerate(groups) for replica in group}
             if len(groups) > 1:
-                yield name, [numbers[replica] for replica in range(self.replicas)]
+                yield name, [numbers[replica] for replica in range(self.total_replicas)]
 
     def _import(self, handle: Pointer) -> Pointer:
-        check(lib.ipu_onnx_set_replicas(handle, self.replicas))
+        check(lib.ipu_onnx_set_replicas(handle, self.total_replicas))
         lib.ipu_onnx_set_strided_groups(handle, bool(self.given.groupNormStridedChannelGrouping))
         for name, shape in self.input_shapes.items():
             check(lib.ipu_onnx_set_shape(handle, encode(name), len(shape), shape))

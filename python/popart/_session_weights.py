@@ -45,8 +45,8 @@ class SessionWithWeights(RunningSession):
         for kept in () if self._awaits_weights else self._streamed():
             kept.download(compiled)
             if self._is_retrieved_from_all(kept.name) and not kept.is_sharded:
-                values = np.empty((self.replicationFactor, *kept.type.shape), kept.type.dtype)
-                for replica in range(self.replicationFactor):
+                values = np.empty((self._program.total_replicas, *kept.type.shape), kept.type.dtype)
+                for replica in range(self._program.total_replicas):
                     compiled.read(kept.name, replica, values[replica : replica + 1])
                 self._replicas_values[kept.name] = values
 
@@ -61,7 +61,7 @@ class SessionWithWeights(RunningSession):
             value = self._kept(name).host
         if not self._is_retrieved_from_all(name):
             return value
-        groups = self._program.groups.get(name, [0] * self.replicationFactor)
+        groups = self._program.groups.get(name, [0] * self._program.total_replicas)
         return self._replicas_values.get(name, value[groups])
 
     def _kept(self, name: str) -> Kept:

@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from ipusim import _compile
+from ipusim import _compile, _instances
 from ipusim._devices import DeviceInfo
 from ipusim._errors import Error, OutOfMemoryException
 from ipusim._patterns import Patterns
@@ -63,9 +63,10 @@ class TrainingSession(SessionWithWeights):
             kept.upload(self._loaded("optimizerFromHost"))
 
     def broadcastWeights(self, rootRank: int = 0) -> None:
-        """There is one instance, which has its own weights already."""
-        if rootRank:
-            raise Error(f"ipusim runs one instance, so there is no rank {rootRank}")
+        """Gives every instance the host weights of that one. weightsFromHost sends them to the device."""
+        for kept in self._schedule.with_roles(Role.WEIGHT):
+            _instances.broadcast(rootRank, kept.host)
+            self._replicas_values.pop(kept.name, None)
 
     def run(self, *arguments: Any, **named: Any) -> None:
         """Takes a program's name first, or else trains."""

@@ -1,4 +1,4 @@
-"""PopDist for a single instance, whose replicas the POPDIST_* variables give."""
+"""Which replicas this instance has, from the POPDIST_* variables that poprun sets."""
 
 import os as _os
 from collections.abc import Callable as _Callable
@@ -6,17 +6,18 @@ from collections.abc import Collection as _Collection
 from typing import TypeVar as _TypeVar
 
 from ipusim import Error as _Error
+from ipusim import _instances
 
 _Result = _TypeVar("_Result")
 _is_initialised = False
 
 
-def _count(name: str, default: int) -> int:
+def _count(name: str, default: int, least: int = 1) -> int:
     text = _os.environ.get(f"POPDIST_{name}")
     if not text:
         return default
-    if not text.isdecimal() or int(text) < 1:
-        raise _Error(f"POPDIST_{name} must be a whole number above 0, but is '{text}'")
+    if not text.isdecimal() or int(text) < least:
+        raise _Error(f"POPDIST_{name} must be a whole number, at least {least}, but is '{text}'")
     return int(text)
 
 
@@ -25,18 +26,18 @@ def isPopdistEnvSet() -> bool:
 
 
 def getNumTotalReplicas() -> int:
-    total = _count("NUM_TOTAL_REPLICAS", 1)
-    local = _count("NUM_LOCAL_REPLICAS", total)
-    if local != total:
-        raise _Error(
-            f"ipusim runs one instance, so POPDIST_NUM_LOCAL_REPLICAS ({local}) must equal "
-            f"POPDIST_NUM_TOTAL_REPLICAS ({total})"
-        )
-    return total
+    return _count("NUM_TOTAL_REPLICAS", 1)
 
 
 def getNumLocalReplicas() -> int:
-    return getNumTotalReplicas()
+    total = getNumTotalReplicas()
+    local = _count("NUM_LOCAL_REPLICAS", total)
+    if total % local:
+        raise _Error(
+            f"instances have equal shares, so POPDIST_NUM_LOCAL_REPLICAS ({local}) must divide "
+            f"POPDIST_NUM_TOTAL_REPLICAS ({total})"
+        )
+    return local
 
 
 def getNumIpusPerReplica() -> int:
@@ -52,15 +53,20 @@ def getNumInstances() -> int:
 
 
 def getInstanceIndex() -> int:
-    return 0
+    return getReplicaIndexOffset() // getNumLocalReplicas()
 
 
 def getLocalInstanceIndex() -> int:
-    return 0
+    """Among the instances on this computer."""
+    return _count("LOCAL_INSTANCE_INDEX", getInstanceIndex(), least=0)
 
 
 def getReplicaIndexOffset() -> int:
-    return 0
+    offset = _count("REPLICA_INDEX_OFFSET", 0, least=0)
+    firsts = range(0, getNumTotalReplicas(), getNumLocalReplicas())
+    if offset not in firsts:
+        raise _Error(f"POPDIST_REPLICA_INDEX_OFFSET must be one of {list(firsts)}, but is {offset}")
+    return offset
 
 
 def isUniformReplicasPerInstance() -> bool:
@@ -76,9 +82,21 @@ def getDeviceId(ipusPerReplica: int = 0) -> int:
     return 0
 
 
+def _has_partners() -> bool:
+    count, started = getNumInstances(), _os.environ.get("OMPI_COMM_WORLD_SIZE", "1")
+    if count > 1 and str(count) != started:
+        raise _Error(
+            f"the POPDIST_* variables describe {count} instances, but the job has {started}: "
+            f"use `poprun --num-instances {count}`"
+        )
+    return count > 1
+
+
 def init() -> None:
+    """Connects to the other instances. Whatever needs them does that too."""
     global _is_initialised
-    getNumInstances()  # refuses a setting of several
+    if _has_partners():
+        _instances.join()
     _is_initialised = True
 
 
@@ -87,6 +105,7 @@ def initializeBackend() -> None:
 
 
 def finalizeBackend() -> None:
+    """The connection itself lasts until the process exits, since MPI cannot start twice."""
     global _is_initialised
     _is_initialised = False
 
@@ -96,11 +115,15 @@ def isBackendInitialized() -> bool:
 
 
 def synchronize() -> None:
-    """There is no other instance to wait for."""
+    """Returns once every instance has called it."""
+    if _has_partners():
+        _instances.synchronize()
 
 
 def execute_on_instances(
     instances: _Collection[int], function: _Callable[..., _Result], *args: object, **kwargs: object
 ) -> _Result | None:
-    """Calls `function` if this instance, number 0, is among `instances`."""
-    return function(*args, **kwargs) if getInstanceIndex() in instances else None
+    """Every instance calls this. Those among `instances` call `function`, and the others wait for them."""
+    result = function(*args, **kwargs) if getInstanceIndex() in instances else None
+    synchronize()
+    return result

@@ -9,8 +9,10 @@ __all__ = ["configureSessionOptions", "getDevice"]
 
 
 def configureSessionOptions(opts: SessionOptions) -> None:
-    opts.replicatedGraphCount = opts.globalReplicationFactor = popdist.getNumTotalReplicas()
+    opts.replicatedGraphCount = popdist.getNumLocalReplicas()
     opts.enableReplicatedGraphs = opts.replicatedGraphCount > 1
+    opts.enableDistributedReplicatedGraphs = popdist.getNumInstances() > 1
+    opts.globalReplicationFactor = popdist.getNumTotalReplicas()
     opts.globalReplicaOffset = popdist.getReplicaIndexOffset()
 
 

@@ -68,7 +68,7 @@ class PoplarExecutor:
             raise AttributeError(name)
         found = getattr(self._user_model, name)
         if isinstance(found, torch.nn.Parameter):
-            return _replica_groups.groupable(found, name, self._plan.replicas, self._groups)
+            return _replica_groups.groupable(found, name, self._plan.total_replicas, self._groups)
         return found
 
     def __repr__(self) -> str:

@@ -123,7 +123,7 @@ class _TrainingOptions(OptionGroup):
 
 
 class _DistributedOptions(OptionGroup):
-    """Which of several processes this is. It decides the share of the data that a DataLoader yields."""
+    """Which of several processes this is. It decides its replicas, and the share that a DataLoader yields."""
 
     num_distributed_processes: int = 1
     distributed_process_id: int = 0

@@ -7,7 +7,7 @@ from typing import Any
 from ipusim import _compile, _gradient_options, _option_rules, _synthetic, _translate
 from ipusim._devices import DeviceInfo
 from ipusim._enums import CommGroupType as GroupKind
-from ipusim._enums import DeviceType, RecomputationType, VirtualGraphMode
+from ipusim._enums import RecomputationType, VirtualGraphMode
 from ipusim._library import lib
 from ipusim._option_types import CommGroup
 from ipusim._options import Options as CompilerOptions
@@ -57,6 +57,8 @@ class Plan:
     def __init__(self, options: Options, training: bool) -> None:
         self._options, self._training = options, training
         self.replicas = _count("replicationFactor", options.replication_factor)
+        processes = _count("Distributed.numProcesses", options.Distributed.numProcesses)
+        self.total_replicas = self.replicas * processes
         self.batches = _count("deviceIterations", options.device_iterations)
         self.accumulation = _count("Training.gradientAccumulation", options.Training.gradient_accumulation)
         self.input_groups = _input_groups(options)  # the slice of the batch that each replica reads
@@ -106,7 +108,6 @@ class Plan:
             ipus = max(self._placement.used_ipus) + 1
             reason = self._placement.explain_ipus(self.replicas)
             device = choose_device(self._options, ipus * self.replicas, reason)
-            self._check_one_process(device)
             values = self._defaults() | self._options.toDict()
             given = self._given = _popart_options.session_options(values)
             if given.enablePipelining:
@@ -131,9 +132,12 @@ class Plan:
         """What the strategy and the blocks imply, unless the user has set it."""
         is_split = len(self._placement.used_ipus) > 1
         values: dict[str, Any] = {
+            "enableDistributedReplicatedGraphs": self.total_replicas > self.replicas,
             "enableGradientAccumulation": self.accumulation > 1,
             "enableReplicatedGraphs": self.replicas > 1,
             "enablePipelining": is_split and self._may_pipeline,
+            "globalReplicaOffset": self._options.Distributed.processId * self.replicas,
+            "globalReplicationFactor": self.total_replicas,
             "virtualGraphMode": VirtualGraphMode.Manual if is_split else VirtualGraphMode.Off,
         }
         if values["enablePipelining"]:
@@ -145,14 +149,6 @@ class Plan:
             values["executionPhaseSettings.stages"] = 1 if strategy._is_serial else 2
             values |= {kind: {"onChip": 0} for kind in _popart_options.LOCATIONS}
         return values
-
-    def _check_one_process(self, device: DeviceInfo) -> None:
-        processes = self._options.Distributed.numProcesses
-        if processes > 1 and device.type is not DeviceType.OfflineIpu:
-            raise Error(
-                f"ipusim runs one process, but options.Distributed has {processes}. Call "
-                "options.Distributed.disable(), and multiply the replicationFactor instead"
-            )
 
     def _check_depth(self) -> None:
         stages = self._placement.stages()

@@ -69,7 +69,7 @@ class Session:
         self._transfers, self._replicas = ir.num_host_transfers, ir.instance_replication_factor
         least_device = _device_for(device_desc, self._replicas)
         self._program = compile_for(least_device, ir._module, ir._options, explicit_options())
-        self._ipus: int = self._program.profile()["ipus"]
+        self._ipus: int = self._program.profile()["ipus"] * self._replicas // ir.replication_factor
         self._device = self._compiled_for = _device_for(device_desc, self._ipus)
         self._check_device()
         self._weights = Weights(self._program, ir, spares_host=not weights_to_host_on_exit)

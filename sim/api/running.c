@@ -31,7 +31,8 @@ ipu_status *ipu_sim_machine_create(ipu_sim_program *program, int threads, ipu_si
         ipu_sim_record(program, finish(program));
     IPU_TRY(ipu_status_copy(program->error));
     ipu_machine *loaded;
-    IPU_TRY(ipu_machine_make(program->built, (ipu_machine_config){threads, mode == IPU_SIM_STRICT}, &loaded));
+    IPU_TRY(ipu_machine_make(
+        program->built, (ipu_machine_config){.threads = threads, .strict = mode == IPU_SIM_STRICT}, &loaded));
     ipu_sim_machine *machine = malloc(sizeof *machine);
     if (!machine) {
         ipu_machine_destroy(loaded);

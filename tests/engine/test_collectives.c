@@ -102,7 +102,8 @@ static void check_op(const char *op, bool reduces, float (*expected)(const trial
         ipu_host_store(g, "y", y);
         ipu_compile_options options = tiny_tiles(random_int(&seed, 1, 24));
         options.replicas = t.replicas;
-        run_executable(compiled(module, &options), (ipu_machine_config){1 + round % 4, round % 5 != 0},
+        run_executable(compiled(module, &options),
+                       (ipu_machine_config){.threads = 1 + round % 4, .strict = round % 5 != 0},
                        BINDINGS({"x", t.input, t.replicas}, {"y", output, t.replicas}));
         int64_t elems = ipu_type_elems(&y->type);
         for (int64_t i = 0; i < t.replicas * elems; i++)

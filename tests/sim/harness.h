@@ -14,8 +14,9 @@
     }
 
 /* Every way of running a program that must give the same bits. */
-static const ipu_machine_config all_configs[] = {{1, false}, {2, false}, {8, false},
-                                                 {0, false}, {1, true},  {8, true}};
+static const ipu_machine_config all_configs[] = {
+    {.threads = 1, .strict = false}, {.threads = 2, .strict = false}, {.threads = 8, .strict = false},
+    {.threads = 0, .strict = false}, {.threads = 1, .strict = true},  {.threads = 8, .strict = true}};
 
 /* Through the public API. */
 

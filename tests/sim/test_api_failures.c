@@ -124,7 +124,7 @@ TEST(strict_mode_catches_a_write_just_outside_a_block) {
     ipu_sim_tensor *x = sim_vector(p, "x", 0, 40, 4), *y = sim_vector(p, "y", 0, 20, 2);
     ipu_sim_compute(p, "write", write_at, &position, 1,
                     OPERANDS({.tensor = x, .written = true}, {.tensor = y, .written = true}));
-    ipu_sim_machine *machine = sim_machine(p, (ipu_machine_config){2, true});
+    ipu_sim_machine *machine = sim_machine(p, (ipu_machine_config){.threads = 2, .strict = true});
     position = 3;
     assert_ok(ipu_sim_run(machine, NULL, NULL));
     position = 6;

@@ -35,7 +35,7 @@ NEEDS = {
     "enablePipelining": {**MANUAL, **ACCUMULATED},
     "enableReplicatedGraphs": {"replicatedGraphCount": 2},
     "executionPhaseSettings": PHASES,
-    "globalReplicaOffset": {"enableDistributedReplicatedGraphs": True},
+    "globalReplicaOffset": {"enableDistributedReplicatedGraphs": True, "globalReplicationFactor": 2},
     "globalReplicationFactor": {"enableDistributedReplicatedGraphs": True},
     "hardwareInstrumentations": {"instrumentWithHardwareCycleCounter": True},
     "meanAccumulationAndReplicationReductionStrategy": MEAN,
@@ -103,6 +103,8 @@ def observe(options, monkeypatch):
     seen += [session._program.options.get(decode(option.name)) for option in names]
     session.prepareDevice()
     session.weightsFromHost()
+    if options.getGlobalReplicationFactor() > session.replicationFactor:
+        return seen  # it runs only with other instances
     x = batches(session.accumulationFactor, session.replicationFactor)
     run(session, x)
     step = popart.PyStepIO({"x": x}, session.initAnchorArrays())

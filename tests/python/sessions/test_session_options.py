@@ -127,8 +127,8 @@ def test_popdist_is_one_instance(monkeypatch):
     assert popdist.isPopdistEnvSet() and (popdist.getInstanceIndex(), popdist.getNumInstances()) == (0, 1)
     assert popxl.Session(popxl.Ir(replication="popdist"), "ipu_hw")._device.numIpus == 4
     assert [popdist.execute_on_instances({index}, abs, -2) for index in (0, 1)] == [2, None]
-    monkeypatch.setenv("POPDIST_NUM_LOCAL_REPLICAS", "2")
-    with pytest.raises(ipusim.Error, match="one instance"):
+    monkeypatch.setenv("POPDIST_NUM_LOCAL_REPLICAS", "3")
+    with pytest.raises(ipusim.Error, match="equal shares"):
         popxl.Ir(replication="popdist")
 
 
