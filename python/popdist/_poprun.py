@@ -14,9 +14,9 @@ import ipusim
 
 _WITHOUT_VALUES = ("--help", "--verbose", "--version")
 # These are about a pod's hosts, partitions and caches. Each takes a value.
-_WITHOUT_EFFECT = """--host --executable-cache-path --numa-aware --process-placement --sync-type
-    --remove-partition --reset-partition --update-partition --vipu-allocation --vipu-cluster --vipu-partition
-    --vipu-server-host --vipu-server-port --vipu-server-timeout""".split()  # noqa: SIM905
+_WITHOUT_EFFECT = """--host --executable-cache-path --numa-aware --offline-mode --process-placement
+    --remove-partition --reset-partition --sync-type --update-partition --vipu-allocation --vipu-cluster
+    --vipu-partition --vipu-server-host --vipu-server-port --vipu-server-timeout""".split()  # noqa: SIM905
 # The user's own variables win over these, and so does --mca.
 _MPI_DEFAULTS = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -172,7 +172,8 @@ def main() -> NoReturn:
         sys.exit(f"poprun: '{job.command[0]}' is not a program that can be run")
     if idle := [flag for flag in _WITHOUT_EFFECT if vars(job)[flag] is not None]:
         _say(f"every instance runs on this computer, so these have no effect: {' '.join(idle)}")
-    words = [mpirun, *["--tag-output"] * job.tag_output, *job.mpi_global_args, *job.mpi_local_args]
+    # Called by its path, mpirun would put its own folder first on PATH, ahead of any virtual environment.
+    words = ["mpirun", *["--tag-output"] * job.tag_output, *job.mpi_global_args, *job.mpi_local_args]
     words += ["-n", str(job.num_instances), "/bin/sh", "-c", _instance_script(job)]
     if job.verbose or job.print_topology:
         _print_topology(job)

@@ -97,11 +97,12 @@ def test_an_instance_that_exits_before_mpi_starts_strands_nobody():
 def test_the_flags_reach_the_instances():
     flags = "--num-instances=2 --num-replicas 4 --ipus-per-replica 2 --num-ilds 2 --tag-output no"
     flags += " --only-output-from-instance 1 --vipu-partition p --mpi-global-args --allow-run-as-root"
-    script = 'env | grep -e ^POPDIST_ -e ^POPLAR_TARGET -e ^GIVEN; echo "ARGUMENTS=$*"'
+    script = 'env | grep -e ^POPDIST_ -e ^POPLAR_TARGET -e ^GIVEN -e ^PATH=; echo "ARGUMENTS=$*"'
     done = poprun(flags, "--mpi-local-args=-x GIVEN=1", "sh", "-c", script, "sh", ":", "-n", "a 'b")
     assert done.stdout.count("ARGUMENTS=") == 1 and "no effect: --vipu-partition" in done.stderr
     found = dict(re.findall(r"^(\w+)=(.*)", done.stdout, re.MULTILINE))
     assert (found["ARGUMENTS"], found["GIVEN"]) == (": -n a 'b", "1")
+    assert found["PATH"] == os.environ["PATH"]  # or `python3` would leave the virtual environment
     assert json.loads(found["POPLAR_TARGET_OPTIONS"]) == {"ipuLinkDomainSize": "4"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "environ", found)
