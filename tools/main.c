@@ -4,6 +4,7 @@
 #include "tools/progress.h"
 
 #include <errno.h>
+#include <ipusim/instances.h>
 #include <signal.h>
 #include <string.h>
 
@@ -57,5 +58,7 @@ int main(int argc, char **argv) {
     arguments_release(&args);
     if (code == EXIT_OK && (fflush(stdout) != 0 || ferror(stdout)))
         code = FAIL(EXIT_ERROR, "cannot write to standard output: %s", strerror(errno));
+    if (code == EXIT_OK) /* or else mpirun ends the other instances at once */
+        ipu_instances_leave();
     return (int)code;
 }

@@ -5,7 +5,6 @@ import signal
 import sys
 
 import numpy as np
-from instance_jobs import small_device
 
 import ipusim
 import popdist
@@ -22,7 +21,7 @@ def session(size=4, entry=0, reduces=True):
         branches = [ir.create_graph(f, x) for f in (ops.collectives.replicated_all_reduce, ops.relu)]
         (y,) = ops.conditional(popxl.variable(np.array(reduces)), *branches, [x], [x])
         ops.host_store(popxl.d2h_stream(y.shape, y.dtype), y)
-    return popxl.Session(ir, small_device())
+    return popxl.Session(ir, "ipu_model")
 
 
 def run(**settings):

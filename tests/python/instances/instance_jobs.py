@@ -1,10 +1,9 @@
-"""Programs for 4 replicas, in any number of instances. Usage: instance_jobs.py FOLDER JOB...
+"""Programs for 4 replicas, in any number of instances. Usage: instance_jobs.py JOB...
 
 A job yields named arrays. Those called "own ..." have a row for each of this instance's replicas.
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -85,6 +84,31 @@ def uneven_work():
     with popxl.Session(ir, small_device()) as session:
         session.run()
     yield "clocks", [list(clock.values()) for clock in session._program.profile()["ipu_cycles"]]
+
+
+def shared_file():
+    """Every instance maps one file, and its variable must be updated once in each run. Callbacks see it."""
+    popdist.execute_on_instances({0}, np.ones(WIDTH, np.float32).tofile, "counts")
+    mapped = np.memmap("counts", np.float32, "r+")
+    ir, seen = popxl.Ir(replication="popdist"), [[] for _ in range(popdist.getNumLocalReplicas())]
+    with ir.main_graph, popxl.in_sequence():
+        buffer = popxl.remote_buffer((WIDTH,), popxl.float32, 1)
+        counts = popxl.remote_variable(mapped, buffer, 0)
+        total = collectives.replicated_all_reduce(ops.remote_load(buffer, 0))
+        ops.remote_store(buffer, 0, ops.remote_load(buffer, 0) + total)
+        stream = store(
+            total * popxl.variable(normal(0, REPLICAS), replica_grouping=ir.replica_grouping(1, 1))
+        )
+    with popxl.Session(ir, small_device()) as session:
+        program = session._program
+        program.listen(
+            program.streams[stream.tensor_id, True], lambda replica, item: seen[replica].append(item)
+        )
+        session._weights.mark(host_is_current=False)
+        for _ in range(3):
+            program.run()
+    yield "counts", session.get_tensor_data(counts)
+    yield "own totals", seen
 
 
 def popxl_training():
@@ -180,4 +204,4 @@ def results(*jobs):
 
 
 if __name__ == "__main__":
-    np.savez(Path(sys.argv[1], str(popdist.getInstanceIndex())), **results(*sys.argv[2:]))
+    np.savez(str(popdist.getInstanceIndex()), **results(*sys.argv[1:]))

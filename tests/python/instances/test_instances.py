@@ -11,6 +11,7 @@ from pathlib import Path
 import instance_jobs
 import numpy as np
 import pytest
+from command_support import profile, save_identity
 
 import ipusim
 import popdist
@@ -18,7 +19,14 @@ import popdist.poptorch
 import popxl
 
 HERE = Path(__file__).parent
-JOBS = ("collective_ops", "uneven_work", "popxl_training", "popart_training", "poptorch_training")
+JOBS = (
+    "collective_ops",
+    "uneven_work",
+    "shared_file",
+    "popxl_training",
+    "popart_training",
+    "poptorch_training",
+)
 needs_mpi = pytest.mark.skipif(not shutil.which("mpirun"), reason="Open MPI is not installed")
 
 
@@ -32,8 +40,9 @@ def printed(done, instance):
 
 
 @pytest.fixture(scope="module")
-def alone():
+def alone(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path_factory.mktemp("alone"))
         patch.setenv("POPDIST_NUM_TOTAL_REPLICAS", "4")
         return instance_jobs.results(*JOBS)
 
@@ -44,6 +53,7 @@ def test_the_jobs_do_something(alone):
     assert not np.array_equal(alone["poptorch_training: start"], alone["poptorch_training: 0.weight"])
     assert not np.allclose(alone["popart_training: a"], instance_jobs.normal(0, 8, 8))
     assert not np.allclose(alone["popxl_training: weight"], instance_jobs.normal(1, 8, 8))
+    np.testing.assert_array_equal(alone["shared_file: counts"], [5**3] * 8)
     clocks = alone["uneven_work: clocks"]
     assert len(set(clocks.sum(1))) == 1 and clocks[0, 0] < clocks[3, 0]
 
@@ -52,7 +62,7 @@ def test_the_jobs_do_something(alone):
 @pytest.mark.parametrize("instances", [2, 4])
 def test_instances_give_the_bits_and_cycles_of_one_process(alone, instances, tmp_path):
     flags = f"--num-instances {instances} --num-replicas=4"
-    done = poprun(flags, sys.executable, HERE / "instance_jobs.py", tmp_path, *JOBS)
+    done = poprun(flags, sys.executable, HERE / "instance_jobs.py", *JOBS, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     for index in range(instances):
         found = np.load(tmp_path / f"{index}.npz")
@@ -63,7 +73,23 @@ def test_instances_give_the_bits_and_cycles_of_one_process(alone, instances, tmp
 
 
 @needs_mpi
-def test_a_killed_instance_ends_the_job():
+def test_the_command_runs_a_model_on_each_instances_own_batches(tmp_path):
+    save_identity(tmp_path / "m.onnx", [3])
+    x = instance_jobs.normal(0, 2, 2, 3)
+    for index, batches in enumerate(x):
+        np.save(tmp_path / f"x{index}.npy", batches)
+    script = "i=$OMPI_COMM_WORLD_RANK; exec ipusim run m.onnx --replicas 4 --instances 2 --instance $i"
+    script += " --input x$i.npy --output y$i.npy --json >$i.json"
+    done = poprun("--num-instances 2", "sh", "-c", script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal([np.load(tmp_path / f"y{index}.npy") for index in (0, 1)], x)
+    whole = profile(tmp_path, "estimate", "m.onnx", "--replicas", 4)
+    assert json.loads((tmp_path / "1.json").read_text())["ipu_cycles"] == whole["ipu_cycles"]
+
+
+@needs_mpi
+def test_a_killed_instance_ends_the_job(monkeypatch):
+    monkeypatch.setenv("OMPI_MCA_odls_base_sigkill_timeout", "0")  # it would wait two seconds
     done = poprun("--num-instances 2", sys.executable, HERE / "instance_faults.py", "none", "killed")
     assert done.returncode != 0 and "signal 9" in done.stdout + done.stderr
     assert printed(done, 0) == ["none: ran"]
