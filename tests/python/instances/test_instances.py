@@ -11,12 +11,12 @@ from pathlib import Path
 import instance_jobs
 import numpy as np
 import pytest
-from command_support import profile, save_identity
 
 import ipusim
 import popdist
 import popdist.poptorch
 import popxl
+from command_support import profile, save_identity
 
 HERE = Path(__file__).parent
 JOBS = (
@@ -36,7 +36,7 @@ def poprun(flags, *command, **options):
 
 
 def printed(done, instance):
-    return re.findall(rf"^\[\d+,{instance}\]<stdout>:(.*)", done.stdout, re.MULTILINE)
+    return re.findall(rf"^\[\d+,{instance}\]<stdout>: ?(.*)", done.stdout, re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
