@@ -8,6 +8,7 @@ from ipusim._errors import check, create
 from ipusim._library import Pointer, encode, ffi, lib
 
 WORD_BYTES = 4
+RELAYS = 64
 
 
 @ffi.callback("ipu_sim_vertex_fn")  # type: ignore[untyped-decorator,misc,unused-ignore]
@@ -81,8 +82,11 @@ def random_traffic(m: Machine, words: int) -> None:
 
 
 def broadcast(m: Machine, words: int) -> None:
-    """To one tile of each other IPU, which passes it on."""
-    held = [m.messages(ipu, 1, words) for ipu in range(m.ipus)]
+    """To a few tiles of each other IPU, which pass it on. One tile alone could not fill the links."""
+    block = [1, math.ceil(words / RELAYS) if m.ipus > 1 else words]
+    held = [m.tensor(ipu, [1, words], block) for ipu in range(m.ipus)]
+    if block[1] < words:
+        m.copy(m.messages(0, 1, words, first_tile=RELAYS), held[0])
     for other in held[1:]:
         m.copy(held[0], other)
     for ipu, source in enumerate(held):

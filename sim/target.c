@@ -20,11 +20,11 @@
         .reduce_call_cycles = 900,              /* fitted */                                                 \
         .reduce_bytes_per_cycle = 4,            /* Jia: a float32 in each cycle */                           \
         .lookup_cycles = 40,                    /* fitted */                                                 \
-        .rearrange_call_cycles = 1400,          /* fitted */                                                 \
+        .rearrange_call_cycles = 1300,          /* fitted */                                                 \
         .rearrange_bytes_per_cycle = 3,         /* fitted */                                                 \
         .exchange_bytes_per_cycle = 4,          /* Jia */                                                    \
-        .exchange_latency_cycles = 108,         /* Jia: 59 to 157, by position */                            \
-        .sync_cycles = 105,                     /* Jia: 213 for a sync and one word */                       \
+        .exchange_latency_cycles = 157, /* Jia: from 59 by position, and the slowest sets the step */ \
+        .sync_cycles = 105,                     /* Jia: 213 for a sync and one word, which takes 108 on average */                       \
         .global_sync_cycles = 600,              /* Poplar's figure for C600 */                               \
         .link_latency_ns = 145,                 /* Jia: 520 for one word, less the global sync */            \
         .link_hop_ns = 160,                     /* Jia */                                                    \
