@@ -23,8 +23,9 @@ FOLDS = 5
 CHOICES = {
     "worker_restart_cycles": (40, 80, 120, 160, 200, 240, 280),
     "reduce_call_cycles": (200, 300, 500, 700, 900, 1100, 1300),
+    "tap_cycles": (0, 1, 2, 3, 4, 6, 8),
     "lookup_cycles": (8, 14, 20, 30, 40, 50, 60),
-    "rearrange_call_cycles": (400, 600, 800, 1000, 1200, 1400, 1600),
+    "rearrange_call_cycles": (400, 700, 1000, 1300, 1600, 1900, 2200),
     "rearrange_bytes_per_cycle": (1, 2, 3, 4, 6, 8),
     "temporary_bytes_per_cycle": (4, 6, 10, 16, 32, 64),
     "kernel_code_bytes": (256, 512, 768, 1024, 1536, 2048),

@@ -19,6 +19,7 @@
         .worker_restart_cycles = 160,           /* fitted */                                                 \
         .reduce_call_cycles = 900,              /* fitted */                                                 \
         .reduce_bytes_per_cycle = 4,            /* Jia: a float32 in each cycle */                           \
+        .tap_cycles = 3, /* fitted */ \
         .lookup_cycles = 40,                    /* fitted */                                                 \
         .rearrange_call_cycles = 1300,          /* fitted */                                                 \
         .rearrange_bytes_per_cycle = 3,         /* fitted */                                                 \

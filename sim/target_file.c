@@ -37,6 +37,7 @@ static const struct field {
     FIELD(worker_restart_cycles, 0, 1e6),
     FIELD(reduce_call_cycles, 0, 1e6),
     FIELD(reduce_bytes_per_cycle, 1, 1024),
+    FIELD(tap_cycles, 0, 1e4),
     FIELD(lookup_cycles, 0, 1e4),
     FIELD(rearrange_call_cycles, 0, 1e6),
     FIELD(rearrange_bytes_per_cycle, 1, 65536),

@@ -95,8 +95,10 @@ static ipu_product_cost unrolled_cost(const ipu_target *target, const ipu_matrix
     int64_t extra_bytes = bounded(fmax(bytes - (double)block->left_elems * position_bytes, 0));
     int64_t cycles = bounded(
         all_groups_cycles(target, block, plain_cycles(target, unit, block->rows, depth, block->columns)));
+    double copies = (double)block->groups * (double)block->rows * (double)block->taps;
     if (extra_bytes)
         cycles += ipu_rearrange_cycles(target, bounded(bytes) / block->left_sharers) +
+                  bounded(copies * (double)target->tap_cycles) / block->left_sharers +
                   extra_bytes / target->exchange_bytes_per_cycle;
     return (ipu_product_cost){cycles, extra_bytes};
 }
@@ -190,9 +192,8 @@ int64_t ipu_sparse_cycles(const ipu_target *target, ipu_dtype dtype, int64_t row
 }
 
 int64_t ipu_pool_cycles(const ipu_target *target, ipu_dtype dtype, int64_t outputs, double taps) {
-    const double tap_cycles = 2; /* an estimate: a load, and stepping to the next position */
     int64_t vectors = ipu_round_up(ipu_ceil_div(outputs, vector_lanes(target, dtype)), target->workers);
-    return target->vertex_call_cycles + bounded((double)vectors * (taps * tap_cycles + 1));
+    return target->vertex_call_cycles + bounded((double)vectors * (taps * (double)target->tap_cycles + 1));
 }
 
 /* It adds to each tap of each window, and for a maximum first compares each. */

@@ -137,6 +137,17 @@ static ipu_value *merge_phases(ipu_graph *g, ipu_value *y, const ipu_filter *fil
     return ipu_reshape(g, ipu_pad(g, y, before, after, 0), FIRST_SPACE_AXIS + filter->rank, dims);
 }
 
+/* Pads the plain convolution only as far as the result reaches, and leaves in `filter` what is still to crop. */
+static void pad_for_result(const ipu_node *n, int i, ipu_filter *filter, ipu_filter *plain) {
+    const int axis = FIRST_SPACE_AXIS + i;
+    const int64_t stride = filter->strides[i], most = ipu_ceil_div(ipu_filter_span(filter, i), stride) - 1;
+    int64_t skipped = ipu_min64(ipu_max64(filter->before[i], 0) / stride, most);
+    int64_t end = ipu_ceil_div(ipu_max64(filter->before[i] + n->out[0]->type.dims[axis], 0), stride);
+    plain->before[i] = most - skipped;
+    plain->after[i] = ipu_min64(ipu_max64(ipu_max64(end, skipped + 1) - n->in[0]->type.dims[axis], 0), most);
+    filter->before[i] -= skipped * stride;
+}
+
 static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     ipu_filter filter;
     if (!ipu_succeeds(g, ipu_transposed_filter(n, &filter)))
@@ -145,7 +156,7 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *n) {
     ipu_value *weights = split_phases(g, n->in[1], &filter);
     for (int i = 0; i < filter.rank; i++) {
         plain.strides[i] = plain.dilations[i] = 1;
-        plain.before[i] = plain.after[i] = ipu_ceil_div(ipu_filter_span(&filter, i), filter.strides[i]) - 1;
+        pad_for_result(n, i, &filter, &plain);
     }
     if (!weights)
         return NULL;
