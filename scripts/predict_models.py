@@ -1,6 +1,7 @@
 """Predicts the published throughput of whole models. docs/accuracy.md states what each row assumes."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -42,7 +43,11 @@ def profile_of(
             check(lib.ipu_schedule_set_optimizer(schedule.handle, handle))
     chosen = options_for({"base": row["chip"]}, partials="half", in_place=True, outline=True, **options)
     schedule.build(n.module, chosen)
-    return estimate(schedule.program, chosen)
+    profile = estimate(schedule.program, chosen)
+    if not profile["fits"]:
+        excess = max(ipu["max_tile_bytes"] for ipu in profile["memory"]) / profile["tile_bytes"] - 1
+        print(f"{row['id']}: ran on hardware, but here a tile is {excess:.0%} too full", file=sys.stderr)
+    return profile
 
 
 def inference(row: Row, build: Callable[[Network, int], Pointer]) -> float:

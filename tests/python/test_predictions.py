@@ -56,6 +56,14 @@ def test_layers_are_near_the_vendors_model(row, cycles, tolerance):
     assert predict_workloads.predict(LAYER | row)["cycles"] == pytest.approx(cycles, rel=tolerance)
 
 
+def test_an_input_gradient_computes_nothing_for_the_padding():
+    forward, backward = (
+        predict_workloads.predict(LAYER | conv(256, 256, 4, 3, 1, 1) | {"batch": 256, "passes": [name]})["cycles"]
+        for name in ("forward", "input_gradient")
+    )
+    assert backward < 1.2 * forward
+
+
 def test_a_bad_row_is_named_and_the_rest_are_predicted(tmp_path, monkeypatch, capsys):
     table = tmp_path / "table.jsonl"
     table.write_text(f'{{"op": "fft"}}\n{json.dumps(LAYER | matmul(8, 8, 8))}\n')
@@ -84,4 +92,4 @@ def test_benchmarks_are_near_hardware(description, value, tolerance):
     row = dict(
         zip(("kind", "chip", "ipus", "workload", "parameters", "unit"), description.split(","), strict=True)
     )
-    assert predict_hardware.predict(row, []) == pytest.approx(value, rel=tolerance)
+    assert predict_hardware.predict(row | {"id": "row"}, []) == pytest.approx(value, rel=tolerance)
