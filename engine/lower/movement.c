@@ -43,6 +43,17 @@ static ipu_tensor through_flat_intervals(ipu_lowering *l, const ipu_tensor *sour
     return result;
 }
 
+/* Row-major, but for an innermost axis that survives: moving that would transpose every tile's block. */
+static void order_for_reshape(const ipu_layout *layout, const ipu_type *from, const ipu_type *to,
+                              int *out_order) {
+    const int last = from->rank - 1;
+    ipu_layout_order(layout, out_order);
+    const int kept = survives_reshape(from, out_order[last], to) ? out_order[last] : last;
+    for (int position = 0; position < last; position++)
+        out_order[position] = position + (position >= kept);
+    out_order[last] = kept;
+}
+
 /* Blocks much like the source's, which lets each tile take its own from a few others. Those of the axes that
  * change are made whole rows, or else divide a row. False if that would leave them far larger. */
 static bool find_similar_blocks(const ipu_layout *layout, const ipu_type *from, const ipu_type *to,
@@ -61,7 +72,9 @@ static bool find_similar_blocks(const ipu_layout *layout, const ipu_type *from, 
                 return false;
         elems = ipu_ceil_div(elems, blocks[a]);
     }
-    *out_layout = ipu_layout_blocked(from->rank, from->dims, blocks, NULL);
+    int order[IPU_MAX_AXES];
+    order_for_reshape(layout, from, to, order);
+    *out_layout = ipu_layout_blocked(from->rank, from->dims, blocks, order);
     return ipu_layout_slots(out_layout) <= ipu_layout_slots(layout);
 }
 
