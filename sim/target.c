@@ -12,23 +12,23 @@
 
 /* What all generations share. */
 #define ANY_CHIP                                                                                             \
-    .workers = 6,                               /* ISA */                                                    \
-        .vector_bytes = 8,                      /* ISA */                                                    \
-        .vertex_call_cycles = 288,              /* ipu-stack: a six-worker copy on C600 */                   \
-        .weight_load_cycles = 45,               /* tessellate-ipu: a call with one load takes 333 on Bow */  \
-        .worker_restart_cycles = 160,           /* fitted */                                                 \
-        .reduce_call_cycles = 900,              /* fitted */                                                 \
-        .reduce_bytes_per_cycle = 4,            /* Jia: a float32 in each cycle */                           \
-        .tap_cycles = 3, /* fitted */ \
-        .lookup_cycles = 40,                    /* fitted */                                                 \
-        .rearrange_call_cycles = 1300,          /* fitted */                                                 \
-        .rearrange_bytes_per_cycle = 3,         /* fitted */                                                 \
-        .exchange_bytes_per_cycle = 4,          /* Jia */                                                    \
-        .exchange_latency_cycles = 157, /* Jia: from 59 by position, and the slowest sets the step */ \
-        .sync_cycles = 105,                     /* Jia: 213 for a sync and one word, which takes 108 on average */                       \
-        .global_sync_cycles = 600,              /* Poplar's figure for C600 */                               \
-        .link_latency_ns = 145,                 /* Jia: 520 for one word, less the global sync */            \
-        .link_hop_ns = 160,                     /* Jia */                                                    \
+    .workers = 6,                       /* ISA */                                                            \
+        .vector_bytes = 8,              /* ISA */                                                            \
+        .vertex_call_cycles = 288,      /* ipu-stack: a six-worker copy on C600 */                           \
+        .weight_load_cycles = 45,       /* tessellate-ipu: a call with one load takes 333 on Bow */          \
+        .worker_restart_cycles = 160,   /* fitted */                                                         \
+        .reduce_call_cycles = 900,      /* fitted */                                                         \
+        .reduce_bytes_per_cycle = 4,    /* Jia: a float32 in each cycle */                                   \
+        .tap_cycles = 3,                /* fitted */                                                         \
+        .lookup_cycles = 40,            /* fitted */                                                         \
+        .rearrange_call_cycles = 1300,  /* fitted */                                                         \
+        .rearrange_bytes_per_cycle = 3, /* fitted */                                                         \
+        .exchange_bytes_per_cycle = 4,  /* Jia */                                                            \
+        .exchange_latency_cycles = 157, /* Jia: from 59 by position, and the slowest sets the step */        \
+        .sync_cycles = 105,             /* Jia: 213 for a sync and one word, which takes 108 on average */   \
+        .global_sync_cycles = 600,      /* Poplar's figure for C600 */                                       \
+        .link_latency_ns = 145,         /* Jia: 520 for one word, less the global sync */                    \
+        .link_hop_ns = 160,             /* Jia */                                                            \
         .link_messages_per_second = 608 * MEGA, /* Jia: a word from every tile adds 2 us */                  \
         .gateway_bytes_per_second = 22 * GIGA,  /* estimate: two of 100 Gb/s, less overheads */              \
         .gateway_latency_ns = 2000,             /* estimate */                                               \

@@ -29,7 +29,7 @@ typedef struct ipu_target {
     int64_t worker_restart_cycles;  /* stopping the workers for the next block, and starting them again */
     int64_t reduce_call_cycles;     /* starting a reduction, and gathering the workers' sums */
     int64_t reduce_bytes_per_cycle; /* of neighbouring elements that go into one sum */
-    int64_t tap_cycles; /* stepping to the next position of a window, to pool or to unroll it */
+    int64_t tap_cycles;             /* stepping to the next position of a window, to pool or to unroll it */
     int64_t lookup_cycles;          /* loading an index, testing it and finding its row */
 
     /* Putting a tensor's elements in another order, as a step of its own. */

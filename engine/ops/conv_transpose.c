@@ -137,7 +137,8 @@ static ipu_value *merge_phases(ipu_graph *g, ipu_value *y, const ipu_filter *fil
     return ipu_reshape(g, ipu_pad(g, y, before, after, 0), FIRST_SPACE_AXIS + filter->rank, dims);
 }
 
-/* Pads the plain convolution only as far as the result reaches, and leaves in `filter` what is still to crop. */
+/* Pads the plain convolution only as far as the result reaches, and leaves in `filter` what is still to crop.
+ */
 static void pad_for_result(const ipu_node *n, int i, ipu_filter *filter, ipu_filter *plain) {
     const int axis = FIRST_SPACE_AXIS + i;
     const int64_t stride = filter->strides[i], most = ipu_ceil_div(ipu_filter_span(filter, i), stride) - 1;

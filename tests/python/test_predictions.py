@@ -58,7 +58,9 @@ def test_layers_are_near_the_vendors_model(row, cycles, tolerance):
 
 def test_an_input_gradient_computes_nothing_for_the_padding():
     forward, backward = (
-        predict_workloads.predict(LAYER | conv(256, 256, 4, 3, 1, 1) | {"batch": 256, "passes": [name]})["cycles"]
+        predict_workloads.predict(LAYER | conv(256, 256, 4, 3, 1, 1) | {"batch": 256, "passes": [name]})[
+            "cycles"
+        ]
         for name in ("forward", "input_gradient")
     )
     assert backward < 1.2 * forward
