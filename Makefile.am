@@ -52,6 +52,7 @@ include base/local.mk
 include engine/alias/local.mk
 include engine/autodiff/local.mk
 include engine/device/local.mk
+include engine/fit/local.mk
 include engine/ir/local.mk
 include engine/lower/local.mk
 include engine/onnx/local.mk

@@ -1,11 +1,13 @@
-"""Times ipusim beside ONNX Runtime: interleaved, on the same cores and number of threads."""
+"""Times large estimates, and ipusim beside ONNX Runtime: interleaved, on the same cores and threads."""
 
 import argparse
+import json
 import multiprocessing
 import os
 import re
 import resource
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -22,6 +24,7 @@ from ipusim import _errors, _library, _onnx, _options, _session, onnx_backend
 from models import Array
 
 PEER = "ONNX Runtime"
+BERT = Path(__file__).parents[1] / "examples/bert/pretrain.py"
 
 
 def spread(samples: Sequence[float], unit: str) -> str:
@@ -123,7 +126,47 @@ def bench_small(threads: int, rounds: int) -> None:
     print(f"  {'extra peak memory':36}{spread(extras_mb, ' MB')}")
 
 
-WORKLOADS = {"run": (bench_run, 15), "compile": (bench_compile, 5), "small": (bench_small, 5)}
+ESTIMATES = {
+    "BERT-Large pre-training, 4 IPUs": "",
+    "The same without recomputation, at 4x the micro-batch": "--no-recomputation --micro-batch 32",
+    "6 billion parameters, 64 IPUs": f"--split 0{' 1' * 63} --hidden 2816 --heads 22 --vocabulary 8192 "
+    "--micro-batch 1",
+}
+
+
+def estimate_once(flags: str) -> tuple[bool, float, float, float]:
+    """Whether it fits, then wall and processor seconds and peak GB, of the whole command."""
+    command = ["ipusim", "estimate", "--json", str(BERT), *flags.split()]
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        child = subprocess.Popen(command, stdout=output, stderr=errors)
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        errors.seek(0)
+        if child.returncode not in (0, 3):
+            sys.exit(errors.read())
+        fits = json.load(output)["fits"]
+    peak_gb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return fits, seconds, usage.ru_utime + usage.ru_stime, peak_gb
+
+
+def bench_estimate(_threads: int, rounds: int) -> None:
+    for title, flags in ESTIMATES.items():
+        fits, wall, processor, peak = zip(*(estimate_once(flags) for _ in range(rounds)), strict=True)
+        print(f"\n{title}: {'fits' if all(fits) else 'refused'}, {rounds} rounds")
+        print(f"  {'ipusim estimate':36}{spread(wall, ' s')}")
+        print(f"  {'processor time':36}{spread(processor, ' s')}")
+        print(f"  {'peak memory':36}{spread(peak, ' GB')}")
+
+
+WORKLOADS = {
+    "run": (bench_run, 15),
+    "compile": (bench_compile, 5),
+    "small": (bench_small, 5),
+    "estimate": (bench_estimate, 3),
+}
 
 
 def main() -> None:
@@ -131,7 +174,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"default: {' '.join(WORKLOADS)}")
     parser.add_argument("--threads", type=int, default=cores, help="default: one for each core")
-    parser.add_argument("--rounds", type=int, help="default: 15 for run, otherwise 5")
+    parser.add_argument("--rounds", type=int, help="default: 15 for run, 3 for estimate, otherwise 5")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in WORKLOADS]:
         parser.error(f"no workload {unknown[0]}; choose from {' '.join(WORKLOADS)}")

@@ -21,6 +21,7 @@ LAYERS = (
     "engine/profile",
     "engine/device",
     "engine/schedule",
+    "engine/fit",
     "engine/onnx",
 )
 CLIENTS = ("examples", "tools")
@@ -39,8 +40,10 @@ PUBLIC_HEADER_LAYERS = {
     "gradient.h": "engine/autodiff",
     "session.h": "engine/profile",
     "profiles.h": "engine/profile",
+    "sdk.h": "engine/device",
     "optimizer.h": "engine/schedule",
     "schedule.h": "engine/schedule",
+    "fit.h": "engine/fit",
     "onnx.h": "engine/onnx",
 }
 TOP_FOLDERS = {folder.partition("/")[0] for folder in (*LAYERS, *CLIENTS, PUBLIC, "tests")}

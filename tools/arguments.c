@@ -25,9 +25,9 @@ typedef struct flag {
 static const struct {
     const char *name;
     action action;
-} commands[] = {{"run", ACTION_RUN},   {"estimate", ACTION_ESTIMATE}, {"report", ACTION_REPORT},
-                {"diff", ACTION_DIFF}, {"devices", ACTION_DEVICES},   {"help", ACTION_HELP}};
-static const char *const later_commands[] = {"fit"};
+} commands[] = {{"run", ACTION_RUN},       {"estimate", ACTION_ESTIMATE}, {"fit", ACTION_FIT},
+                {"report", ACTION_REPORT}, {"diff", ACTION_DIFF},         {"devices", ACTION_DEVICES},
+                {"help", ACTION_HELP}};
 static const char *const own_flags[] = {"input", "output", "shape", "program", "json", "help", "version"};
 
 static void append(word_list *list, const char *word) {
@@ -81,12 +81,16 @@ static exit_code take_option(parser *p, const char *word, flag f) {
     return unknown_flag(word, f);
 }
 
+static bool takes_job(const arguments *args) {
+    return args->action == ACTION_RUN || args->action == ACTION_ESTIMATE || args->action == ACTION_FIT;
+}
+
 /* All that follows is the script's. */
 static exit_code take_script(parser *p, const char *name, bool is_module) {
     arguments *args = p->args;
     if (!name)
         return FAIL(EXIT_USAGE, "-m needs the name of a Python module");
-    if ((args->action != ACTION_RUN && args->action != ACTION_ESTIMATE) || args->model_path)
+    if (!takes_job(args) || args->model_path)
         return FAIL(EXIT_USAGE, "a script runs as 'ipusim run [OPTIONS] %s%s [ARGUMENTS]'",
                     is_module ? "-m " : "", name);
     args->script = name;
@@ -133,15 +137,12 @@ static exit_code take_command(arguments *args, const char *word) {
         }
         guess_offer(&g, commands[i].name);
     }
-    for (size_t i = 0; i < COUNT(later_commands); i++)
-        if (strcmp(word, later_commands[i]) == 0)
-            return FAIL(EXIT_USAGE, "'%s' is not available: this version has 'run' and 'estimate'", word);
     if (strchr(word, '.'))
         return FAIL(EXIT_USAGE, "a command comes first: 'ipusim run %s' or 'ipusim estimate %s'", word, word);
     if (g.nearest)
         return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, g.nearest);
-    return FAIL(EXIT_USAGE, "unknown command '%s'; the commands are run, estimate, report, diff and devices",
-                word);
+    return FAIL(EXIT_USAGE,
+                "unknown command '%s'; the commands are run, estimate, fit, report, diff and devices", word);
 }
 
 static bool reads_profiles(const arguments *args) {
@@ -206,7 +207,8 @@ static exit_code check_script_flags(const arguments *args) {
                       : args->shapes.count  ? "shape"
                                             : NULL;
     for (size_t i = 0; !own && ipu_option_at(i); i++)
-        if (!ipu_option_at(i)->variable && arguments_have_option(args, ipu_option_at(i)->name))
+        if (!ipu_option_at(i)->variable && arguments_have_option(args, ipu_option_at(i)->name) &&
+            !(args->action == ACTION_FIT && strcmp(ipu_option_at(i)->name, "ipus") == 0))
             own = ipu_option_at(i)->name;
     if (own)
         return FAIL(
@@ -224,11 +226,13 @@ static exit_code check_job(arguments *args) {
         TRY(check_script_flags(args));
     else if (!args->model_path)
         return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
-                    args->action == ACTION_RUN ? "run" : "estimate");
+                    args->action == ACTION_RUN   ? "run"
+                    : args->action == ACTION_FIT ? "fit"
+                                                 : "estimate");
     if (args->programs.count && (!args->script || args->action == ACTION_RUN))
         return FAIL(EXIT_USAGE,
                     "--program says where to stop a script: ipusim estimate --program N SCRIPT.py");
-    if (args->action == ACTION_ESTIMATE && args->outputs.count > 0)
+    if (args->action != ACTION_RUN && args->outputs.count > 0)
         return FAIL(EXIT_USAGE, "an estimate computes no values, so --output needs 'ipusim run'");
     for (size_t i = 0; i < args->shapes.count; i++) {
         const char *equals = strrchr(args->shapes.items[i], '=');
@@ -252,7 +256,7 @@ static exit_code parse(parser *p, size_t word_count) {
         args->action = p->plea;
     if (reads_profiles(args))
         return make_options(args);
-    return args->action == ACTION_RUN || args->action == ACTION_ESTIMATE ? check_job(args) : EXIT_OK;
+    return takes_job(args) ? check_job(args) : EXIT_OK;
 }
 
 exit_code arguments_parse(int argc, char **argv, arguments *out_arguments) {

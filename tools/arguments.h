@@ -13,6 +13,7 @@ typedef enum action {
     ACTION_DEVICES,
     ACTION_REPORT,
     ACTION_DIFF,
+    ACTION_FIT,
     ACTION_RUN,
     ACTION_ESTIMATE
 } action;

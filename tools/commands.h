@@ -13,6 +13,8 @@ exit_code hand_over_script(const arguments *args); /* the same, for real IPUs */
 /* Replaces this process. The script's own arguments follow the words given. */
 exit_code become_python(const arguments *args, size_t first_count, const char *const *first_words);
 exit_code estimate_model(const arguments *args);
+exit_code fit_model(const arguments *args);
+int ipus_to_fit(const arguments *args); /* 0 leaves them to the search */
 exit_code report_profiles(const arguments *args);
 exit_code diff_profiles(const arguments *args);
 
@@ -22,6 +24,8 @@ void print_profile(const arguments *args, const ipu_profile *profile, FILE *file
 exit_code report_misfit(const arguments *args, ipu_status *misfit);
 /* Reports a misfit, and then a broken budget. */
 exit_code check_profile(const arguments *args, const ipu_profile *profile);
+/* After a misfit of an imported job: says what would make it fit. */
+void advise_job(const job *j);
 /* Estimates an imported job, and prints the profile and any misfit. */
 exit_code estimate_job(const job *j);
 

@@ -13,13 +13,7 @@ exit_code report_misfit(const arguments *args, ipu_status *misfit) {
     bool is_allowed = arguments_switch_is_on(args, "allow-oom");
     say("%s%s", is_allowed ? "warning: " : "", ipu_status_message(misfit));
     ipu_status_free(misfit);
-    if (is_allowed)
-        return EXIT_OK;
-    fputs(
-        "Try more --ipus, --half, a smaller batch, or a lower --memory-proportion if exchange buffers lead.\n"
-        "--allow-oom goes on regardless.\n",
-        stderr);
-    return EXIT_DOES_NOT_FIT;
+    return is_allowed ? EXIT_OK : EXIT_DOES_NOT_FIT;
 }
 
 exit_code check_profile(const arguments *args, const ipu_profile *profile) {
@@ -33,7 +27,11 @@ exit_code estimate_job(const job *j) {
     TRY(report(ipu_estimate(j->module, j->args->options, &profile), NULL));
     print_profile(j->args, profile, stdout);
     exit_code code = check_profile(j->args, profile);
+    ipu_status *misfit = ipu_profile_check_fits(profile);
     ipu_profile_destroy(profile);
+    if (misfit && !arguments_switch_is_on(j->args, "allow-oom"))
+        advise_job(j);
+    ipu_status_free(misfit);
     return code;
 }
 

@@ -27,6 +27,8 @@ static exit_code act(const arguments *args) {
         return args->script ? run_script(args) : run_model(args);
     case ACTION_ESTIMATE:
         return args->script ? run_script(args) : estimate_model(args);
+    case ACTION_FIT:
+        return args->script ? run_script(args) : fit_model(args);
     case ACTION_REPORT:
         return report_profiles(args);
     case ACTION_DIFF:

@@ -4,6 +4,7 @@
 #include "tools/progress.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct run {
     job job;
@@ -34,8 +35,13 @@ static exit_code compile(run *r) {
     ipu_status *status = ipu_session_create(r->job.module, args->options, &r->session);
     if (ipu_status_code(status) != IPU_DOES_NOT_FIT)
         return report(status, NULL);
-    if (!args->json && !*ipu_options_get(args->options, "profile"))
-        return report_misfit(args, status);
+    if (!args->json && !*ipu_options_get(args->options, "profile")) {
+        bool overflows_tiles = strstr(ipu_status_message(status), "Out of memory on tile") != NULL;
+        exit_code code = report_misfit(args, status);
+        if (overflows_tiles)
+            advise_job(&r->job);
+        return code;
+    }
     /* A profile was asked for, and without a session only an estimate has one. */
     ipu_status_free(status);
     TRY(estimate_job(&r->job));

@@ -65,10 +65,12 @@ static exit_code run_until_program(const arguments *args, const path *python) {
     const char *program = args->programs.count ? args->programs.items[args->programs.count - 1] : "1";
     if (program[strspn(program, "0123456789")] || !program[strspn(program, "0")])
         return FAIL(EXIT_USAGE, "--program: expected a whole number from 1, but got '%s'", program);
+    label ipus;
+    snprintf(ipus.chars, sizeof ipus.chars, "%d", ipus_to_fit(args));
     const char *words[] = {python->chars, "-c",
-                           start,         "estimate",
+                           start,         args->action == ACTION_FIT ? "fit" : "estimate",
                            program,       args->json ? "json" : "text",
-                           "0",           args->is_module ? "module" : "file",
+                           ipus.chars,    args->is_module ? "module" : "file",
                            args->script};
     return become_python(args, sizeof words / sizeof *words, words);
 }

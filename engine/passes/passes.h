@@ -40,6 +40,8 @@ ipu_status *ipu_pass_fuse(ipu_compilation *c);
 ipu_status *ipu_pass_place(ipu_compilation *c);
 /* Its first step when nothing is placed: cuts the main graph into one stage for each IPU. */
 ipu_status *ipu_split_into_stages(ipu_compilation *c);
+/* What a step weighs in a split: every pass of a loop, the slower side of a branch, and no transfers. */
+int64_t ipu_step_work_cycles(const ipu_step *step);
 /* Its last: places the rest beside what is placed, and adds the copies. */
 ipu_status *ipu_complete_placement(ipu_compilation *c);
 /* Wraps the main graph in a repeat or a pipeline of `iterations` passes. */

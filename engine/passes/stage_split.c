@@ -43,15 +43,15 @@ static int64_t constant_bytes(const ipu_node *node) {
     return bytes;
 }
 
-/* With every pass of a loop, and the slower side of a branch. The cap keeps sums of these in range. */
-static int64_t step_cycles(const ipu_step *step) {
+/* The cap keeps sums of these in range. */
+int64_t ipu_step_work_cycles(const ipu_step *step) {
     const int64_t cap = (int64_t)1 << 40;
     const ipu_sequence *sides[] = {step->body, step->otherwise};
     int64_t slower = 0;
     for (size_t side = 0; side < IPU_COUNT(sides) && sides[side]; side++) {
         int64_t cycles = 0;
         for (size_t i = 0; i < sides[side]->steps.count; i++)
-            cycles += step_cycles(sides[side]->steps.items[i]);
+            cycles += ipu_step_work_cycles(sides[side]->steps.items[i]);
         slower = ipu_max64(slower, cycles);
     }
     if (step->kind == IPU_STEP_REPEAT)
@@ -74,7 +74,7 @@ static void read_trial(splitter *s, const ipu_executable *trial, double fill) {
     }
     for (size_t i = 0; i < program->main.steps.count; i++) {
         const ipu_step *step = program->main.steps.items[i];
-        s->points[step->owner + 1].cycles += step_cycles(step);
+        s->points[step->owner + 1].cycles += ipu_step_work_cycles(step);
     }
     for (size_t n = 0; n < s->end; n++) {
         const ipu_node *node = s->graph->nodes.items[n];

@@ -101,9 +101,11 @@ static ipu_status *make_home(ipu_scheduler *s, ipu_kept *kept) {
     kept->pieces = pieces;
     kept->info.is_sharded = kept->shards > 1;
     kept->info.group_bytes = ipu_type_bytes(&part) * kept->shards;
-    kept->info.data =
-        calloc((size_t)ipu_max64(ipu_count_product(kept->info.groups, kept->info.group_bytes), 1), 1);
-    return kept->info.data ? NULL : ipu_no_memory();
+    size_t bytes = (size_t)ipu_max64(ipu_count_product(kept->info.groups, kept->info.group_bytes), 1);
+    if (!ipu_pages_map(&kept->home, bytes, false))
+        return ipu_no_memory();
+    kept->info.data = kept->home.bytes;
+    return NULL;
 }
 
 static void declare(ipu_scheduler *s, ipu_kept *kept, const ipu_kept_spec *spec) {

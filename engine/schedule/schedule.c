@@ -2,6 +2,7 @@
 #include "engine/schedule/schedule.h"
 
 #include "base/arithmetic.h"
+#include "engine/schedule/optimizer.h"
 #include "sim/program.h"
 
 #include <inttypes.h>
@@ -58,7 +59,7 @@ void ipu_schedule_destroy(ipu_schedule *schedule) {
     if (!schedule)
         return;
     for (size_t i = 0; i < schedule->kept.count; i++)
-        free(schedule->kept.items[i]->info.data);
+        ipu_pages_unmap(&schedule->kept.items[i]->home);
     ipu_module_destroy(schedule->program);
     ipu_arena_release(&schedule->arena);
     free(schedule);
@@ -107,11 +108,39 @@ ipu_status *ipu_schedule_set(ipu_schedule *schedule, const char *tensor, const i
     return schedule->arena.failed ? ipu_no_memory() : NULL;
 }
 
+ipu_status *ipu_schedule_set_int(ipu_schedule *schedule, const char *name, int64_t value) {
+    return ipu_schedule_set(schedule, NULL, &(ipu_attr)IPU_INT(name, value));
+}
+
+static ipu_status *copy_request(const ipu_schedule *base, ipu_schedule *schedule) {
+    schedule->base = base;
+    schedule->loss = base->loss;
+    for (size_t i = 0; i < base->anchors.count; i++) {
+        const ipu_anchor *anchor = base->anchors.items[i];
+        IPU_TRY(ipu_schedule_add_anchor(schedule, anchor->name, anchor->kind, anchor->period));
+    }
+    if (base->optimizer)
+        IPU_TRY(ipu_schedule_set_optimizer(schedule, &base->optimizer->settings));
+    return ipu_schedule_set_int(schedule, "shapes-only", true);
+}
+
+ipu_status *ipu_schedule_derive(const ipu_schedule *base, ipu_schedule **out_schedule) {
+    IPU_TRY(ipu_schedule_create(out_schedule));
+    ipu_status *status = !*out_schedule ? ipu_no_memory() : copy_request(base, *out_schedule);
+    if (status) {
+        ipu_schedule_destroy(*out_schedule);
+        *out_schedule = NULL;
+    }
+    return status;
+}
+
 const ipu_attr *ipu_setting(const ipu_schedule *schedule, const char *tensor, const char *name) {
     const setting *known = find_setting(name);
-    const ipu_attr *row = ipu_map_get(&schedule->settings, tensor ? tensor : "", tensor ? strlen(tensor) : 0);
-    if (known && row && row[known - settings].name)
-        return &row[known - settings];
+    for (const ipu_schedule *s = schedule; known && s; s = s->base) {
+        const ipu_attr *row = ipu_map_get(&s->settings, tensor ? tensor : "", tensor ? strlen(tensor) : 0);
+        if (row && row[known - settings].name)
+            return &row[known - settings];
+    }
     return tensor ? ipu_setting(schedule, NULL, name) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #define IPU_ENGINE_SCHEDULE_SCHEDULE_H
 
 #include "engine/ops/collectives.h"
+#include "sim/pages.h"
 
 #include <ipusim/schedule.h>
 
@@ -37,6 +38,7 @@ typedef struct ipu_anchor {
 /* A tensor that lasts from one micro-batch to the next: a variable, or else a remote buffer of one entry. */
 typedef struct ipu_kept {
     ipu_kept_info info; /* `data` is NULL for what the host never sees */
+    ipu_pages home;     /* of that data; an estimate never touches it */
     ipu_type type;      /* of the whole */
     int ipu;
     ipu_groups groups; /* replicas in one group have the same value */
@@ -55,8 +57,9 @@ typedef struct ipu_kept {
 
 struct ipu_schedule {
     ipu_arena arena;
-    ipu_map settings; /* by name and tensor */
-    const char *loss; /* NULL for inference, and "" for the one that the model marks */
+    const ipu_schedule *base; /* has the settings that this one lacks; may be NULL */
+    ipu_map settings;         /* by name and tensor */
+    const char *loss;         /* NULL for inference, and "" for the one that the model marks */
     IPU_VECTOR(ipu_anchor *) anchors;
     ipu_map anchors_by_name;
     struct ipu_optimizer_plan *optimizer;
@@ -66,6 +69,10 @@ struct ipu_schedule {
     ipu_map kept_by_name, types_by_name;
     IPU_VECTOR(const char *) tensor_names;
 };
+
+/* An unbuilt schedule that asks for all that `base` does, but only for shapes. `base` must outlive it. */
+ipu_status *ipu_schedule_derive(const ipu_schedule *base, ipu_schedule **out_schedule);
+ipu_status *ipu_schedule_set_int(ipu_schedule *schedule, const char *name, int64_t value);
 
 /* The tensor's own setting, or else the one for all, or else NULL or `otherwise`. `tensor` may be NULL. */
 const ipu_attr *ipu_setting(const ipu_schedule *schedule, const char *tensor, const char *name);

@@ -73,7 +73,7 @@ class Layer(nn.Module):
 
 
 class Heads(nn.Module):
-    """Guesses the masked words, with the embedding's own table, and whether the two sentences belong together."""
+    """Guesses the masked words, with the embedding's own table, and whether two sentences are a pair."""
 
     def __init__(self, config: Config) -> None:
         super().__init__()

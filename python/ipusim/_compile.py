@@ -6,7 +6,7 @@ import os
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
-from . import _stop, _unmodelled
+from . import _fit, _stop, _unmodelled
 from ._devices import DeviceInfo
 from ._enums import SyncPattern
 from ._errors import DoesNotFitError, Error, OutOfMemoryException, check, create
@@ -132,15 +132,15 @@ def compile_for(
     request_report(options, given, "fromIr")  # the vendor's name for a PopXL session
     if given.enableInplaceAmbiguityChecking:
         check(lib.ipu_module_check_order(module))
-    return load(module, options)
+    return load(module, options, _fit.Source(lib.IPU_FRONT_END_POPXL, module))
 
 
-def load(module: Pointer, options: Options) -> Session:
-    _stop.before_compiling(module, options)
+def load(module: Pointer, options: Options, source: _fit.Source) -> Session:
+    _stop.before_compiling(module, options, source)
     try:
         return Session(module, options)
     except DoesNotFitError as error:
-        misfit = OutOfMemoryException(*error.args)
+        misfit = OutOfMemoryException(_fit.with_advice(error, source, options))
     if options.profile_folder:  # which is where users look for what took the memory
         with options.for_new_session() as handle, create("ipu_profile", lib.ipu_estimate, module, handle):
             misfit._profile_path = str(Path(options.get("profile"), FILE_NAME))

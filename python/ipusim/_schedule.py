@@ -11,6 +11,7 @@ import numpy as np
 
 from ._arrays import DTYPES, Array
 from ._errors import Error, check, create
+from ._fit import Source
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
 from ._session import Session
@@ -76,7 +77,8 @@ class Schedule:
         self.handle = create("ipu_schedule", lib.ipu_schedule_create)
         self.program: Pointer = ffi.NULL
         self.kept: dict[str, Kept] = {}
-        self._borrowed: object = None
+        self._model: Pointer = ffi.NULL
+        self._owner: object = None
 
     def set(
         self, name: str, value: float | Sequence[int], tensor: str | None = None, source: str = ""
@@ -102,11 +104,14 @@ class Schedule:
 
     def build(self, model: Pointer, options: Options, owner: object = None) -> None:
         """`owner` is kept alive, for a model that borrows its weights."""
-        self._borrowed = (model, owner)
+        self._model, self._owner = model, owner
         out = ffi.new("const ipu_module **")
         check(lib.ipu_schedule_build(self.handle, model, options.handle, out))
         self.program = out[0]
         self.kept = {kept.name: kept for kept in self._list_kept()}
+
+    def source(self, front_end: int, layers: Sequence[tuple[str, int]] = ()) -> Source:
+        return Source(front_end, self._model, self.handle, layers)
 
     def _list_kept(self) -> Iterator[Kept]:
         index = 0

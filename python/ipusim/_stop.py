@@ -4,11 +4,14 @@ import atexit
 import dataclasses
 import os
 import runpy
+import signal
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
+from . import _fit
 from ._errors import DoesNotFitError, Error, OverBudgetError, check, create
 from ._library import Pointer, ffi, lib
 from ._options import Options
@@ -43,7 +46,7 @@ def _print(request: _Request, text: Pointer) -> None:
         output.write(ffi.string(text))
 
 
-def _estimate(request: _Request, module: Pointer, options: Options) -> int:
+def _estimate(request: _Request, module: Pointer, options: Options, source: _fit.Source) -> int:
     with options.for_new_session() as handle:
         profile = create("ipu_profile", lib.ipu_estimate, module, handle)
     _print(request, (lib.ipu_profile_json if request.as_json else lib.ipu_profile_summary)(profile))
@@ -51,7 +54,7 @@ def _estimate(request: _Request, module: Pointer, options: Options) -> int:
         check(lib.ipu_profile_check_fits(profile))
     except DoesNotFitError as misfit:
         if Options({}).get("allow-oom") != "true":
-            _say(misfit)
+            _say(_fit.with_advice(misfit, source, options))
             return _DOES_NOT_FIT
         _say(f"warning: {misfit}")
     try:
@@ -60,6 +63,13 @@ def _estimate(request: _Request, module: Pointer, options: Options) -> int:
         _say(excess)
         return _DOES_NOT_FIT
     return 0
+
+
+def _search(request: _Request, options: Options, source: _fit.Source) -> int:
+    fit = _fit.start(source, options)
+    check(lib.ipu_fit_search(fit, request.ipus))
+    _print(request, (lib.ipu_fit_json if request.as_json else lib.ipu_fit_summary)(fit))
+    return 0 if lib.ipu_fit_count(fit) else _DOES_NOT_FIT
 
 
 def _flush() -> None:
@@ -71,6 +81,8 @@ def _flush() -> None:
 def _finish(report: Callable[[], int]) -> NoReturn:
     """No exception is raised, since a handler could go on without results, or save weights that are blank."""
     status = _FAILED
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would wait for the library to finish
     try:
         _flush()
         status = report()
@@ -83,13 +95,15 @@ def _finish(report: Callable[[], int]) -> NoReturn:
         os._exit(status)
 
 
-def before_compiling(module: Pointer, options: Options) -> None:
+def before_compiling(module: Pointer, options: Options, source: _fit.Source) -> None:
     """Does not return if this is the program that was asked for."""
     request = _request
     if request is None:
         return
+    if is_next() and request.action == "fit":
+        _finish(lambda: _search(request, options, source))
     if is_next():
-        _finish(lambda: _estimate(request, module, options))
+        _finish(lambda: _estimate(request, module, options, source))
     request.compiled += 1
 
 

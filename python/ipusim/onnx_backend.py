@@ -13,7 +13,9 @@ from onnx import helper
 from onnx.backend import base
 
 from ._arrays import Array, as_tensor
-from ._errors import Error
+from ._errors import DoesNotFitError, Error
+from ._fit import Source, with_advice
+from ._library import lib
 from ._onnx import Model
 from ._options import Options
 from ._session import Session
@@ -84,8 +86,13 @@ class BackendRep(base.BackendRep):
         if self._session is None or key != self._compiled_for:
             self._session = None  # frees its tiles first
             with self._model.module(tensors, self._options) as module:
-                before_compiling(module, self._options)
-                self._session = Session(module, self._options)
+                source = Source(lib.IPU_FRONT_END_ONNX_BACKEND, module)
+                before_compiling(module, self._options, source)
+                try:
+                    self._session = Session(module, self._options)
+                except DoesNotFitError as misfit:
+                    misfit.args = (with_advice(misfit, source, self._options),)
+                    raise
             self._compiled_for = key
         return self._session
 

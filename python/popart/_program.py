@@ -151,6 +151,11 @@ class Program:
                 self.reset(name, self.model.value_of(name))
         _synthetic.fill_inputs(self.schedule, self.given.syntheticDataMode)
 
+    def load(self) -> Session:
+        return _compile.load(
+            self.schedule.program, self.options, self.schedule.source(lib.IPU_FRONT_END_POPART)
+        )
+
     def reset(self, name: str, value: Array) -> None:
         """Gives a kept tensor, on the host, a value that was saved."""
         kept = self.schedule.kept[name]

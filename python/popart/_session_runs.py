@@ -105,7 +105,7 @@ class RunningSession:
 
     def prepareDevice(self, loadEngine: bool = True) -> None:
         if not self._compiled:
-            compiled = _compile.load(self._schedule.program, self._program.options)
+            compiled = self._program.load()
             self._schedule.attach(compiled)
             self._compiled, self._ports = compiled, self._program.ports(compiled)
             get_logger("devicex").info("Graph compiled")

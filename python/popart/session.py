@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from ipusim import _compile, _instances
+from ipusim import _instances
 from ipusim._devices import DeviceInfo
 from ipusim._errors import Error, OutOfMemoryException
 from ipusim._patterns import Patterns
@@ -78,7 +78,7 @@ class TrainingSession(SessionWithWeights):
     @functools.cached_property
     def _forward_pass(self) -> tuple[Program, Ports]:
         program = self._program.forward_pass()
-        compiled = _compile.load(program.schedule.program, program.options)
+        compiled = program.load()
         program.schedule.attach(compiled)
         return program, program.ports(compiled)
 

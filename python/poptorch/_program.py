@@ -89,7 +89,8 @@ class Program:
         self._add_anchors(captured, options)
         self.schedule.build(captured.builder.module, self.options)
         plan.finish(self.schedule)
-        self.session = _compile.load(self.schedule.program, self.options)
+        source = self.schedule.source(lib.IPU_FRONT_END_POPTORCH, captured.builder.layer_starts)
+        self.session = _compile.load(self.schedule.program, self.options, source)
         for connect in captured.builder.connectors:
             connect(self.session)
         steps = _batches.item_count(plan, lib.IPU_ANCHOR_ALL, 1)

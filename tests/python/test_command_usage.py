@@ -80,7 +80,7 @@ def test_flags_stand_anywhere_in_either_form(folder):
         ("run --device gpu train.py", "sim|cpu|ipu"),
         ("run -m", "name of a Python module"),
         ("run --program 2 train.py", "ipusim estimate --program N"),
-        ("fit net.onnx", "not available"),
+        ("fit", "ipusim fit MODEL.onnx"),
     ],
 )
 def test_usage_errors(folder, line, cause):

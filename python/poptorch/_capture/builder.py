@@ -51,6 +51,7 @@ class Builder:
         self.inputs: list[Any] = []  # their Values
         self.wants_overlap = False
         self.layers: list[str] = []
+        self.layer_starts: list[tuple[str, int]] = []  # each call, and the main graph's nodes by then
         self.name_scopes: list[str] = []
         self.makes_views = False  # reshapes, slices and the like share their input's storage
         self.connectors: list[Callable[[Session], None]] = []  # for ops that need the host during a run
@@ -100,6 +101,12 @@ class Builder:
         lib.ipu_module_set_phase(self.module, phase)
         self._refusal = None
         self.check()
+
+    def note_layer(self, name: str) -> None:
+        start = (name, lib.ipu_graph_node_count(self.main))
+        self.layer_starts += [start] * (
+            2 if self.bodies else 1
+        )  # one in a loop or a branch counts as repeated
 
     def refuse_ops(self, reason: str | None) -> None:
         """Until the next `place`, any of the user's ops is an error."""

@@ -1,7 +1,7 @@
 """Where in the user's model an op comes from."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -26,13 +26,16 @@ def user_frame() -> tuple[str, int]:
 
 
 @contextmanager
-def following_layers(model: torch.nn.Module, running: list[str]) -> Iterator[None]:
+def following_layers(
+    model: torch.nn.Module, running: list[str], on_call: Callable[[str], None]
+) -> Iterator[None]:
     """Keeps in `running` the names of the model's layers that are being called, innermost last."""
     names = {id(layer): name for name, layer in model.named_modules()}
 
     def enter(layer: torch.nn.Module, _inputs: object) -> None:
         if id(layer) in names:
             running.append(names[id(layer)])
+            on_call(running[-1])
 
     def leave(layer: torch.nn.Module, _inputs: object, _output: object) -> None:
         if running and running[-1] == names.get(id(layer)):

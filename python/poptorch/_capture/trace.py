@@ -93,7 +93,10 @@ def capture(
         builder.tensors = Tensors()
         loaded = builder.inputs = [_load(builder, port) for port in inputs]
         fakes = [tensor_of(value, port.dtype) for value, port in zip(loaded, inputs, strict=True)]
-        with swapped_out(model, grouped) as state, following_layers(model, builder.layers):
+        with (
+            swapped_out(model, grouped) as state,
+            following_layers(model, builder.layers, builder.note_layer),
+        ):
             with _recording(Recorder(builder)):
                 results = forward(fakes)
             for check in builder.last_checks:

@@ -1,0 +1,9 @@
+libcore_la_SOURCES += %reldir%/advice.c
+libcore_la_SOURCES += %reldir%/fit.c
+libcore_la_SOURCES += %reldir%/fit.h
+libcore_la_SOURCES += %reldir%/lines.c
+libcore_la_SOURCES += %reldir%/report.c
+libcore_la_SOURCES += %reldir%/search.c
+libcore_la_SOURCES += %reldir%/segments.c
+libcore_la_SOURCES += %reldir%/stages.c
+libcore_la_SOURCES += %reldir%/trial.c
