@@ -51,6 +51,7 @@ print-cflags:
 include base/local.mk
 include engine/alias/local.mk
 include engine/autodiff/local.mk
+include engine/bridge/local.mk
 include engine/device/local.mk
 include engine/fit/local.mk
 include engine/ir/local.mk

@@ -27,7 +27,7 @@ static const struct {
     action action;
 } commands[] = {{"run", ACTION_RUN},       {"estimate", ACTION_ESTIMATE}, {"fit", ACTION_FIT},
                 {"report", ACTION_REPORT}, {"diff", ACTION_DIFF},         {"devices", ACTION_DEVICES},
-                {"help", ACTION_HELP}};
+                {"export", ACTION_EXPORT}, {"help", ACTION_HELP}};
 static const char *const own_flags[] = {"input", "output", "shape", "program", "json", "help", "version"};
 
 static void append(word_list *list, const char *word) {
@@ -142,7 +142,8 @@ static exit_code take_command(arguments *args, const char *word) {
     if (g.nearest)
         return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, g.nearest);
     return FAIL(EXIT_USAGE,
-                "unknown command '%s'; the commands are run, estimate, fit, report, diff and devices", word);
+                "unknown command '%s'; the commands are run, estimate, fit, export, report, diff and devices",
+                word);
 }
 
 static bool reads_profiles(const arguments *args) {
@@ -162,6 +163,10 @@ static exit_code take_operand(parser *p, const char *word) {
         return take_command(args, word);
     if (args->action == ACTION_DEVICES)
         return FAIL(EXIT_USAGE, "unexpected argument '%s': 'devices' takes none", word);
+    if (args->action == ACTION_EXPORT && args->model_path && !args->export_path) {
+        args->export_path = word;
+        return EXIT_OK;
+    }
     if (args->model_path)
         return FAIL(
             EXIT_USAGE,
@@ -226,9 +231,10 @@ static exit_code check_job(arguments *args) {
         TRY(check_script_flags(args));
     else if (!args->model_path)
         return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
-                    args->action == ACTION_RUN   ? "run"
-                    : args->action == ACTION_FIT ? "fit"
-                                                 : "estimate");
+                    args->action == ACTION_RUN      ? "run"
+                    : args->action == ACTION_FIT    ? "fit"
+                    : args->action == ACTION_EXPORT ? "export"
+                                                    : "estimate");
     if (args->programs.count && (!args->script || args->action == ACTION_RUN))
         return FAIL(EXIT_USAGE,
                     "--program says where to stop a script: ipusim estimate --program N SCRIPT.py");
@@ -254,6 +260,8 @@ static exit_code parse(parser *p, size_t word_count) {
     TRY(take_words(p));
     if (p->plea != ACTION_NONE)
         args->action = p->plea;
+    if (args->action == ACTION_EXPORT)
+        return check_job(args);
     if (reads_profiles(args))
         return make_options(args);
     return takes_job(args) ? check_job(args) : EXIT_OK;

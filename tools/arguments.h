@@ -14,6 +14,7 @@ typedef enum action {
     ACTION_REPORT,
     ACTION_DIFF,
     ACTION_FIT,
+    ACTION_EXPORT,
     ACTION_RUN,
     ACTION_ESTIMATE
 } action;
@@ -27,6 +28,7 @@ typedef struct arguments {
     action action;
     const char *command; /* how this program was started */
     const char *model_path;
+    const char *export_path;
     const char *script; /* in place of a model: a Python file, or a module */
     bool is_module;
     char **script_words;               /* they end with NULL */

@@ -15,6 +15,7 @@ exit_code become_python(const arguments *args, size_t first_count, const char *c
 exit_code estimate_model(const arguments *args);
 exit_code fit_model(const arguments *args);
 int ipus_to_fit(const arguments *args); /* 0 leaves them to the search */
+exit_code export_model(const arguments *args);
 exit_code report_profiles(const arguments *args);
 exit_code diff_profiles(const arguments *args);
 

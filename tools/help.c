@@ -15,6 +15,7 @@ void print_usage(FILE *file) {
           "       ipusim estimate MODEL.onnx [--shape NAME=1x128]\n"
           "       ipusim estimate [--program N] SCRIPT.py [ARGUMENTS]\n"
           "       ipusim fit [--ipus N] MODEL.onnx | SCRIPT.py [ARGUMENTS]\n"
+          "       ipusim export MODEL.onnx OUT.onnx [--shape NAME=1x128]\n"
           "       ipusim report DIR\n"
           "       ipusim diff OLD_DIR NEW_DIR\n"
           "       ipusim devices\n"

@@ -7,6 +7,7 @@ bin_PROGRAMS += %reldir%/ipusim
 %canon_reldir%_ipusim_SOURCES += %reldir%/devices.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/estimate.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/fit.c
+%canon_reldir%_ipusim_SOURCES += %reldir%/export.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/hand_over.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/help.c
 %canon_reldir%_ipusim_SOURCES += %reldir%/job.c

@@ -33,6 +33,8 @@ static exit_code act(const arguments *args) {
         return report_profiles(args);
     case ACTION_DIFF:
         return diff_profiles(args);
+    case ACTION_EXPORT:
+        return export_model(args);
     case ACTION_DEVICES:
         return list_devices(args->json);
     case ACTION_HELP:

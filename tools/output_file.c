@@ -24,6 +24,7 @@ typedef struct array {
     int rank;
     const int64_t *dims;
     const void *data;
+    size_t plain_bytes; /* if not 0, the file is that much of `data`, and no array */
 } array;
 
 static char draft_path[PATH_MAX];
@@ -86,7 +87,9 @@ bool output_file_same(const char *path, const char *other) {
 }
 
 static int put(FILE *file, const array *a) {
-    return npy_write(file, a->dtype, a->rank, a->dims, a->data) && fflush(file) == 0 ? 0 : errno;
+    bool is_written = a->plain_bytes ? fwrite(a->data, a->plain_bytes, 1, file) == 1
+                                     : npy_write(file, a->dtype, a->rank, a->dims, a->data);
+    return is_written && fflush(file) == 0 ? 0 : errno;
 }
 
 static int write_straight(const char *path, const array *a) {
@@ -145,7 +148,12 @@ static int write_array(const char *path, const array *a) {
 
 exit_code output_file_write(const char *path, ipu_dtype dtype, int rank, const int64_t *dims,
                             const void *data) {
-    int error = write_array(path, &(array){dtype, rank, dims, data});
+    int error = write_array(path, &(array){dtype, rank, dims, data, 0});
+    return error ? refuse(path, error) : EXIT_OK;
+}
+
+exit_code output_file_write_bytes(const char *path, const void *data, size_t size_bytes) {
+    int error = write_array(path, &(array){.data = data, .plain_bytes = size_bytes});
     return error ? refuse(path, error) : EXIT_OK;
 }
 

@@ -15,6 +15,7 @@ bool output_file_same(const char *path, const char *other);
 
 exit_code output_file_write(const char *path, ipu_dtype dtype, int rank, const int64_t *dims,
                             const void *data);
+exit_code output_file_write_bytes(const char *path, const void *data, size_t size_bytes);
 /* Removes a half-written file, from a signal handler. */
 void output_file_abort(void);
 

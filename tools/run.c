@@ -33,7 +33,8 @@ static exit_code compile(run *r) {
     const arguments *args = r->job.args;
     progress_begin("Compiling");
     ipu_status *status = ipu_session_create(r->job.module, args->options, &r->session);
-    if (ipu_status_code(status) != IPU_DOES_NOT_FIT)
+    if (ipu_status_code(status) != IPU_DOES_NOT_FIT ||
+        strcmp(ipu_options_get(args->options, "device"), "ipu") == 0)
         return report(status, NULL);
     if (!args->json && !*ipu_options_get(args->options, "profile")) {
         bool overflows_tiles = strstr(ipu_status_message(status), "Out of memory on tile") != NULL;

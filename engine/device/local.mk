@@ -1,6 +1,10 @@
 libcore_la_SOURCES += %reldir%/device.c
 libcore_la_SOURCES += %reldir%/device.h
+libcore_la_SOURCES += %reldir%/export.c
 libcore_la_SOURCES += %reldir%/hardware.c
+libcore_la_SOURCES += %reldir%/hardware.h
+libcore_la_SOURCES += %reldir%/hardware_run.c
+libcore_la_SOURCES += %reldir%/hardware_state.c
 libcore_la_SOURCES += %reldir%/homes.c
 libcore_la_SOURCES += %reldir%/host_memory.c
 libcore_la_SOURCES += %reldir%/host_memory.h

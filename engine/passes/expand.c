@@ -19,20 +19,28 @@ static bool expand_all(const ipu_node *node) {
     return true;
 }
 
+typedef struct expansion {
+    const ipu_compilation *c;
+    bool changed;
+} expansion;
+
 static bool expand_node(ipu_node *node, void *context) {
+    expansion *e = context;
+    if (e->c->keeps && e->c->keeps(node))
+        return false;
     if (node->op->expand_all)
-        return *(bool *)context = expand_all(node);
+        return e->changed = expand_all(node);
     if (node->output_count != 1 || node->op == &ipu_op_constant || ipu_node_has_effects(node))
         return false;
     bool is_replaced = ipu_replace(node->out[0], simpler(node));
-    *(bool *)context |= is_replaced;
+    e->changed |= is_replaced;
     return is_replaced;
 }
 
 ipu_status *ipu_pass_expand(ipu_compilation *c) {
-    for (bool changed = true; changed;) { /* an expansion may use ops that expand in turn */
-        changed = false;
-        IPU_TRY(ipu_rewrite_module(c->module, expand_node, &changed));
+    for (expansion e = {c, true}; e.changed;) { /* an expansion may use ops that expand in turn */
+        e.changed = false;
+        IPU_TRY(ipu_rewrite_module(c->module, expand_node, &e));
     }
     return NULL;
 }

@@ -14,6 +14,7 @@ typedef struct ipu_compilation {
     double split_fill;
     bool was_split;
     int stages;
+    bool (*keeps)(const ipu_node *node); /* whole, in place of its expansion; may be NULL */
 } ipu_compilation;
 
 typedef struct ipu_pass {

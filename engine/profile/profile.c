@@ -28,6 +28,8 @@ static ipu_report add_up(const ipu_costs *costs, bool fits) {
         report.seconds = (double)report.cycles / (double)program->target.clock_hz;
         report.batches_per_second = (double)report.batches / report.seconds;
     }
+    if (costs->is_hardware)
+        report.cycles = costs->measured_cycles;
     return report;
 }
 

@@ -24,6 +24,8 @@ typedef struct ipu_costs {
     const ipu_executable *executable;
     int64_t iterations;
     bool is_modelled; /* false where the host stands in for the target: no cycles, and no memory limit */
+    bool is_hardware; /* real IPUs ran it, and may have counted these cycles */
+    int64_t measured_cycles;
     /* IPU i of replica r is at [r * replica_stride + i]. NULL when no cycles were counted. */
     const ipu_clock *clocks;
     ipu_tally *const *tallies;     /* as the machine has them, if the clocks are a run's */

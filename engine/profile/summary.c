@@ -64,6 +64,15 @@ static void append_unmodelled(const ipu_costs *costs, ipu_text *text) {
 
 void ipu_report_summary(const ipu_report *report, ipu_text *text) {
     const ipu_target *target = &report->program->target;
+    if (report->costs->is_hardware) {
+        ipu_text_append(text, "Device %s: the Poplar SDK runs it on ", report->costs->device);
+        append_ipus(report, text);
+        if (report->cycles)
+            ipu_text_append(text, ".\nIt counted %s cycles for %s batch%s", ipu_grouped(report->cycles).chars,
+                            ipu_grouped(report->batches).chars, ipu_plural(report->batches, "es"));
+        ipu_text_append(text, ".\n");
+        return;
+    }
     if (!report->costs->is_modelled) {
         ipu_text_append(text, "Device %s: this computer stands in for ", report->costs->device);
         append_ipus(report, text);

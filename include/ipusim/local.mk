@@ -1,6 +1,7 @@
 pkginclude_HEADERS += %reldir%/dtype.h
 pkginclude_HEADERS += %reldir%/edit.h
 pkginclude_HEADERS += %reldir%/fit.h
+pkginclude_HEADERS += %reldir%/export.h
 pkginclude_HEADERS += %reldir%/gradient.h
 pkginclude_HEADERS += %reldir%/graph.h
 pkginclude_HEADERS += %reldir%/instances.h

@@ -11,6 +11,6 @@ typedef struct group {
 } group;
 
 extern const group op_cases, stream_cases, state_cases, borrowing_cases, control_cases, placement_cases,
-    error_cases;
+    replica_cases, error_cases;
 
 #endif

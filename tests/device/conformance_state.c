@@ -43,6 +43,18 @@ CASE(assignments_take_effect_together) {
     expect_state(f, "b", 0, 2, FLOATS(1, 2));
 }
 
+CASE(writing_one_variable_spares_the_others) {
+    build_accumulator(f);
+    ipu_host_store(f->main, "y", ipu_variable(f->main, "other", IPU_FLOAT32, SCALAR, NULL));
+    start(f);
+    feed(f, "x", DIMS(2), FLOATS(1, 2));
+    run(f);
+    assert_ok(ipu_session_write(f->session, "other", FLOATS(7), 4));
+    run(f);
+    expect_floats(f, "y", SCALAR, FLOATS(7));
+    expect_state(f, "total", 0, 2, FLOATS(12, 24));
+}
+
 CASE(unused_and_empty_state_is_still_there) {
     ipu_variable(f->main, "idle", IPU_FLOAT32, DIMS(2), FLOATS(3, 4));
     ipu_variable(f->main, "empty", IPU_FLOAT32, DIMS(0), NULL);
@@ -105,6 +117,6 @@ static struct CMUnitTest cases[] = {
     ENTRY(a_variable_lasts_from_run_to_run),       ENTRY(each_iteration_sees_the_last_assignment),
     ENTRY(assignments_take_effect_together),       ENTRY(unused_and_empty_state_is_still_there),
     ENTRY(remote_accesses_keep_their_order),       ENTRY(replicas_take_turns_at_the_streams),
-    ENTRY(replicas_have_their_own_remote_buffers),
+    ENTRY(replicas_have_their_own_remote_buffers), ENTRY(writing_one_variable_spares_the_others),
 };
 const group state_cases = {"state", cases, COUNT(cases)};

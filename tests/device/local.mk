@@ -1,3 +1,6 @@
+check_PROGRAMS += %reldir%/test_bridge
+%canon_reldir%_test_bridge_SOURCES = %reldir%/fixture.c %reldir%/test_bridge.c
+
 check_PROGRAMS += %reldir%/test_conformance
 %canon_reldir%_test_conformance_SOURCES =
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance.h
@@ -6,6 +9,7 @@ check_PROGRAMS += %reldir%/test_conformance
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_errors.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_ops.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_placement.c
+%canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_replicas.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_state.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/conformance_streams.c
 %canon_reldir%_test_conformance_SOURCES += %reldir%/fixture.c
