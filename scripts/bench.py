@@ -129,7 +129,7 @@ def bench_small(threads: int, rounds: int) -> None:
 ESTIMATES = {
     "BERT-Large pre-training, 4 IPUs": "",
     "The same without recomputation, at 4x the micro-batch": "--no-recomputation --micro-batch 32",
-    "6 billion parameters, 64 IPUs": f"--split 0{' 1' * 63} --hidden 2816 --heads 22 --vocabulary 8192 "
+    "6 billion parameters, 64 IPUs": f"--split 1{' 1' * 7}{' 2' * 56} --hidden 2048 --vocabulary 8192 "
     "--micro-batch 1",
 }
 

@@ -2,6 +2,8 @@
 #include "engine/ir/edit.h"
 #include "engine/lower/lowering.h"
 
+#include <stdlib.h>
+
 static void bind_parameters(ipu_lowering *l, const ipu_graph *inner, ipu_value *const *arguments,
                             size_t first) {
     for (size_t i = first; i < inner->parameters.count; i++) {
@@ -108,12 +110,10 @@ static ipu_move take_result(ipu_lowering *l, const ipu_node *node, const ipu_rou
     return (ipu_move){0};
 }
 
-static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *routine) {
+/* `in` has room for a move for each input, and then for each output. */
+static void call_routine(ipu_lowering *l, const ipu_node *node, ipu_routine *routine, ipu_move *in) {
     const ipu_graph *callee = node->payload.graphs[0];
-    ipu_move *in = IPU_NEW(&l->scratch, ipu_move, node->input_count);
-    ipu_move *out = IPU_NEW(&l->scratch, ipu_move, node->output_count);
-    if (!in || !out)
-        return;
+    ipu_move *out = in + node->input_count;
     for (size_t i = 0; i < node->input_count; i++)
         if (needs_argument(l, callee->parameters.items[i]))
             in[i].source = ipu_tensor_of(l, node->in[i], callee->parameters.items[i]->ipu);
@@ -138,7 +138,12 @@ void ipu_lower_call(ipu_lowering *l, const ipu_node *node) {
     const ipu_graph *callee = node->payload.graphs[0];
     ipu_routine *routine = &l->routines[callee->index];
     if (routine->callers > 1) {
-        call_routine(l, node, routine);
+        /* A deep pipeline has so many calls that their moves must not pile up in the arena. */
+        ipu_move *moves = calloc(node->input_count + node->output_count + 1, sizeof *moves);
+        if (moves)
+            call_routine(l, node, routine, moves);
+        l->scratch.failed |= !moves;
+        free(moves);
         return;
     }
     bind_parameters(l, callee, node->in, 0);

@@ -114,6 +114,15 @@ static void pass_from_results(ipu_lowering *l, const ipu_node *node) {
     }
 }
 
+static void pass_updated(ipu_lowering *l, const ipu_node *node, const ipu_value *result) {
+    const ipu_value *updated = result->storage && !result->is_part ? shared_source(l, result) : NULL;
+    updated = updated ? updated : l->values[result->id].updated;
+    for (size_t i = 0;
+         updated && (node->op == &ipu_op_map || node->op == &ipu_op_update) && i < node->input_count; i++)
+        if (ipu_type_elems(&node->in[i]->type) == ipu_type_elems(&result->type))
+            l->values[node->in[i]->id].updated = updated;
+}
+
 static void inherit(ipu_lowering *l, const ipu_node *node) {
     if (node->payload.graphs[0]) {
         pass_to_arguments(l, node);
@@ -124,6 +133,7 @@ static void inherit(ipu_lowering *l, const ipu_node *node) {
     if (!result || !node->input_count)
         return;
     prefer(l, result, layout_of_storage(l, result));
+    pass_updated(l, node, result);
     if (l->values[result->id].preferred)
         pass_through(l, node, l->values[result->id].preferred);
 }

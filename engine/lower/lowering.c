@@ -3,6 +3,8 @@
 
 #include "engine/lower/cost.h"
 
+#include <string.h>
+
 enum {
     MAX_STEPS = 1 << 22
 };
@@ -104,6 +106,36 @@ ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind) {
     return step;
 }
 
+enum {
+    LAYOUT_KEY_WORDS = 4 + IPU_MAX_AXES * sizeof(ipu_axis) / sizeof(int64_t)
+};
+
+static size_t append_layout(int64_t *key, size_t words, const ipu_layout *layout) {
+    key[words++] = layout->rank;
+    key[words++] = layout->first_slot;
+    key[words++] = layout->first_elem;
+    memcpy(key + words, layout->axes, (size_t)layout->rank * sizeof(ipu_axis));
+    return words + (size_t)layout->rank * sizeof(ipu_axis) / sizeof *key;
+}
+
+const ipu_route *ipu_copy_route(ipu_lowering *l, const ipu_tensor *source, const ipu_tensor *dest) {
+    int64_t key[2 * LAYOUT_KEY_WORDS] = {source->dtype};
+    size_t key_bytes =
+        append_layout(key, append_layout(key, 1, &source->layout), &dest->layout) * sizeof *key;
+    ipu_route *route = ipu_map_get(&l->copies, key, key_bytes);
+    if (!route) {
+        route = ipu_route_copy(&l->program->arena, source, dest);
+        ipu_map_put(&l->scratch, &l->copies, key, key_bytes, route);
+        return route;
+    }
+    route = ipu_arena_copy(&l->program->arena, route, 1, sizeof *route);
+    if (route) {
+        route->source = source->buffer;
+        route->dest = dest->buffer;
+    }
+    return route;
+}
+
 /* Adds `route` to `step`, or to a new step if that is NULL. */
 static ipu_step *exchange(ipu_lowering *l, ipu_step *step, const ipu_route *route) {
     if (!route)
@@ -128,7 +160,7 @@ ipu_tensor ipu_rearranged(ipu_lowering *l, const ipu_tensor *source, const ipu_l
         return *source;
     ipu_tensor dest = ipu_tensor_on(l, source->buffer->ipu, source->dtype, layout);
     if (dest.buffer)
-        ipu_add_exchange(l, ipu_route_copy(&l->program->arena, source, &dest));
+        ipu_add_exchange(l, ipu_copy_route(l, source, &dest));
     return dest;
 }
 
@@ -178,6 +210,6 @@ void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves) {
         if (is_needless(move))
             continue;
         ipu_step **step = &steps[move->dest.buffer->ipu][lane_of(move)];
-        *step = exchange(l, *step, ipu_route_copy(&l->program->arena, &move->source, &move->dest));
+        *step = exchange(l, *step, ipu_copy_route(l, &move->source, &move->dest));
     }
 }

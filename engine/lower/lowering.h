@@ -17,6 +17,7 @@ typedef struct ipu_lowered_value {
     const ipu_value *shared;
     const ipu_tensor *visitor; /* a copy for the node being lowered, which is on the other set of tiles */
     bool is_free_to_place;     /* a parameter of an outlined graph, all of whose arguments are */
+    const ipu_value *updated;  /* the variable whose new value this one goes into, element for element */
     bool follows;              /* a variable that waits to be laid out like what a map combines it with */
     /* With alias_zero_copy. */
     bool is_unread, stays_in_routine;
@@ -50,12 +51,12 @@ typedef struct ipu_lowering {
     ipu_arena scratch;
     ipu_status *error;
 
-    ipu_lowered_value *values;   /* by id */
-    ipu_routine *routines;       /* by graph index */
-    bool has_chosen_layouts;     /* from here on, only values without a preference get one */
-    unsigned loans;              /* what routines may lend to their callers: IPU_LEND_ bits */
-    ipu_map plans[2], constants; /* plans are for one set of tiles */
-    const bool *is_update;       /* by value id, for stochastic rounding */
+    ipu_lowered_value *values;           /* by id */
+    ipu_routine *routines;               /* by graph index */
+    bool has_chosen_layouts;             /* from here on, only values without a preference get one */
+    unsigned loans;                      /* what routines may lend to their callers: IPU_LEND_ bits */
+    ipu_map plans[2], constants, copies; /* plans are for one set of tiles */
+    const bool *is_update;               /* by value id, for stochastic rounding */
     uint32_t stochastic_maps;
     IPU_VECTOR(ipu_sequence *) frames; /* each routine after those that it calls, then the main program */
     IPU_VECTOR(const ipu_node *) assignments;
@@ -91,6 +92,8 @@ ipu_tensor ipu_tensor_on(ipu_lowering *l, int ipu, ipu_dtype dtype, const ipu_la
 /* For a result that is computed in serial slices along `axis`. */
 ipu_tensor ipu_tensor_for_slices(ipu_lowering *l, const ipu_type *type, int axis, const int *order);
 ipu_step *ipu_add_step(ipu_lowering *l, ipu_step_kind kind);
+/* As ipu_route_copy, but copies between the same layouts share their tables. */
+const ipu_route *ipu_copy_route(ipu_lowering *l, const ipu_tensor *source, const ipu_tensor *dest);
 void ipu_add_exchange(ipu_lowering *l, const ipu_route *route);
 /* Copies within IPUs, all at once: a source may be another move's destination. */
 void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves);

@@ -13,8 +13,7 @@ static void add_transfer(ipu_lowering *l, ipu_transfer transfer) {
 
 ipu_tensor ipu_sent_to(ipu_lowering *l, const ipu_tensor *source, ipu_tensor dest) {
     if (source->buffer && dest.buffer)
-        add_transfer(l, (ipu_transfer){.kind = IPU_TRANSFER_LINK,
-                                       .route = ipu_route_copy(&l->program->arena, source, &dest)});
+        add_transfer(l, (ipu_transfer){.kind = IPU_TRANSFER_LINK, .route = ipu_copy_route(l, source, &dest)});
     return dest;
 }
 
@@ -44,8 +43,20 @@ static void add_host_transfer(ipu_lowering *l, const ipu_node *node, const ipu_t
     add_transfer(l, transfer);
 }
 
+/* Optimizer state comes to the tiles of its weight, so that the update need not exchange it. */
+static ipu_tensor tensor_to_load(ipu_lowering *l, const ipu_node *node) {
+    const ipu_value *value = node->out[0];
+    const ipu_lowered_value *lowered = &l->values[value->id];
+    const ipu_tensor *weight = lowered->updated ? l->values[lowered->updated->id].tensor : NULL;
+    if (node->payload.stream || value->storage || value->on_io_tiles || lowered->lender ||
+        !lowered->preferred || !weight || !weight->buffer || weight->buffer->ipu != l->ipu ||
+        ipu_buffer_is_on_io_tiles(weight->buffer) || !ipu_layout_equal(&weight->layout, lowered->preferred))
+        return ipu_tensor_for(l, value, l->ipu, NULL);
+    return ipu_tensor_at(l, l->ipu, weight->buffer->first_tile, value->type.dtype, &weight->layout);
+}
+
 void ipu_lower_load(ipu_lowering *l, const ipu_node *node) {
-    ipu_tensor tensor = ipu_tensor_for(l, node->out[0], l->ipu, NULL);
+    ipu_tensor tensor = tensor_to_load(l, node);
     add_host_transfer(l, node, &tensor, false);
     ipu_bind(l, node->out[0], tensor);
 }
