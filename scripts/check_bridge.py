@@ -7,10 +7,12 @@ Usage: check_bridge.py POPART_SOURCE
 from __future__ import annotations
 
 import ast
+import importlib
 import re
 import sys
 from pathlib import Path
 from typing import Iterator
+from unittest import mock
 
 BRIDGE = Path(__file__).parents[1] / "engine/bridge"
 PLACEMENT = ("__ipu_number", "__pipeline_stage")
@@ -117,7 +119,6 @@ def python_findings(vendor: Vendor) -> Iterator[tuple[str, bool]]:
     trees = {path.name: ast.parse(path.read_text()) for path in sorted(BRIDGE.glob("python/*.py"))}
     own = {"kind", "device", "at", "take", "inline", "tallies_of", "answer"}
     for file, tree in trees.items():
-        compile(tree, file, "exec")
         calls = {node.func: node for node in ast.walk(tree) if isinstance(node, ast.Call)}
         for node in ast.walk(tree):
             if not isinstance(node, ast.Attribute):
@@ -158,7 +159,17 @@ def onnx_findings(vendor: Vendor) -> Iterator[tuple[str, bool]]:
             yield f"attribute {attribute} of {op}", is_read
 
 
+def import_bridge() -> None:
+    """With mocks for its packages. Compiling alone would pass annotations that 3.8 cannot evaluate."""
+    packages = dict.fromkeys(("numpy", "popart", "popxl", "popxl.tensor"), mock.MagicMock())
+    with mock.patch.dict(sys.modules, packages), mock.patch.object(sys, "dont_write_bytecode", True):
+        sys.path.insert(0, str(BRIDGE / "python"))
+        for path in BRIDGE.glob("python/*.py"):
+            importlib.import_module(path.stem)
+
+
 def main(source: Path) -> int:
+    import_bridge()
     vendor = Vendor(source)
     findings = [*python_findings(vendor), *option_findings(vendor), *onnx_findings(vendor)]
     missing = sorted({name for name, is_found in findings if not is_found})

@@ -45,9 +45,23 @@ static ipu_status *simplify(ipu_compilation *c) {
     return ipu_simplify_for_vendor(c->module, c->keeps == popart_keeps ? IPU_POPART : IPU_POPXL);
 }
 
+static bool expand_unpool(ipu_node *node, void *context) {
+    (void)context;
+    return node->op == &ipu_op_unpool && ipu_replace(node->out[0], ipu_pool_by_axes(node));
+}
+
+static ipu_status *expand_unpools(ipu_compilation *c) {
+    return ipu_rewrite_module(c->module, expand_unpool, NULL);
+}
+
 static const ipu_pass before_placement[] = {
-    {"prune", ipu_pass_prune}, {"half", ipu_pass_half}, {"expand", ipu_pass_expand},
-    {"prune", ipu_pass_prune}, {"fold", ipu_pass_fold}, {NULL, NULL},
+    {"prune", ipu_pass_prune},
+    {"unpool", expand_unpools},
+    {"half", ipu_pass_half},
+    {"expand", ipu_pass_expand},
+    {"prune", ipu_pass_prune},
+    {"fold", ipu_pass_fold},
+    {NULL, NULL},
 };
 
 static const ipu_pass from_placement[] = {

@@ -171,7 +171,19 @@ static ipu_value *spliced(const ipu_node *node) {
     return ipu_concat(g, count, parts, axis);
 }
 
+/* The SDK's pools have up to three axes, and no dilations. */
+static bool is_plain_pool(const ipu_node *node) {
+    ipu_filter filter;
+    ipu_status_free(ipu_node_filter(node, &filter)); /* its shape rule has checked it */
+    for (int i = 0; i < filter.rank; i++)
+        if (filter.dilations[i] != 1 && filter.taps[i] > 1)
+            return false;
+    return filter.rank <= 3;
+}
+
 static bool simplify_node(ipu_node *node, void *context) {
+    if (node->op == &ipu_op_pool && !is_plain_pool(node))
+        return ipu_replace(node->out[0], ipu_pool_by_axes(node));
     if (node->op == &ipu_op_update_slice)
         return ipu_replace(node->out[0], spliced(node));
     if (node->op == &ipu_op_gather || node->op == &ipu_op_scatter)

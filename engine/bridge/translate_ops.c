@@ -229,18 +229,12 @@ static ipu_vendor_tensor pool(ipu_translator *t, const ipu_node *node) {
     ipu_filter filter;
     if (!succeeds(t, ipu_node_filter(node, &filter)))
         return 0;
-    if (filter.rank > 3) {
-        ipu_vendor_refuse(t, "its window has more than 3 axes");
-        return 0;
-    }
     bool is_max = ipu_node_int(node, "reduction", 0) == IPU_REDUCE_MAX;
     bool pads_itself = is_max; /* the SDK's average leaves padding out of its count */
     double factor = ipu_node_real(node, "scale", 1);
     ipu_type images = as_images(&node->in[0]->type, filter.rank);
     int64_t pads[2 * IPU_MAX_RANK] = {0};
     for (int i = 0; i < filter.rank; i++) {
-        if (filter.dilations[i] != 1 && filter.taps[i] > 1)
-            ipu_vendor_refuse(t, "the SDK's pools have no dilations");
         factor *= is_max ? 1 : (double)filter.taps[i];
         pads[2 + i] = filter.before[i];
         pads[images.rank + 2 + i] = filter.after[i];

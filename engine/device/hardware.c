@@ -82,24 +82,34 @@ static ipu_status *list_transfers(ipu_loaded *loaded, const ipu_module *module) 
     return loaded->arena.failed ? ipu_no_memory() : ipu_check_host_memory(copies * run_bytes);
 }
 
-static ipu_status *pack(ipu_loaded *loaded, const ipu_module *module, const ipu_compile_options *options) {
+static ipu_status *pack(const ipu_module *module, const ipu_options *options, ipu_executable **out_estimate,
+                        ipu_package *out_package) {
+    IPU_TRY(ipu_hardware_estimate(module, options, out_estimate));
     if (module->is_implicit) {
         ipu_status *status =
-            ipu_package_make(module, options, loaded->estimate, IPU_POPART, &loaded->package);
-        if (!loaded->package.needs_popxl)
+            ipu_package_make(module, &options->compile, *out_estimate, IPU_POPART, out_package);
+        if (!out_package->needs_popxl)
             return status;
         ipu_status_free(status);
-        ipu_package_release(&loaded->package);
+        ipu_package_release(out_package);
     }
-    return ipu_package_make(module, options, loaded->estimate, IPU_POPXL, &loaded->package);
+    return ipu_package_make(module, &options->compile, *out_estimate, IPU_POPXL, out_package);
+}
+
+ipu_status *ipu_hardware_check_program(const ipu_module *module, const ipu_options *options) {
+    ipu_executable *compiled = NULL;
+    ipu_package package = {0};
+    ipu_status *status = pack(module, options, &compiled, &package);
+    ipu_package_release(&package);
+    ipu_executable_destroy(compiled);
+    return status;
 }
 
 static ipu_status *prepare(ipu_loaded *loaded, const ipu_module *module, const ipu_options *options) {
     if (options->preflight)
         return ipu_error(IPU_INVALID, "the option 'preflight' is for the device 'sim'");
     IPU_TRY(find_sdk(&loaded->sdk));
-    IPU_TRY(ipu_hardware_estimate(module, options, &loaded->estimate));
-    IPU_TRY(pack(loaded, module, &options->compile));
+    IPU_TRY(pack(module, options, &loaded->estimate, &loaded->package));
     IPU_TRY(list_transfers(loaded, module));
     IPU_TRY(ipu_mirrors_make(loaded, module));
     return ipu_hardware_connect(loaded, loaded->iterations);

@@ -44,6 +44,8 @@ struct ipu_loaded {
 /* hardware.c. Compiles without data, which checks the program and finds its split. */
 ipu_status *ipu_hardware_estimate(const ipu_module *module, const ipu_options *options,
                                   ipu_executable **out_estimate);
+/* What the bridge would refuse. It needs no SDK. */
+ipu_status *ipu_hardware_check_program(const ipu_module *module, const ipu_options *options);
 /* Replaces any bridge by one whose runs have that many passes. */
 ipu_status *ipu_hardware_connect(ipu_loaded *loaded, int64_t passes);
 /* As ipu_bridge_ask, but it notes what is lost if the bridge ends. */

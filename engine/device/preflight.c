@@ -1,5 +1,6 @@
 #include "engine/device/preflight.h"
 
+#include "engine/device/hardware.h"
 #include "engine/profile/profile.h"
 #include "engine/profile/wording.h"
 
@@ -31,6 +32,16 @@ static void list_memory(int64_t used_bytes, int64_t tile_bytes, ipu_text *text) 
                         ipu_grouped(used_bytes).chars, ipu_grouped(tile_bytes).chars, MARGIN_PERCENT);
 }
 
+/* A script, whose module is editable, goes to the SDK without the bridge. */
+static ipu_status *list_bridge_refusal(const ipu_module *module, const ipu_options *options, ipu_text *text) {
+    ipu_status *status = module->is_editable ? NULL : ipu_hardware_check_program(module, options);
+    if (ipu_status_code(status) != IPU_UNSUPPORTED)
+        return status;
+    ipu_text_append(text, "\n  %s", ipu_status_message(status));
+    ipu_status_free(status);
+    return NULL;
+}
+
 ipu_status *ipu_preflight(const ipu_module *module, const ipu_options *options, const ipu_profile *profile) {
     const ipu_needs needs = ipu_profile_needs(profile);
     if (!needs.is_modelled)
@@ -40,7 +51,9 @@ ipu_status *ipu_preflight(const ipu_module *module, const ipu_options *options, 
     list_ipus(module, needs.ipus, ipu_share_of(options->machine.instance, options->compile.replicas).count,
               &text);
     list_memory(needs.tile_bytes, options->compile.target.tile_bytes, &text);
-    ipu_status *status = text.failed ? ipu_no_memory() : NULL;
+    ipu_status *status = list_bridge_refusal(module, options, &text);
+    if (!status && text.failed)
+        status = ipu_no_memory();
     if (!status && text.length)
         status =
             ipu_error(IPU_UNSUPPORTED, "preflight: real IPUs would not take this program:%s", text.chars);

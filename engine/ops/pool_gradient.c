@@ -84,6 +84,43 @@ static ipu_value *spread(ipu_graph *g, ipu_value *dy, ipu_value *mask, const win
     return fold(g, mask ? ipu_masked(g, mask, dy) : ipu_broadcast(g, dy, type.rank, type.dims), w);
 }
 
+/* `x` is NULL for a sum. */
+static ipu_value *unpool_by_axes(ipu_graph *g, ipu_value *dy, ipu_value *x, const ipu_type *type,
+                                 const ipu_filter *filter, double scale) {
+    if (!dy)
+        return NULL;
+    windows axes[IPU_MAX_RANK] = {0};
+    ipu_value *masks[IPU_MAX_RANK] = {0};
+    for (int i = 0; i < filter->rank; i++)
+        axes[i] = windows_along(type, &dy->type, filter, i);
+    if (x)
+        find_winners(g, x, axes, filter->rank, masks);
+    ipu_value *dx = ipu_times(g, dy, scale);
+    for (int i = 0; i < filter->rank; i++)
+        dx = spread(g, dx, masks[i], &axes[i]);
+    return dx;
+}
+
+ipu_value *ipu_pool_by_axes(const ipu_node *node) {
+    ipu_graph *g = node->graph;
+    ipu_filter filter;
+    if (!ipu_succeeds(g, ipu_node_filter(node, &filter)))
+        return NULL;
+    const double scale = ipu_node_real(node, "scale", 1);
+    ipu_value *y = node->in[0];
+    if (node->op == &ipu_op_unpool)
+        return unpool_by_axes(g, y, node->input_count > 1 ? node->in[1] : NULL, &node->out[0]->type, &filter,
+                              scale);
+    const ipu_reduction reduction = (ipu_reduction)ipu_node_int(node, "reduction", 0);
+    for (int i = 0; i < filter.rank; i++) {
+        const windows w = windows_along(&node->in[0]->type, &node->out[0]->type, &filter, i);
+        y = unfold(g, y, &w, reduction == IPU_REDUCE_MAX ? -INFINITY : 0);
+        y = ipu_reduce(g, reduction, y, 1U << (w.axis + 1), i ? 1 : scale);
+        y = ipu_regroup(g, y, w.axis, 2, IPU_DIMS(w.count));
+    }
+    return y;
+}
+
 static bool suits_unpool(const ipu_node *pool, const ipu_filter *filter) {
     const double most_window_elems = 256;
     double elems = 1;
@@ -108,15 +145,7 @@ void ipu_pool_gradient(const ipu_backward *b, const ipu_node *node, ipu_value **
                                IPU_INTS("taps", filter.rank, filter.taps), IPU_FILTER_ATTRS(&filter)));
         return;
     }
-    windows axes[IPU_MAX_RANK] = {0};
-    ipu_value *masks[IPU_MAX_RANK] = {0};
-    for (int i = 0; i < filter.rank; i++)
-        axes[i] = windows_along(type, &node->out[0]->type, &filter, i);
-    if (is_max)
-        find_winners(g, inputs[1], axes, filter.rank, masks);
-    out_dx[0] = ipu_times(g, b->dy[0], scale);
-    for (int i = 0; i < filter.rank; i++)
-        out_dx[0] = spread(g, out_dx[0], masks[i], &axes[i]);
+    out_dx[0] = unpool_by_axes(g, b->dy[0], inputs[1], type, &filter, scale);
 }
 
 static ipu_status *unpool_shape(const ipu_node *node, ipu_type *out) {

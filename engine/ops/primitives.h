@@ -107,6 +107,8 @@ ipu_value *ipu_tuned_like(ipu_value *result, const ipu_node *like);
 /* Floats: the sum or maximum of each window, times `scale`. Padding counts as the identity. */
 ipu_value *ipu_pool(ipu_graph *g, ipu_reduction reduction, ipu_value *x, const ipu_filter *filter,
                     double scale);
+/* What a pool or an unpool gives, without either: each axis's windows are laid out in turn. */
+ipu_value *ipu_pool_by_axes(const ipu_node *node);
 
 /* The filter in a node's attributes `taps`, `strides`, `dilations`, `before` and `after`, checked. A conv
  * or a product takes its taps from its weights. */

@@ -13,6 +13,7 @@ import pytest
 from onnx import helper
 
 import onnx_oracle
+import popxl
 import stand_in_sdk
 from command_support import ipusim, profile, reference, refusal, save_identity, save_network
 from ipusim import Error
@@ -116,6 +117,29 @@ def test_a_model_with_a_loop_is_replayed(sdk):
     onnx_oracle.check_model(model, {"x": x}, ipusim_device="ipu", ipus=2)
 
 
+def test_gradients_and_writes_are_replayed(sdk, monkeypatch):
+    """PopXL stands in for a C program that builds an editable module."""
+    x = noise(1, 2, 5, 5)
+    ir = popxl.Ir()
+    with ir.main_graph, popxl.in_sequence():
+        w = popxl.variable(x.copy())
+        forward = ir.create_graph(lambda t: popxl.ops.max_pool(t, (3, 3), (2, 2)), w)
+        backward = popxl.transforms.autodiff(forward)
+        call = popxl.ops.call_with_info(forward, w)
+        ones = popxl.constant(np.ones((1, 2, 2, 2), np.float32))
+        (gradient,) = popxl.ops.call(backward.graph, ones, inputs_dict=backward.inputs_dict(call))
+        popxl.ops.add_(popxl.ops.slice_(w, 1, 2, axis=1), gradient[:, 1:])
+    monkeypatch.setenv("IPUSIM_DEVICE", "ipu")
+    with popxl.Session(ir, "ipu_hw") as session:
+        session.run()
+        assert session._program.profile()["device"] == "ipu"
+    expected = x.copy()
+    for row, column in np.ndindex(2, 2):
+        window = np.s_[0, 1, 2 * row : 2 * row + 3, 2 * column : 2 * column + 3]
+        expected[window] += x[window] == x[window].max()
+    np.testing.assert_allclose(session.get_tensor_data(w), expected, atol=1e-6)
+
+
 @pytest.fixture
 def faulty(tmp_path, monkeypatch):
     """Chooses an SDK with a fault. Afterwards, nothing that it started may be left, nor any result."""
@@ -187,5 +211,7 @@ def test_refusals_come_before_the_sdk_is_started(faulty, tmp_path):
     model, inputs = onnx_oracle.one_op("BitwiseAnd", noise(2, dtype=np.int32), noise(2, dtype=np.int32))
     with pytest.raises(Error, match="BitwiseAnd 'subject' cannot go to real IPUs through PopART"):
         onnx_oracle.run(model, inputs, ipusim_device="ipu")
+    with pytest.raises(Error, match=r"preflight(.|\n)*BitwiseAnd 'subject' cannot go"):
+        onnx_oracle.run(model, inputs, preflight=True)
     assert not started(tmp_path)
     ipusim(tmp_path, *RUN, status=1, env=os.environ | {"IPUSIM_SDK": ""})

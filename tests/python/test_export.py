@@ -63,6 +63,7 @@ OPS = [
     # The squares overflow float16.
     ("LayerNormalization", [noise(2, 64, dtype=np.float16) * 500, Constant(np.ones(64, np.float16))], {}),
     ("Max", [noise(5, dtype=np.int8), noise(5, dtype=np.int8, seed=1)], {}),
+    ("MaxPool", [IMAGE], {"kernel_shape": [2, 3], "dilations": [3, 2], "pads": [1, 1, 0, 2]}),
     ("Pad", [noise(2, 3, dtype=np.float16), ints(1, 0, 2, 1), scalar(3, np.float16)], {}),
     ("ScatterElements", [noise(3, 4), ROWS[:2], noise(2, 2)], {"axis": 1}),
     ("Slice", [IMAGE, ints(-1, 0), ints(-99, 6), ints(2, 3), ints(-1, 2)], {}),
