@@ -15,6 +15,11 @@ typedef struct ipu_host_work {
     /* On the thread that called execute, with a row-major copy of each operand. */
     ipu_status *(*run)(const void *params, int replica, char *const *data);
     const void *params;
+    uintptr_t identity; /* the same in every program that is compiled from one module */
 } ipu_host_work;
+
+/* Does the work in place of its own `run`. */
+typedef ipu_status *(*ipu_host_runner)(void *context, const ipu_host_work *work, int replica,
+                                       char *const *data);
 
 #endif

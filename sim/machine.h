@@ -57,6 +57,10 @@ void ipu_machine_time_stream(ipu_machine *machine, size_t stream, double *second
 /* How many items the last run moved, for the replica that moved most. */
 int64_t ipu_machine_stream_items(const ipu_machine *machine, size_t stream);
 
+void ipu_machine_set_host_runner(ipu_machine *machine, ipu_host_runner runner, void *context);
+/* A program that has watches needs an observer before it runs. */
+void ipu_machine_observe(ipu_machine *machine, ipu_observer observer, void *context);
+
 ipu_status *ipu_machine_execute(ipu_machine *machine, ipu_machine_monitor monitor, void *context);
 /* The last run's clocks, of every instance: that of IPU i of replica r is at [r * ipus + i]. */
 const ipu_clock *ipu_machine_clocks(const ipu_machine *machine);

@@ -68,6 +68,9 @@ struct ipu_machine {
     ipu_binding *bindings;
     ipu_clock *clocks;
     ipu_tally **tallies; /* by step index; NULL but for a branch */
+    ipu_observer observer;
+    ipu_host_runner host_runner; /* may be NULL */
+    void *observer_context, *host_runner_context;
     atomic_bool is_stopping;
     _Atomic uint64_t last_serial;
 };

@@ -8,6 +8,7 @@
 #include "sim/route.h"
 #include "sim/target.h"
 #include "sim/vertex.h"
+#include "sim/watch.h"
 
 enum {
     IPU_MAX_IPUS = 1024
@@ -114,8 +115,9 @@ typedef struct ipu_step {
 /* The body of a repeat or a branch belongs to that step. That of a call is a routine, and may be shared. */
 struct ipu_sequence {
     IPU_VECTOR(ipu_step *) steps;
-    size_t routine; /* ipu_program_finish numbers the routines from 1 */
-    int only_ipu;   /* of a routine, likewise: the IPU that has all its steps; negative if there is none */
+    IPU_VECTOR(ipu_watch) watches; /* in the order of their positions */
+    size_t routine;                /* ipu_program_finish numbers the routines from 1 */
+    int only_ipu; /* of a routine, likewise: the IPU that has all its steps; negative if there is none */
 };
 
 typedef struct ipu_channel {

@@ -76,13 +76,21 @@ static ipu_status *report(const ipu_execution *r, ipu_arena *scratch, progress *
                : ipu_error(IPU_CANCELLED, "the run was cancelled");
 }
 
+void ipu_machine_set_host_runner(ipu_machine *machine, ipu_host_runner runner, void *context) {
+    machine->host_runner = runner;
+    machine->host_runner_context = context;
+}
+
 static ipu_status *do_host_work(const ipu_thread *thread) {
     const ipu_host_work *work = thread->host_step->host_work;
-    ipu_status *status = ipu_annotate(work->run(work->params, thread->actor.replica, thread->host_data),
-                                      "in %s, on IPU %d", thread->host_step->name, thread->ipu);
-    return thread->actor.machine->program->replicas > 1
-               ? ipu_annotate(status, "replica %d", thread->actor.replica)
-               : status;
+    const ipu_machine *machine = thread->actor.machine;
+    ipu_status *status = machine->host_runner
+                             ? machine->host_runner(machine->host_runner_context, work, thread->actor.replica,
+                                                    thread->host_data)
+                             : work->run(work->params, thread->actor.replica, thread->host_data);
+    status = ipu_annotate(status, "in %s, on IPU %d", thread->host_step->name, thread->ipu);
+    return machine->program->replicas > 1 ? ipu_annotate(status, "replica %d", thread->actor.replica)
+                                          : status;
 }
 
 /* Every IPU is waiting, so the order of the calls does not depend on which was quickest. */

@@ -1,5 +1,6 @@
 /* Running a collective, from the tiles of every replica to those of the others in its group. */
 #include "sim/machine_state.h"
+#include "sim/subnormals.h"
 
 #include <string.h>
 
@@ -46,11 +47,13 @@ static void trade_slots(void *context, int seat, int64_t begin, int64_t end) {
     const trade *t = context;
     const ipu_grouping *grouping = &t->step->collective->grouping;
     const int64_t slots = t->step->operands.items[SOURCE].buffer->slot_count;
+    const uint64_t float_mode = ipu_flush_subnormals();
     for (int64_t item = begin; item < end; item++) {
         const int *members = grouping->members + item / slots * grouping->size;
         for (int rank = 0; rank < grouping->size; rank++)
             if (ipu_share_has(t->machine->share, members[rank]))
                 receive(t, members, rank, item % slots);
+        ipu_set_float_mode(float_mode);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Running a compute step's vertices. */
 #include "sim/machine_state.h"
+#include "sim/subnormals.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -61,10 +62,11 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
                          .ipu = step->ipu,
                          .params = step->kernel.params,
                          .scratch = workspace->scratch};
+    const uint64_t float_mode = ipu_flush_subnormals();
     for (int64_t v = begin; v < end; v++) {
         if (v > atomic_load_explicit(&c->failed_vertex, memory_order_relaxed) ||
             ipu_machine_is_stopping(c->machine))
-            return;
+            break;
         vertex.index = v;
         vertex.tile = (int)ipu_buffer_tile(operands[0].buffer, v);
         for (size_t i = 0; i < step->operands.count; i++)
@@ -73,6 +75,7 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
         if (status)
             record_failure(c, &vertex, status);
     }
+    ipu_set_float_mode(float_mode);
 }
 
 ipu_status *ipu_run_compute(const ipu_actor *actor, const ipu_step *step) {

@@ -185,7 +185,11 @@ static bool branch(ipu_thread *thread, const ipu_step *step) {
 }
 
 static bool call(ipu_thread *thread, const ipu_step *step) {
-    if (walk(thread, step->body))
+    const ipu_trail trail = {step, thread->trail};
+    thread->trail = &trail;
+    const bool goes_on = walk(thread, step->body);
+    thread->trail = trail.outer;
+    if (goes_on)
         return proceed(thread, NULL);
     if (step->is_outlined)
         thread->failure = ipu_annotate(thread->failure, "in the outlined ops that start at %s", step->name);
@@ -220,10 +224,28 @@ static void poison_retired(const ipu_thread *thread, const ipu_step *step) {
                              IPU_POISON);
 }
 
+/* Stops at this IPU's watches from *next on that are at `position`. */
+static bool look(ipu_thread *thread, const ipu_sequence *sequence, size_t position, size_t *next) {
+    const ipu_machine *machine = thread->actor.machine;
+    for (; *next < sequence->watches.count && sequence->watches.items[*next].position == position; ++*next) {
+        const ipu_watch *watch = &sequence->watches.items[*next];
+        if (watch->ipu != thread->ipu)
+            continue;
+        const ipu_sight sight = {seated(thread), thread->actor.replica, thread->steps_passed, thread->trail};
+        if (!proceed(thread, machine->observer(machine->observer_context, watch, &sight)))
+            return false;
+    }
+    return true;
+}
+
 /* False once the run is stopping. */
 static bool walk(ipu_thread *thread, const ipu_sequence *sequence) {
+    size_t next_watch = 0;
+    if (sequence && !look(thread, sequence, 0, &next_watch))
+        return false;
     for (size_t i = 0; sequence && i < sequence->steps.count; i++) {
-        if (!run_step(thread, sequence->steps.items[i]))
+        thread->steps_passed++;
+        if (!run_step(thread, sequence->steps.items[i]) || !look(thread, sequence, i + 1, &next_watch))
             return false;
         if (thread->actor.machine->strict)
             poison_retired(thread, sequence->steps.items[i]);

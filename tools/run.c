@@ -99,6 +99,9 @@ static exit_code conclude(run *r) {
     if (!args->json)
         fprintf(r->notes, "Wall time       %.3f s on this computer (and %.3f s to load and compile)\n",
                 r->running_seconds, r->preparing_seconds);
+    const char *findings;
+    TRY(report(ipu_session_describe_checks(r->session, &findings), NULL));
+    fputs(findings, r->notes);
     return check_profile(args, r->profile);
 }
 

@@ -44,6 +44,7 @@ static const ipu_origin *backward_origin(ipu_autodiff *ad, const ipu_origin *for
     if (origin || !forward)
         return origin;
     ipu_origin copy = *forward;
+    copy.is_gradient = true;
     copy.kind = ipu_arena_format(&ad->module->arena, "%s gradient", forward->kind);
     origin = copy.kind ? ipu_arena_copy(&ad->module->arena, &copy, 1, sizeof copy) : NULL;
     ipu_record(ad, &ad->origins, forward, origin);

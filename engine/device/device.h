@@ -58,6 +58,7 @@ typedef struct ipu_device {
     int64_t (*cycles)(const ipu_loaded *loaded); /* of the last run */
     /* `details` is NULL unless the profile will be saved. */
     ipu_status *(*profile)(const ipu_loaded *loaded, const ipu_details *details, ipu_profile **out_profile);
+    void (*describe_checks)(const ipu_loaded *loaded, ipu_text *text); /* NULL if it cannot make them */
 } ipu_device;
 
 extern const ipu_device ipu_device_sim, ipu_device_cpu, ipu_device_hardware;

@@ -158,6 +158,24 @@ static ipu_status *parse_partials(const option *row, const char *text, void *fie
     return NULL;
 }
 
+static ipu_status *parse_reference(const option *row, const char *text, void *field) {
+    (void)row;
+    if (*text && strcasecmp(text, "float32") != 0)
+        return refuse("float32", text);
+    *(bool *)field = *text != 0;
+    return NULL;
+}
+
+static ipu_status *parse_tolerance(const option *row, const char *text, void *field) {
+    (void)row;
+    double real = NAN;
+    IPU_TRY(read_real(text, &real));
+    if (!(real > 0))
+        return refuse("a number above 0, such as 0.01", text);
+    *(double *)field = real;
+    return NULL;
+}
+
 static ipu_status *parse_sync(const option *row, const char *text, void *field) {
     static const char *const names[] = {
         [IPU_SYNC_FULL] = "full", [IPU_SYNC_EACH] = "each", [IPU_SYNC_LADDER] = "ladder"};
@@ -264,6 +282,21 @@ static const option table[] = {
     {{"float-exceptions", NULL, "false", NULL, "Stop at an op that makes a NaN or an infinity"},
      parse_switch,
      FIELD(compile.float_exceptions),
+     0},
+    {{"check-numerics", NULL, "false", "IPUSIM_CHECK_NUMERICS",
+      "Stop at the first overflow or NaN, and say where it arose"},
+     parse_switch,
+     FIELD(compile.check_numerics),
+     0},
+    {{"check-against", "float32", "", "IPUSIM_CHECK_AGAINST",
+      "Also run in float32, and name the first op that drifts"},
+     parse_reference,
+     FIELD(compile.is_compared),
+     0},
+    {{"check-tolerance", "T", "0.01", "IPUSIM_CHECK_TOLERANCE",
+      "The relative error that --check-against allows"},
+     parse_tolerance,
+     FIELD(check_tolerance),
      0},
     {{"ipu-model-arithmetic", NULL, "false", NULL, "Round as Graphcore's IPU Model does, where it differs"},
      parse_switch,

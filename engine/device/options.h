@@ -16,6 +16,7 @@ struct ipu_options {
     int64_t tiles;            /* 0 for as many as the target has */
     int64_t link_domain_ipus; /* likewise */
     bool allow_oom, preflight;
+    double check_tolerance;
     ipu_spending budget;
     IPU_VECTOR(const char *) unmodelled;
     const char *profile_folder; /* NULL for none */

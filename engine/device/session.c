@@ -39,6 +39,8 @@ static ipu_status *check_job(const ipu_module *module, const ipu_options *option
     IPU_TRY(check_instances(options));
     if (options->device->is_hardware)
         IPU_TRY(refuse_host_calls(module));
+    if (ipu_has_checks(&options->compile) && !options->device->describe_checks)
+        return ipu_error(IPU_UNSUPPORTED, "check-numerics and check-against need the device sim or cpu");
     IPU_TRY(ipu_device_available(options->device));
     return options->profile_folder ? ipu_profile_prepare_folder(options->profile_folder) : NULL;
 }
@@ -93,6 +95,7 @@ void ipu_session_destroy(ipu_session *session) {
         session->device->unload(session->loaded);
     ipu_session_release_ports(session);
     ipu_text_release(&session->times.text);
+    ipu_text_release(&session->checks_text);
     ipu_arena_release(&session->arena);
     free(session);
 }
@@ -104,6 +107,15 @@ ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void
     IPU_TRY(session->device->run(session->loaded, progress, context));
     session->has_results = true;
     return ipu_session_record_run(session, ipu_now_seconds() - start_seconds);
+}
+
+ipu_status *ipu_session_describe_checks(ipu_session *session, const char **out_text) {
+    ipu_text *text = &session->checks_text;
+    ipu_text_release(text);
+    if (session->device->describe_checks)
+        session->device->describe_checks(session->loaded, text);
+    *out_text = text->length ? text->chars : "";
+    return text->failed ? ipu_no_memory() : NULL;
 }
 
 static ipu_status *estimate(const ipu_module *module, const ipu_options *options, ipu_profile **out_profile) {

@@ -40,6 +40,7 @@ struct ipu_session {
     bool has_unsaved_profile;
     IPU_VECTOR(ipu_run_record) runs;
     ipu_times times;
+    ipu_text checks_text;
     const char *run_name; /* of the next one; may be NULL */
     bool has_results;     /* the last run finished */
     size_t port_count;

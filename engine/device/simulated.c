@@ -1,5 +1,6 @@
 /* The devices `sim` and `cpu`: the compiler and the machine, for a modelled target or for the host. */
 #include "base/arithmetic.h"
+#include "engine/device/checks.h"
 #include "engine/device/device.h"
 #include "engine/device/host_memory.h"
 #include "engine/passes/compile.h"
@@ -13,6 +14,7 @@ struct ipu_loaded {
     ipu_machine *machine;
     ipu_share share;
     ipu_port *ports;
+    ipu_checks checks;
     ipu_arena arena;
     ipu_map residents, remote_buffers; /* by name */
     ipu_costs costs;                   /* with clocks once a run has finished */
@@ -109,12 +111,24 @@ static void keep_costs(ipu_loaded *loaded, const ipu_options *options) {
     loaded->costs.unmodelled = settings;
 }
 
+/* Checks turn outlining off, which must not decide whether the program fits. */
+static ipu_status *check_fits(const ipu_executable *executable, const ipu_module *module,
+                              const ipu_options *options) {
+    if (!ipu_has_checks(&options->compile) || !options->compile.outline)
+        return ipu_executable_check_fits(executable);
+    ipu_executable *outlined = NULL;
+    IPU_TRY(compile(module, options, true, &outlined));
+    ipu_status *status = ipu_executable_check_fits(outlined);
+    ipu_executable_destroy(outlined);
+    return status;
+}
+
 static ipu_status *prepare(ipu_loaded *loaded, const ipu_module *module, const ipu_options *options) {
     IPU_TRY(compile(module, options, false, &loaded->executable));
     ipu_executable *executable = loaded->executable;
     const ipu_program *program = executable->program;
     if (is_modelled(options) && !options->allow_oom)
-        IPU_TRY(ipu_executable_check_fits(executable));
+        IPU_TRY(check_fits(executable, module, options));
     loaded->share = ipu_share_of(options->machine.instance, program->replicas);
     IPU_TRY(ipu_check_host_memory(host_bytes_needed(executable, loaded->share.count)));
     for (size_t i = 0; i < executable->streams.count; i++) {
@@ -127,10 +141,12 @@ static ipu_status *prepare(ipu_loaded *loaded, const ipu_module *module, const i
     keep_costs(loaded, options);
     if (loaded->arena.failed)
         return ipu_no_memory();
-    return ipu_executable_load(executable, options->machine, &loaded->machine);
+    IPU_TRY(ipu_executable_load(executable, options->machine, &loaded->machine));
+    return ipu_checks_start(&loaded->checks, module, options, executable, loaded->machine);
 }
 
 static void unload(ipu_loaded *loaded) {
+    ipu_checks_release(&loaded->checks);
     ipu_machine_destroy(loaded->machine);
     ipu_executable_destroy(loaded->executable);
     ipu_arena_release(&loaded->arena);
@@ -169,7 +185,9 @@ static ipu_status *run(ipu_loaded *loaded, ipu_progress_fn progress, void *conte
         ipu_machine_time_stream(loaded->machine, i, port->seconds,
                                 loaded->costs.is_modelled ? port->timed_items : 0);
     }
+    IPU_TRY(ipu_checks_begin_run(&loaded->checks, loaded->ports));
     IPU_TRY(ipu_machine_execute(loaded->machine, progress, context));
+    IPU_TRY(ipu_checks_end_run(&loaded->checks, loaded->ports, progress, context));
     for (size_t i = 0; i < program->streams.count; i++)
         loaded->ports[i].moved_items =
             has_transfers(program, i) ? ipu_machine_stream_items(loaded->machine, i) * loaded->share.count
@@ -250,9 +268,14 @@ static void seed_rounding(ipu_loaded *loaded, uint64_t seed) {
     ipu_machine_count_from(loaded->machine, (seed ^ seed >> 32) * 0x9E3779B97F4A7C15U >> 33);
 }
 
+static void describe_checks(const ipu_loaded *loaded, ipu_text *text) {
+    ipu_checks_describe(&loaded->checks, text);
+}
+
 #define FUNCTIONS                                                                                            \
     .estimate = estimate, .load = load, .unload = unload, .run = run, .write = write_place,                  \
-    .read = read_place, .lend = lend, .seed_rounding = seed_rounding, .cycles = cycles, .profile = profile
+    .read = read_place, .lend = lend, .seed_rounding = seed_rounding, .cycles = cycles, .profile = profile,  \
+    .describe_checks = describe_checks
 
 const ipu_device ipu_device_sim = {
     .name = "sim", .description = "simulated IPUs: results, cycles and tile memory", FUNCTIONS};

@@ -155,8 +155,9 @@ static void mark_segments(divider *d, ipu_module *marked) {
             continue;
         ipu_origin *origin = ipu_map_get(&origins, (const void *)&site->origin, sizeof(void *));
         if (!origin) {
-            ipu_origin made = {site->origin->kind, NULL, marker, d->fit->segments_of_nodes[n],
-                               site->origin->hints};
+            ipu_origin made = {
+                site->origin->kind,       NULL, marker, d->fit->segments_of_nodes[n], site->origin->hints,
+                site->origin->is_gradient};
             origin = ipu_arena_copy(&marked->arena, &made, 1, sizeof made);
             ipu_map_put(&d->scratch, &origins, (const void *)&site->origin, sizeof(void *), origin);
         }

@@ -55,6 +55,7 @@ typedef struct ipu_origin {
     const char *name, *file; /* may be NULL; the name includes its scopes */
     int line;
     const ipu_hints *hints; /* may be NULL */
+    bool is_gradient;
 } ipu_origin;
 
 ipu_label ipu_origin_label(const ipu_origin *origin); /* "Conv 'stem' (net.py:12)" */
@@ -107,6 +108,7 @@ struct ipu_value {
     const ipu_contents *contents; /* of a constant, or of a value that has been evaluated; else NULL */
     bool is_static;               /* it depends on constants only */
     bool on_io_tiles;
+    size_t counterpart; /* the same in a program and in its float32 reference; 0 unless it is compared */
     /* The value in whose tensor this one lies, if that is another. In an editable module, the result of a
      * write has one. In others, the last pass works it out, and the four fields below. */
     ipu_value *storage;

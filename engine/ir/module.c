@@ -73,8 +73,12 @@ static const char *keep_string(ipu_module *module, const char *text, const char 
 
 void ipu_module_begin_op(ipu_module *module, const char *kind, const char *name, const char *file, int line) {
     ipu_arena *arena = &module->arena;
-    ipu_origin origin = {ipu_arena_string(arena, kind), keep_string(module, name, module->source.name),
-                         keep_string(module, file, module->source.file), line, NULL};
+    ipu_origin origin = {ipu_arena_string(arena, kind),
+                         keep_string(module, name, module->source.name),
+                         keep_string(module, file, module->source.file),
+                         line,
+                         NULL,
+                         false};
     module->site.origin = ipu_arena_copy(arena, &origin, 1, sizeof origin);
 }
 
@@ -104,8 +108,12 @@ void ipu_module_set_placement(ipu_module *module, int ipu, int stage) {
 
 void ipu_module_set_source(ipu_module *module, const char *name, const char *file, int line) {
     if (module)
-        module->source = (ipu_origin){NULL, keep_string(module, name, module->source.name),
-                                      keep_string(module, file, module->source.file), line, NULL};
+        module->source = (ipu_origin){NULL,
+                                      keep_string(module, name, module->source.name),
+                                      keep_string(module, file, module->source.file),
+                                      line,
+                                      NULL,
+                                      false};
 }
 
 ipu_graph *ipu_module_add_graph(ipu_module *module, const char *name) {

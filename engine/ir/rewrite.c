@@ -9,6 +9,8 @@ static void follow_replacements(size_t count, ipu_value **values) {
 bool ipu_replace(ipu_value *value, ipu_value *replacement) {
     if (replacement && !replacement->name)
         replacement->name = value->name;
+    if (replacement && !replacement->counterpart)
+        replacement->counterpart = value->counterpart;
     value->replacement = replacement;
     return replacement != NULL;
 }
@@ -46,7 +48,9 @@ ipu_node *ipu_clone_node(ipu_graph *graph, const ipu_node *node, ipu_value *cons
     ipu_node *clone = ipu_emit_node(graph, node->op, node->input_count, inputs, node->attr_count, node->attrs,
                                     payload ? payload : &node->payload);
     graph->module->site = site;
-    for (size_t i = 0; clone && i < node->output_count; i++)
+    for (size_t i = 0; clone && i < node->output_count; i++) {
         clone->out[i]->name = node->out[i]->name;
+        clone->out[i]->counterpart = node->out[i]->counterpart;
+    }
     return clone;
 }

@@ -24,7 +24,9 @@ typedef struct ipu_compile_options {
     uint64_t seed;            /* of stochastic rounding */
     bool nan_on_overflow;     /* in place of saturation */
     bool float_exceptions;
-    bool ipu_model_arithmetic; /* float8 overflows to NaN, and a tile rounds its half partials once */
+    bool check_numerics;
+    bool is_compared, is_reference; /* with its float32 reference; and is that reference */
+    bool ipu_model_arithmetic;      /* float8 overflows to NaN, and a tile rounds its half partials once */
     bool check_float8_scale;
     bool outline;             /* make repeated sequences of ops calls of one graph */
     double outline_threshold; /* the code that this must save, for each byte that its copies take */
@@ -34,6 +36,10 @@ typedef struct ipu_compile_options {
     double own_proportions[IPU_MAX_OWN_PROPORTIONS]; /* by IPU; where 0, memory_proportion holds */
     bool estimate_only; /* no tensor data is computed or needed; the result cannot be loaded */
 } ipu_compile_options;
+
+static inline bool ipu_has_checks(const ipu_compile_options *options) {
+    return (options->check_numerics || options->is_compared) && !options->estimate_only;
+}
 
 /* A constant or a variable, and its way in from the host. */
 typedef struct ipu_resident {
@@ -76,6 +82,10 @@ typedef struct ipu_executable {
     ipu_tile_use *tiles;    /* for each of their tiles */
     int stages;             /* that overlap in a pipeline; 1 if there is none */
     ipu_module *module;     /* after the passes; it holds folded constants until they are loaded */
+    /* For numerical checks. */
+    IPU_VECTOR(struct ipu_probe *) probes;
+    bool overflows_to_nan;
+    bool has_kinks; /* something depends on which of two floats is larger */
     /* For profiles. */
     struct ipu_sources *sources;
     const struct ipu_liveness *liveness;

@@ -63,7 +63,8 @@ void ipu_lower_host_call(ipu_lowering *l, const ipu_node *node) {
     }
     callee c = {function->run, ipu_arena_copy(arena, function->params, function->params_bytes, 1),
                 node->input_count, count, ipu_arena_copy(arena, call->types, count, sizeof *call->types)};
-    ipu_host_work work = {node->input_count, count, operands, run, ipu_arena_copy(arena, &c, 1, sizeof c)};
+    ipu_host_work work = {node->input_count, count, operands, run, ipu_arena_copy(arena, &c, 1, sizeof c),
+                          (uintptr_t)call};
     const ipu_host_work *kept = ipu_arena_copy(arena, &work, 1, sizeof work);
     ipu_step *step = ipu_add_step(l, IPU_STEP_COMPUTE);
     if (!step || !kept)

@@ -2,6 +2,7 @@
 
 #include "engine/lower/allocate.h"
 #include "engine/lower/lowering.h"
+#include "engine/lower/probes.h"
 #include "engine/lower/sources.h"
 #include "engine/ops/collectives.h"
 #include "engine/ops/host_call.h"
@@ -67,8 +68,11 @@ static void lower_node(ipu_lowering *l, const ipu_node *node) {
             ipu_enter_tiles(l, node);
             if (node->op->flags & IPU_OP_OVERWRITES)
                 ipu_bind(l, node->in[0], ipu_writable_tensor_of(l, node->in[0]));
+            const size_t position = l->sequence->steps.count;
             primitives[i].lower(l, node);
             ipu_separate_results(l, node);
+            if (ipu_has_checks(l->options))
+                ipu_add_probes(l, node, position);
             ipu_leave_tiles(l, node);
             return;
         }
@@ -139,6 +143,8 @@ static ipu_status *lower_module(ipu_lowering *l) {
     l->sequence = l->frame = &l->program->main;
     declare_channels(l);
     ipu_choose_layouts(l);
+    if (ipu_has_checks(l->options))
+        ipu_name_probed_values(l);
     if (l->options->alias_zero_copy)
         ipu_plan_loans(l);
     ipu_lower_graph(l, l->module->graphs.items[0]);
@@ -157,6 +163,7 @@ static ipu_status *lower_with(const ipu_module *module, const ipu_compile_option
     if (!executable)
         return ipu_no_memory();
     executable->stages = 1;
+    executable->overflows_to_nan = options->nan_on_overflow;
     ipu_status *status =
         ipu_program_make(&options->target, options->ipus, options->replicas, &executable->program);
     if (!status) {

@@ -19,6 +19,9 @@ typedef struct ipu_lowered_value {
     bool is_free_to_place;     /* a parameter of an outlined graph, all of whose arguments are */
     const ipu_value *updated;  /* the variable whose new value this one goes into, element for element */
     bool follows;              /* a variable that waits to be laid out like what a map combines it with */
+    /* With numerical checks. */
+    const struct ipu_probe *probe; /* that examines it; may be NULL */
+    const char *result_name;       /* of the op's result that it is on the way to, if it has no name itself */
     /* With alias_zero_copy. */
     bool is_unread, stays_in_routine;
     const struct ipu_routine *lender; /* in which of whose parameters it may be made */

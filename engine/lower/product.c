@@ -200,7 +200,7 @@ static ipu_tensor add_slice(ipu_lowering *l, const product *p, const ipu_tensor 
                              .output_dtype = is_partial ? partials : dtype,
                              .half_partial_depth =
                                  rounds_as_it_goes ? ipu_partial_depth(l->target, operands[0].dtype) : 0,
-                             .overflows_to_nan = l->options->nan_on_overflow};
+                             .overflows_to_nan = l->options->nan_on_overflow || l->options->check_numerics};
     ipu_product_block block = {.groups = 1,
                                .rows = 1,
                                .taps = 1,

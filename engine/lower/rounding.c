@@ -58,8 +58,9 @@ static const bool *find_updates(ipu_lowering *l) {
 ipu_narrowing ipu_narrowing_of(ipu_lowering *l, const ipu_node *node) {
     const ipu_compile_options *options = l->options;
     ipu_narrowing narrowing = {.half_overflows_to_nan = options->nan_on_overflow,
-                               .float8_overflows_to_nan =
-                                   options->nan_on_overflow || options->ipu_model_arithmetic};
+                               .float8_overflows_to_nan = options->nan_on_overflow ||
+                                                          options->ipu_model_arithmetic ||
+                                                          options->check_numerics};
     if (!node || !options->stochastic_rounding)
         return narrowing;
     if (!l->is_update)

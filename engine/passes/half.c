@@ -87,7 +87,7 @@ static bool narrow_node(ipu_node *node, void *context) {
 
 ipu_status *ipu_pass_half(ipu_compilation *c) {
     ipu_module *module = c->module;
-    if (!c->options.half)
+    if (!c->options.half || c->options.is_reference)
         return NULL;
     narrowing n = {IPU_NEW(&c->scratch, ipu_value *, module->value_count)};
     if (!n.narrowed)

@@ -1,5 +1,6 @@
 libcore_la_SOURCES += %reldir%/compile.c
 libcore_la_SOURCES += %reldir%/compile.h
+libcore_la_SOURCES += %reldir%/counterparts.c
 libcore_la_SOURCES += %reldir%/evaluate.c
 libcore_la_SOURCES += %reldir%/expand.c
 libcore_la_SOURCES += %reldir%/fold.c
@@ -23,3 +24,4 @@ libcore_la_SOURCES += %reldir%/stages.c
 libcore_la_SOURCES += %reldir%/stages.h
 libcore_la_SOURCES += %reldir%/stash.c
 libcore_la_SOURCES += %reldir%/stash.h
+libcore_la_SOURCES += %reldir%/widen.c

@@ -138,7 +138,8 @@ ipu_status *ipu_pass_outline(ipu_compilation *c) {
     };
     int levels = c->options.outline_threshold < 0 ? MAX_LEVELS : 1;
     int room = IPU_MAX_NESTING - ipu_module_main(c->module)->nesting;
-    bool has_changed = c->options.outline;
+    /* A routine has the names of only one of its uses, and checks must name the right layer. */
+    bool has_changed = c->options.outline && !ipu_has_checks(&c->options);
     for (int level = 0; has_changed && level < levels && level < room; level++) {
         IPU_TRY(outline_once(c, &has_changed));
         if (has_changed)

@@ -27,6 +27,12 @@ ipu_status *ipu_run_passes(ipu_compilation *c, const ipu_pass *passes);
 
 /* Checks that each collective has a group for every replica. */
 ipu_status *ipu_pass_check_replicas(ipu_compilation *c);
+/* For check-against: gives values the numbers by which a program and its reference are matched. */
+ipu_status *ipu_pass_number_values(ipu_compilation *c);
+/* Once there are only primitives, keeps those of activations and gradients. */
+ipu_status *ipu_pass_choose_compared(ipu_compilation *c);
+/* In a reference, makes everything that is computed in float16 float32. */
+ipu_status *ipu_pass_widen(ipu_compilation *c);
 /* With the `half` option, makes everything that is computed in float32 float16. */
 ipu_status *ipu_pass_half(ipu_compilation *c);
 /* Leaves only primitives, none of which has an empty result. */

@@ -125,6 +125,8 @@ IPU_API ipu_status *ipu_session_name_run(ipu_session *session, const char *name)
 /* For people: the simulated time and the wall time of its runs so far. *out_text is valid until the next
  * call, or destroy. */
 IPU_API ipu_status *ipu_session_describe_times(ipu_session *session, const char **out_text);
+/* Likewise: what the options `check-numerics` and `check-against` have seen so far. Empty without them. */
+IPU_API ipu_status *ipu_session_describe_checks(ipu_session *session, const char **out_text);
 /* The profile that a run would give, without any tensor data. It succeeds even if the program does not fit.
  */
 IPU_API ipu_status *ipu_estimate(const ipu_module *module, const ipu_options *options,

@@ -114,8 +114,10 @@ def translate(
         ("throwIfLog2ScaleTensorNotInRange", "check-float8-scale", given.throwIfLog2ScaleTensorNotInRange),
     ):
         options.set(ours, value, name)
+    if given.enableFloatingPointChecks and device._is_hardware:  # the IPU Model has no traps
+        options.set("float-exceptions", True)
     _apply_keys(options, given)
-    names = [field.name for field in dataclasses.fields(NotModelled)] + ["enableFloatingPointChecks"]
+    names = [field.name for field in dataclasses.fields(NotModelled)]
     changed = [name for name in names if getattr(given, name) != getattr(defaults, name)]
     if device._pattern is not SyncPattern.Full:
         changed.append("syncPattern")

@@ -1,4 +1,4 @@
-"""What `ipusim run` says at the end about the time that a script's programs took."""
+"""What `ipusim run` says at the end about a script's programs: their times, and what checks saw."""
 
 import sys
 import textwrap
@@ -24,7 +24,9 @@ def _describe(number: int, handle: Pointer, lock: threading.RLock) -> None:
         try:
             text = ffi.new("const char **")
             check(lib.ipu_session_describe_times(handle, text))
-            _descriptions[number] = decode(text[0])
+            times = decode(text[0])
+            check(lib.ipu_session_describe_checks(handle, text))
+            _descriptions[number] = times + decode(text[0])
         finally:
             lock.release()
 

@@ -52,7 +52,6 @@ TABLE: dict[str, str] = {
     "MultiConv": "its convolutions run one after another",
     "compileEngine": "the program is compiled all the same",
     "cross_entropy_sharded_loss's available_memory_proportion": "the logits are never copied",
-    "enableFloatingPointChecks": "float16 overflow gives NaN, but nothing raises an exception",
     "enable_conv_dithering": "every buffer starts on the next tiles in rotation",
     "groupNormStridedChannelGrouping": "a group's channels are adjacent",
     "remote_code_load": "code stays in tile memory, and loading it takes no cycles",

@@ -30,7 +30,6 @@ ANCHOR_KINDS: dict[int, int] = {
 }
 # Norms are always stable, and PopTorch's default for the anchors is not PopART's.
 _HANDLED = (
-    "enableFloatingPointChecks",
     "enableStableNorm",
     "groupNormStridedChannelGrouping",
     "rearrangeAnchorsOnHost",
@@ -119,7 +118,7 @@ class Plan:
             _translate.set_up(schedule, given, ipus, {})
             _gradient_options.set_up(schedule, given)
             options = _translate.options_for(given, device, ipus, _popart_options.patterns(values), _HANDLED)
-            self._tune(options, device)
+            self._tune(options)
             return options, device
 
     def finish(self, schedule: Schedule) -> None:
@@ -168,9 +167,7 @@ class Plan:
             + "".join(f"\n  IPU {stage.ipu}: {stage.label}" for stage in stages)
         )
 
-    def _tune(self, options: CompilerOptions, device: DeviceInfo) -> None:
-        if self._given.enableFloatingPointChecks and device._is_hardware:  # the IPU Model has no traps
-            options.set("float-exceptions", True)
+    def _tune(self, options: CompilerOptions) -> None:
         if self.seed is not None:
             options.set("seed", self.seed % 2**64)
         if stated := self._options.available_memory_proportion:

@@ -23,6 +23,7 @@ libcore_la_SOURCES += %reldir%/product.h
 libcore_la_SOURCES += %reldir%/sparse.c
 libcore_la_SOURCES += %reldir%/sort.c
 libcore_la_SOURCES += %reldir%/sort.h
+libcore_la_SOURCES += %reldir%/survey.h
 libcore_la_SOURCES += %reldir%/traps.c
 libcore_la_SOURCES += %reldir%/traps.h
 libcore_la_SOURCES += %reldir%/unpool.c

@@ -23,6 +23,10 @@ const ipu_loops *ipu_best_loops(void) {
     return loops_for(isa);
 }
 
+ipu_survey_loop *ipu_survey_loop_for(ipu_dtype dtype) {
+    return ipu_best_loops()->number->survey[dtype];
+}
+
 bool ipu_limit_loops(ipu_isa isa) {
     widest_allowed = isa;
     return loops_for(isa) != NULL;

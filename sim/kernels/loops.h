@@ -6,6 +6,7 @@
 #define IPU_SIM_KERNELS_LOOPS_H
 
 #include "sim/kernels/expression.h"
+#include "sim/kernels/survey.h"
 
 enum {
     IPU_WORD_BYTES = 4,
@@ -63,6 +64,7 @@ typedef struct ipu_number_loops {
      */
     ipu_element_loop *keep_finite;
     ipu_element_loop *random_bits, *random_normal;
+    ipu_survey_loop *survey[IPU_DTYPE_COUNT];
 } ipu_number_loops;
 
 /* Reduces a matrix of words along one axis. `out` may be `source`. */

@@ -124,6 +124,54 @@ static inline floats normal(word_pairs x) {
 LOOP(random_bits, 3, words, threefry(a, b, c).first)
 LOOP(random_normal, 3, words, normal(threefry(a, b, c)))
 
+typedef struct tally {
+    floats lowest, highest;
+    ints nans, infinities, zeros, subnormals;
+} tally;
+
+/* A comparison that holds gives -1. */
+static inline void tally_up(tally *t, floats x, int64_t count, float least_normal) {
+    const ints is_there = count >= LANES ? ~(ints){0} : lane_numbers() < (int32_t)count;
+    const floats size = magnitude(x);
+    const ints is_ordinary = is_finite(x), is_infinite = size == INFINITY, is_zero = size == 0;
+    t->lowest = at_most(t->lowest, choose(is_there & is_ordinary, x, splat(INFINITY)));
+    t->highest = at_least(t->highest, choose(is_there & is_ordinary, x, splat(-INFINITY)));
+    t->nans -= ~(is_ordinary | is_infinite);
+    t->infinities -= is_infinite;
+    t->zeros -= is_there & is_zero;
+    t->subnormals -= (size < least_normal) & ~is_zero;
+}
+
+static inline floats load_any(ipu_dtype dtype, const void *source, int64_t at, int64_t count) {
+    if (dtype == IPU_FLOAT32 || dtype == IPU_FLOAT16)
+        return load_floats(source, at, count, dtype == IPU_FLOAT16);
+    return decode(load_bytes((const char *)source + at, count), dtype);
+}
+
+static inline void survey(ipu_survey_lanes *lanes, const void *source, int64_t total, ipu_dtype dtype,
+                          float least_normal) {
+    tally t = {(floats)load_words(lanes->lowest, LANES), (floats)load_words(lanes->highest, LANES),
+               (ints)load_words(lanes->nans, LANES),     (ints)load_words(lanes->infinities, LANES),
+               (ints)load_words(lanes->zeros, LANES),    (ints)load_words(lanes->subnormals, LANES)};
+    EACH_VECTOR(total, tally_up(&t, load_any(dtype, source, at, count), count, least_normal));
+    store_words(lanes->lowest, (words)t.lowest, LANES);
+    store_words(lanes->highest, (words)t.highest, LANES);
+    store_words(lanes->nans, (words)t.nans, LANES);
+    store_words(lanes->infinities, (words)t.infinities, LANES);
+    store_words(lanes->zeros, (words)t.zeros, LANES);
+    store_words(lanes->subnormals, (words)t.subnormals, LANES);
+}
+
+#define SURVEY(name, dtype, least_normal)                                                                    \
+    static SPECIALISED void name(ipu_survey_lanes *lanes, const void *source, int64_t total) {               \
+        survey(lanes, source, total, dtype, least_normal);                                                   \
+    }
+
+SURVEY(survey_floats, IPU_FLOAT32, 0x1p-126F)
+SURVEY(survey_halves, IPU_FLOAT16, 0x1p-14F)
+SURVEY(survey_143, IPU_FLOAT8_143, 0x1p-7F)
+SURVEY(survey_152, IPU_FLOAT8_152, 0x1p-15F)
+
 const ipu_number_loops VERSIONED(ipu_number) = {
     .float8 = {[IPU_FLOAT8_143] = {{saturate_143, encode_143}, decode_143, pack_143},
                [IPU_FLOAT8_152] = {{saturate_152, encode_152}, decode_152, pack_152}},
@@ -133,4 +181,8 @@ const ipu_number_loops VERSIONED(ipu_number) = {
     .keep_finite = keep_finite,
     .random_bits = random_bits,
     .random_normal = random_normal,
+    .survey = {[IPU_FLOAT32] = survey_floats,
+               [IPU_FLOAT16] = survey_halves,
+               [IPU_FLOAT8_143] = survey_143,
+               [IPU_FLOAT8_152] = survey_152},
 };

@@ -142,6 +142,5 @@ def test_arithmetic_and_autodiff_refuse_float8():
 def test_a_sum_over_replicas_follows_the_overflow_mode():
     x = np.float16([4e4, 1])
     (saturated,) = run(ops.collectives.replicated_all_reduce, x, replicas=2)
-    with pytest.warns(UserWarning, match="enableFloatingPointChecks"):
-        (checked,) = run(ops.collectives.replicated_all_reduce, x, replicas=2, enableFloatingPointChecks=True)
+    (checked,) = run(ops.collectives.replicated_all_reduce, x, replicas=2, enableFloatingPointChecks=True)
     assert_array_equal([saturated[0], checked[1]], [[65504, 2], [np.nan, 2]])
