@@ -140,6 +140,10 @@ def _host_array(
     log2_scale: int | None,
     nan_on_overflow: bool | None,
 ) -> Array:
+    if _stop.is_next() and type(data) is np.ndarray and data.ndim:
+        # Converting would fill memory with values that an estimate never reads.
+        corner = to_numpy(data[(slice(1),) * data.ndim], dtype, downcast, False, log2_scale, nan_on_overflow)
+        return np.zeros(data.shape, corner.dtype)
     copies = not isinstance(data, np.memmap) and not _stop.is_next()
     return to_numpy(data, dtype, downcast, copies, log2_scale, nan_on_overflow)
 

@@ -75,6 +75,19 @@ poptorch.trainingModel(model, options, optimizer)(torch.zeros(1, 16384))
 """
 
 
+# 4 GB of weights, which start as one number each.
+BROADCAST = """
+import atexit, resource, numpy as np, popxl
+ir = popxl.Ir()
+with ir.main_graph:
+    for _ in range(8):
+        w = popxl.variable(np.broadcast_to(1.0, (16384, 16384)), popxl.float16)
+        w += 1
+atexit.register(lambda: print("peak", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+popxl.Session(ir, "ipu_hw")
+"""
+
+
 @pytest.fixture
 def script(tmp_path):
     def write(text):
@@ -119,8 +132,9 @@ def test_popart(script):
     assert "went on" not in done.stderr
 
 
-def test_meta_weights_and_their_state_take_no_memory(script):
-    done = ipusim(script(META), "estimate", "job.py", status=3)
+@pytest.mark.parametrize("text", [META, BROADCAST], ids=["poptorch", "popxl"])
+def test_weights_that_are_only_shapes_take_no_memory(script, text):
+    done = ipusim(script(text), "estimate", "job.py", status=3)
     assert "Out of memory on tile" in done.stderr
     peak = int(done.stdout.split()[-1])  # KiB on Linux, and bytes on macOS
     assert peak < 2**20 or 2**26 < peak < 2**30
