@@ -56,6 +56,9 @@ extern const ipu_onnx_converter ipu_onnx_constants[], ipu_onnx_control[], ipu_on
     ipu_onnx_indexing[], ipu_onnx_norms[], ipu_onnx_products[], ipu_onnx_reductions[], ipu_onnx_resizing[],
     ipu_onnx_shapes[], ipu_onnx_windows[];
 
+extern const ipu_onnx_converter ipu_onnx_attention[], ipu_onnx_class_losses[], ipu_onnx_packing[],
+    ipu_onnx_quantized[], ipu_onnx_sampling[], ipu_onnx_scatters[], ipu_onnx_signals[], ipu_onnx_stateful[];
+
 extern const ipu_onnx_converter ipu_onnx_graphcore_indexing[], ipu_onnx_graphcore_losses[],
     ipu_onnx_graphcore_math[], ipu_onnx_graphcore_program[];
 
@@ -157,6 +160,13 @@ ipu_onnx_axes ipu_onnx_axis_range(int first, int end);
 /* Applies to the node's first inputs an op whose second result is indices, of that dtype in the model. */
 ipu_value *ipu_onnx_with_indices(ipu_onnx_node *n, const ipu_op *op, size_t input_count, ipu_dtype dtype,
                                  size_t attr_count, const ipu_attr *attrs);
+
+/* Whether the model names this output. */
+bool ipu_onnx_wants(const ipu_onnx_node *n, size_t output);
+/* Fails, and is false, unless an input has these extents. -1 stands for any. */
+bool ipu_onnx_expect_shape(const ipu_onnx_node *n, size_t input, int rank, const int64_t *dims);
+/* An input [batch, tokens, heads x features], with its last axis in two. */
+ipu_value *ipu_onnx_split_heads(const ipu_onnx_node *n, size_t input, int64_t heads);
 
 /* An input of one element, which need not be static, with rank 0. */
 ipu_value *ipu_onnx_scalar_input(const ipu_onnx_node *n, size_t input);

@@ -69,11 +69,20 @@ static ipu_value *convert_gather_nd(ipu_onnx_node *n) {
                     IPU_ATTRS(IPU_INT("batch_dims", ipu_onnx_int(n, "batch_dims", 0))));
 }
 
-static ipu_value *convert_scatter_elements(ipu_onnx_node *n) {
-    /* In the order of ipu_scatter_mode. */
-    int mode = ipu_onnx_choice(n, "reduction", "none add mul max min");
-    return ipu_emit(n->g, &ipu_op_scatter_elements, 3, n->in,
-                    IPU_ATTRS(IPU_INT("axis", ipu_onnx_int(n, "axis", 0)), IPU_INT("mode", mode)));
+static ipu_value *convert_reverse_sequence(ipu_onnx_node *n) {
+    ipu_graph *g = n->g;
+    const ipu_type *type = &n->in[0]->type;
+    int64_t batch = ipu_onnx_int(n, "batch_axis", 1);
+    if (type->rank < 2 || batch < 0 || batch > 1 || ipu_onnx_int(n, "time_axis", 0) != 1 - batch)
+        return ipu_onnx_invalid(n, "the batch and time must be the first two axes of its input");
+    if (!ipu_onnx_expect_shape(n, 1, IPU_DIMS(type->dims[batch])))
+        return NULL;
+    ipu_value *steps = ipu_iota(g, type->dims[1 - batch]);
+    ipu_value *mirrored = ipu_sub(g, ipu_plus(g, ipu_along_axis(g, n->in[1], 0, 2), -1), steps);
+    ipu_value *sources = ipu_where(g, ipu_is_negative(g, mirrored), steps, mirrored);
+    ipu_value *y = ipu_emit(g, &ipu_op_gather, IPU_INPUTS(ipu_move_axis(g, n->in[0], (int)batch, 0), sources),
+                            IPU_ATTRS(IPU_INT("axis", 1), IPU_INT("batch_dims", 1)));
+    return ipu_move_axis(g, y, 0, (int)batch);
 }
 
 static ipu_value *convert_one_hot(ipu_onnx_node *n) {
@@ -170,14 +179,31 @@ static ipu_value *convert_pad(ipu_onnx_node *n) {
     return mode ? pad_with_copies(n, mode, pads) : pad_with_constant(n, &pads);
 }
 
+static ipu_value *convert_center_crop_pad(ipu_onnx_node *n) {
+    const ipu_type *type = &n->in[0]->type;
+    ipu_onnx_ints list = ipu_onnx_read_ints(n, "axes", IPU_ONNX_NO_INPUT);
+    ipu_onnx_axes axes =
+        list.items ? ipu_onnx_resolve_axes(n, list, type->rank) : ipu_onnx_axis_range(0, type->rank);
+    int64_t extents[IPU_MAX_RANK];
+    ipu_onnx_fill_ints(n, "shape", 1, (size_t)axes.count, 0, extents);
+    padding pads = {0};
+    for (int i = 0; i < axes.count; i++) {
+        int64_t added = extents[i] - type->dims[axes.items[i]];
+        pads.before[axes.items[i]] = added / 2;
+        pads.after[axes.items[i]] = added - added / 2;
+    }
+    return pad_with(n->g, n->in[0], &pads, 0);
+}
+
 const ipu_onnx_converter ipu_onnx_indexing[] = {
+    {"CenterCropPad", convert_center_crop_pad, 2, 2, "axes", .static_inputs = IPU_ONNX_BIT(1)},
     {"Gather", convert_gather, 2, 2, "axis", .moved_inputs = IPU_ONNX_BIT(0)},
     {"GatherElements", convert_gather_elements, 2, 2, "axis", .moved_inputs = IPU_ONNX_BIT(0)},
     {"GatherND", convert_gather_nd, 2, 2, "batch_dims", .moved_inputs = IPU_ONNX_BIT(0)},
     {"OneHot", convert_one_hot, 3, 3, "axis", .static_inputs = IPU_ONNX_BIT(1)},
     {"Pad", convert_pad, 1, 4, "mode pads value", .static_inputs = IPU_ONNX_BIT(1) | IPU_ONNX_BIT(3)},
-    {"Scatter", convert_scatter_elements, 3, 3, .attributes = "axis"},
-    {"ScatterElements", convert_scatter_elements, 3, 3, .attributes = "axis reduction"},
+    {"ReverseSequence", convert_reverse_sequence, 2, 2, "batch_axis time_axis",
+     .moved_inputs = IPU_ONNX_BIT(0)},
     {"Slice", ipu_onnx_convert_slice, 1, 5, "starts ends axes", .static_inputs = ~IPU_ONNX_BIT(0),
      .bound_inputs = ~IPU_ONNX_BIT(0), .moved_inputs = IPU_ONNX_BIT(0)},
     {"Trilu", convert_trilu, 1, 2, "upper", .bound_inputs = IPU_ONNX_BIT(1)},

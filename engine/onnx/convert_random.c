@@ -40,6 +40,36 @@ static ipu_value *convert_sample(ipu_onnx_node *n) {
                   IPU_REAL(is_normal ? "std" : "high", ipu_onnx_real(n, is_normal ? "scale" : "high", 1))));
 }
 
+static ipu_value *uniform(const ipu_onnx_node *n, size_t rank, const int64_t *dims) {
+    return ipu_emit(n->g, &ipu_op_random_uniform, IPU_INPUTS(seed_of(n)),
+                    IPU_ATTRS(IPU_INTS("dims", rank, dims)));
+}
+
+static ipu_value *as_dtype(ipu_onnx_node *n, ipu_value *y, ipu_dtype usual) {
+    n->outputs[0].dtype = ipu_onnx_dtype_attribute(n, "dtype", usual);
+    return ipu_cast(n->g, y, ipu_dtype_narrowed(n->outputs[0].dtype));
+}
+
+static ipu_value *convert_bernoulli(ipu_onnx_node *n) {
+    ipu_value *draws = uniform(n, (size_t)n->in[0]->type.rank, n->in[0]->type.dims);
+    return as_dtype(n, ipu_binary(n->g, IPU_LESS, draws, ipu_widen(n->g, n->in[0])), n->inputs[0].dtype);
+}
+
+/* A sample is the number of classes whose running total of probability it has passed. */
+static ipu_value *convert_multinomial(ipu_onnx_node *n) {
+    ipu_graph *g = n->g;
+    if (!ipu_onnx_expect_shape(n, 0, IPU_DIMS(-1, -1)))
+        return NULL;
+    const int64_t *dims = n->in[0]->type.dims;
+    ipu_value *totals = ipu_emit(g, &ipu_op_softmax, IPU_INPUTS(ipu_widen(g, n->in[0])), IPU_NO_ATTRS);
+    totals = ipu_emit(g, &ipu_op_cumsum, IPU_INPUTS(totals), IPU_NO_ATTRS);
+    ipu_value *draws = ipu_mul(g, uniform(n, IPU_DIMS(dims[0], ipu_onnx_int(n, "sample_size", 1))),
+                               ipu_slice(g, totals, 1, dims[1] - 1, 1, 1));
+    ipu_value *classes =
+        ipu_emit(g, &ipu_op_bucketize, IPU_INPUTS(draws, totals), IPU_ATTRS(IPU_INT("right", 1)));
+    return as_dtype(n, ipu_with_scalar(g, IPU_MINIMUM, classes, (double)(dims[1] - 1)), IPU_INT32);
+}
+
 static double checked_ratio(const ipu_onnx_node *n, double ratio) {
     if (!(ratio >= 0 && ratio < 1))
         ipu_onnx_invalid(n, "ratio value %g is not valid. Please use a value in the interval [0,1)", ratio);
@@ -68,7 +98,7 @@ static ipu_value *convert_dropout(ipu_onnx_node *n) {
     ipu_graph *g = n->g;
     const ipu_attr ratio = IPU_REAL("ratio", dropped_share(n));
     ipu_value *seed = ratio.real > 0 ? seed_of(n) : NULL;
-    if (n->output_count > 1 && *n->proto->output[1]) {
+    if (ipu_onnx_wants(n, 1)) {
         ipu_type type = n->in[0]->type;
         ipu_dtype dtype =
             n->opset >= BOOL_MASK_OPSET || n->scope->importer->is_forward ? IPU_BOOL : type.dtype;
@@ -105,6 +135,8 @@ static ipu_value *convert_shaped_dropout(ipu_onnx_node *n) {
 #define UNIFORM "dtype high low seed"
 
 const ipu_onnx_converter ipu_onnx_random[] = {
+    {"Bernoulli", convert_bernoulli, 1, 1, .attributes = "dtype seed"},
+    {"Multinomial", convert_multinomial, 1, 1, .attributes = "dtype sample_size seed"},
     {"Dropout", convert_dropout, 1, 3, "is_test ratio seed",
      .static_inputs = IPU_ONNX_BIT(1) | IPU_ONNX_BIT(2)},
     {"RandomNormal", convert_sample, 0, 0, NORMAL " shape", .op = &ipu_op_random_normal},

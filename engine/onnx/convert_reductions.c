@@ -21,6 +21,13 @@ static ipu_value *convert_global_pool(ipu_onnx_node *n) {
     return reduce(n, &axes, 1);
 }
 
+static ipu_value *convert_global_lp_pool(ipu_onnx_node *n) {
+    ipu_onnx_axes axes = ipu_onnx_axis_range(2, n->in[0]->type.rank);
+    return ipu_emit(n->g, &ipu_op_reduce_norm, 1, n->in,
+                    IPU_ATTRS(IPU_ONNX_AXES_ATTR(axes), IPU_INT("keepdims", 1),
+                              IPU_REAL("p", (double)ipu_onnx_int(n, "p", 2))));
+}
+
 static ipu_value *convert_position(ipu_onnx_node *n) {
     n->outputs[0].dtype = IPU_INT64;
     return ipu_emit(n->g, n->converter->op, 1, n->in,
@@ -50,8 +57,9 @@ static ipu_value *convert_top_k(ipu_onnx_node *n) {
 }
 
 static ipu_value *convert_cumulative(ipu_onnx_node *n) {
-    int64_t axis;
-    ipu_onnx_fill_ints(n, "axis", 1, 1, 0, &axis);
+    int64_t axis = ipu_onnx_int(n, "axis", 0);
+    if (n->input_count > 1)
+        ipu_onnx_fill_ints(n, "axis", 1, 1, 0, &axis);
     return ipu_emit(n->g, n->converter->op, 1, n->in,
                     IPU_ATTRS(IPU_INT("axis", axis), IPU_INT("exclusive", ipu_onnx_int(n, "exclusive", 0)),
                               IPU_INT("reverse", ipu_onnx_int(n, "reverse", 0))));
@@ -111,8 +119,10 @@ const ipu_onnx_converter ipu_onnx_reductions[] = {
     {"CumSum", convert_cumulative, 2, 2, "exclusive reverse", &ipu_op_cumsum,
      .static_inputs = IPU_ONNX_BIT(1)},
     {"GlobalAveragePool", convert_global_pool, 1, 1, .op = &ipu_op_reduce_mean},
+    {"GlobalLpPool", convert_global_lp_pool, 1, 1, .attributes = "p"},
     {"GlobalMaxPool", convert_global_pool, 1, 1, .op = &ipu_op_reduce_max},
     {"Hardmax", convert_hardmax, 1, 1, .attributes = "axis"},
+    {"LogCumSumExp", convert_cumulative, 1, 1, "axis", .op = &ipu_op_cum_log_sum_exp},
     {"LogSoftmax", convert_softmax, 1, 1, "axis", .op = &ipu_op_log_softmax},
     {"Softmax", convert_softmax, 1, 1, "axis", .op = &ipu_op_softmax},
     {"TopK", convert_top_k, 1, 2, "axis k largest sorted", .static_inputs = IPU_ONNX_BIT(1)},

@@ -1,12 +1,8 @@
 /* Convolutions and pools. */
 #include "base/arithmetic.h"
-#include "engine/onnx/convert.h"
+#include "engine/onnx/windows.h"
 
 #include <string.h>
-
-enum {
-    FIRST_SPACE_AXIS = 2
-};
 
 typedef enum padding {
     EXPLICIT,
@@ -33,7 +29,7 @@ static void read_taps(const ipu_onnx_node *n, const ipu_value *weights, ipu_filt
         ipu_onnx_invalid(n, "attribute 'kernel_shape' is missing");
     if (!weights)
         return;
-    const int64_t *taps = weights->type.dims + FIRST_SPACE_AXIS;
+    const int64_t *taps = weights->type.dims + IPU_ONNX_FIRST_SPACE_AXIS;
     if (weights->type.rank != n->in[0]->type.rank ||
         (is_given && memcmp(filter->taps, taps, (size_t)filter->rank * sizeof *taps)))
         ipu_onnx_invalid(n, "weights %s do not suit the input %s or 'kernel_shape'",
@@ -41,37 +37,41 @@ static void read_taps(const ipu_onnx_node *n, const ipu_value *weights, ipu_filt
     memcpy(filter->taps, taps, (size_t)filter->rank * sizeof *taps);
 }
 
-/* `weights` is NULL for a pool. */
-static bool read_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *out_filter) {
-    int rank = n->in[0]->type.rank - FIRST_SPACE_AXIS;
+bool ipu_onnx_read_filter(const ipu_onnx_node *n, const ipu_value *weights, ipu_filter *out_filter) {
+    int rank = n->in[0]->type.rank - IPU_ONNX_FIRST_SPACE_AXIS;
     *out_filter = (ipu_filter){.rank = rank};
     if (rank < 1)
         return ipu_onnx_invalid(
             n, "its input is %s, but needs a batch axis, a channel axis and at least one more",
             ipu_type_label(&n->in[0]->type).chars);
     read_taps(n, weights, out_filter);
-    read_positive(n, "strides", rank, out_filter->strides);
-    read_positive(n, "dilations", rank, out_filter->dilations);
+    return ipu_onnx_read_steps(n, out_filter);
+}
+
+bool ipu_onnx_read_steps(const ipu_onnx_node *n, ipu_filter *filter) {
+    int rank = filter->rank;
+    read_positive(n, "strides", rank, filter->strides);
+    read_positive(n, "dilations", rank, filter->dilations);
     int64_t pads[2 * IPU_MAX_RANK];
     ipu_onnx_fill_ints(n, "pads", IPU_ONNX_NO_INPUT, 2 * (size_t)rank, 0, pads);
     for (int i = 0; i < rank; i++) {
-        out_filter->before[i] = pads[i];
-        out_filter->after[i] = pads[rank + i];
+        filter->before[i] = pads[i];
+        filter->after[i] = pads[rank + i];
         if ((pads[i] || pads[rank + i]) && padding_of(n) != EXPLICIT)
             ipu_onnx_invalid(n, "it has both 'pads' and 'auto_pad'");
     }
     return !ipu_onnx_failed(n);
 }
 
-static ipu_same_padding same_padding_of(const ipu_onnx_node *n) {
+ipu_same_padding ipu_onnx_same_padding(const ipu_onnx_node *n) {
     if (padding_of(n) < SAME_UPPER)
         return IPU_GIVEN_PADDING;
     return padding_of(n) == SAME_UPPER ? IPU_SAME_UPPER : IPU_SAME_LOWER;
 }
 
-#define WINDOW_ATTRS(n, filter) IPU_FILTER_ATTRS(filter), IPU_INT("same_padding", same_padding_of(n))
+#define WINDOW_ATTRS(n, filter) IPU_FILTER_ATTRS(filter), IPU_INT("same_padding", ipu_onnx_same_padding(n))
 
-static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *bias, ipu_value *y) {
+ipu_value *ipu_onnx_add_bias(const ipu_onnx_node *n, ipu_value *bias, ipu_value *y) {
     if (!y || !bias)
         return y;
     if (bias->type.rank != 1 || bias->type.dims[0] != y->type.dims[1])
@@ -82,9 +82,9 @@ static ipu_value *add_bias(const ipu_onnx_node *n, ipu_value *bias, ipu_value *y
 
 static ipu_value *convert_conv(ipu_onnx_node *n) {
     ipu_filter filter;
-    if (!read_filter(n, n->in[1], &filter))
+    if (!ipu_onnx_read_filter(n, n->in[1], &filter))
         return NULL;
-    return add_bias(
+    return ipu_onnx_add_bias(
         n, n->in[2],
         ipu_emit(n->g, &ipu_op_conv, 2, n->in,
                  IPU_ATTRS(IPU_INT("groups", ipu_onnx_int(n, "group", 1)), WINDOW_ATTRS(n, &filter))));
@@ -116,64 +116,92 @@ ipu_value *ipu_onnx_convert_multiconv(ipu_onnx_node *n) {
     size_t first_axis = 0;
     for (size_t i = 0; i < n->output_count; i++) {
         ipu_value *const *in = n->in + 3 * i;
-        if (!in[0] || !in[1] || in[0]->type.rank <= FIRST_SPACE_AXIS || in[1]->type.dims[1] < 1)
+        if (!in[0] || !in[1] || in[0]->type.rank <= IPU_ONNX_FIRST_SPACE_AXIS || in[1]->type.dims[1] < 1)
             return ipu_onnx_invalid(n, "convolution %zu needs data and weights with spatial axes", i);
-        ipu_filter filter = {.rank = in[0]->type.rank - FIRST_SPACE_AXIS};
+        ipu_filter filter = {.rank = in[0]->type.rank - IPU_ONNX_FIRST_SPACE_AXIS};
         read_share(n, "strides", first_axis, filter.rank, 1, filter.strides);
         read_share(n, "dilations", first_axis, filter.rank, 1, filter.dilations);
         read_share(n, "pads", 2 * first_axis, filter.rank, 0, filter.before);
         read_share(n, "pads", 2 * first_axis + (size_t)filter.rank, filter.rank, 0, filter.after);
         first_axis += (size_t)filter.rank;
         int64_t groups = in[0]->type.dims[1] / in[1]->type.dims[1];
-        n->outputs[i].value = add_bias(n, in[2], ipu_conv(n->g, in[0], in[1], &filter, groups));
+        n->outputs[i].value = ipu_onnx_add_bias(n, in[2], ipu_conv(n->g, in[0], in[1], &filter, groups));
     }
     return n->outputs[0].value;
 }
 
 static ipu_value *convert_conv_transpose(ipu_onnx_node *n) {
     ipu_filter filter;
-    if (!read_filter(n, n->in[1], &filter))
+    if (!ipu_onnx_read_filter(n, n->in[1], &filter))
         return NULL;
     size_t rank = (size_t)filter.rank;
     int64_t extra[IPU_MAX_RANK];
     ipu_onnx_fill_ints(n, "output_padding", IPU_ONNX_NO_INPUT, rank, 0, extra);
     ipu_onnx_ints wanted = ipu_onnx_read_ints(n, "output_shape", IPU_ONNX_NO_INPUT);
-    if (wanted.count && wanted.count != rank && wanted.count != rank + FIRST_SPACE_AXIS)
+    if (wanted.count && wanted.count != rank && wanted.count != rank + IPU_ONNX_FIRST_SPACE_AXIS)
         return ipu_onnx_invalid(n, "'output_shape' has %zu values, but needs %zu", wanted.count, rank);
-    ipu_same_padding same = same_padding_of(n);
+    ipu_same_padding same = ipu_onnx_same_padding(n);
     if (wanted.count && n->scope->importer->is_forward) /* PopART crops an odd element at the other end */
         same = same == IPU_SAME_UPPER ? IPU_SAME_LOWER : IPU_SAME_UPPER;
     const ipu_attr attrs[] = {
         IPU_FILTER_ATTRS(&filter), IPU_INT("same_padding", same),
         IPU_INT("groups", ipu_onnx_int(n, "group", 1)), IPU_INTS("output_padding", rank, extra),
         IPU_INTS("output_shape", rank, wanted.count ? wanted.items + wanted.count - rank : NULL)};
-    return add_bias(
+    return ipu_onnx_add_bias(
         n, n->in[2],
         ipu_emit(n->g, &ipu_op_conv_transpose, 2, n->in, IPU_COUNT(attrs) - !wanted.count, attrs));
 }
 
-/* `storage_order` concerns only MaxPool's indices, which are refused if they are used. */
-static ipu_value *convert_pool(ipu_onnx_node *n) {
-    ipu_filter filter;
-    if (!read_filter(n, NULL, &filter))
-        return NULL;
+static ipu_value *pool(const ipu_onnx_node *n, const ipu_op *op, ipu_value *x, const ipu_filter *filter) {
     int64_t ceil_mode = ipu_onnx_int(n, "ceil_mode", 0);
     int64_t count_include_pad = ipu_onnx_int(n, "count_include_pad", 0);
-    const ipu_attr attrs[] = {IPU_INTS("taps", filter.rank, filter.taps), WINDOW_ATTRS(n, &filter),
+    const ipu_attr attrs[] = {IPU_INTS("taps", filter->rank, filter->taps), WINDOW_ATTRS(n, filter),
                               IPU_INTS("ceil_mode", 1, &ceil_mode),
                               IPU_INTS("count_include_pad", 1, &count_include_pad)};
-    size_t attr_count = IPU_COUNT(attrs) - (n->converter->op == &ipu_op_max_pool);
-    return ipu_emit(n->g, n->converter->op, 1, n->in, attr_count, attrs);
+    return ipu_emit(n->g, op, IPU_INPUTS(x), IPU_COUNT(attrs) - (op == &ipu_op_max_pool), attrs);
 }
 
-#define WINDOW_ATTRIBUTES "auto_pad dilations kernel_shape pads strides "
+static ipu_value *convert_pool(ipu_onnx_node *n) {
+    ipu_filter filter;
+    if (!ipu_onnx_read_filter(n, NULL, &filter))
+        return NULL;
+    ipu_value *y = pool(n, n->converter->op, n->in[0], &filter);
+    if (n->converter->op == &ipu_op_max_pool && ipu_onnx_wants(n, 1))
+        n->outputs[1] = (ipu_onnx_binding){.value = ipu_onnx_pool_indices(n, &filter, y), .dtype = IPU_INT64};
+    return y;
+}
+
+static ipu_value *convert_lp_pool(ipu_onnx_node *n) {
+    ipu_graph *g = n->g;
+    ipu_filter filter;
+    ipu_onnx_layout layout;
+    double p = (double)ipu_onnx_int(n, "p", 2);
+    if (p < 1)
+        return ipu_onnx_invalid(n, "attribute 'p' must be at least 1");
+    if (!ipu_onnx_read_filter(n, NULL, &filter))
+        return NULL;
+    const ipu_value *like = pool(n, &ipu_op_average_pool, n->in[0], &filter); /* for its shape alone */
+    if (!like || !ipu_onnx_lay_windows(n, &filter, &n->in[0]->type, &like->type, &layout))
+        return NULL;
+    filter = layout.filter;
+    for (int a = 0; a < filter.rank; a++) { /* room for the windows that `ceil_mode` adds */
+        int axis = IPU_ONNX_FIRST_SPACE_AXIS + a;
+        int64_t end = (like->type.dims[axis] - 1) * filter.strides[a] + ipu_filter_span(&filter, a);
+        filter.after[a] = ipu_max64(end - filter.before[a] - layout.image.dims[axis], 0);
+    }
+    ipu_value *powers = ipu_with_scalar(g, IPU_POW, ipu_unary(g, IPU_ABS, ipu_widen(g, n->in[0])), p);
+    ipu_value *sums = ipu_pool(g, IPU_REDUCE_SUM, powers, &filter, 1);
+    return ipu_cast(g, ipu_with_scalar(g, IPU_POW, sums, 1 / p), like->type.dtype);
+}
 
 const ipu_onnx_converter ipu_onnx_windows[] = {
-    {"AveragePool", convert_pool, 1, 1, WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
+    {"AveragePool", convert_pool, 1, 1, IPU_ONNX_WINDOW_ATTRIBUTES "ceil_mode count_include_pad",
      .op = &ipu_op_average_pool},
-    {"Conv", convert_conv, 2, 3, .attributes = WINDOW_ATTRIBUTES "group"},
+    {"Conv", convert_conv, 2, 3, .attributes = IPU_ONNX_WINDOW_ATTRIBUTES "group"},
     {"ConvTranspose", convert_conv_transpose, 2, 3,
-     .attributes = WINDOW_ATTRIBUTES "group output_padding output_shape"},
-    {"MaxPool", convert_pool, 1, 1, WINDOW_ATTRIBUTES "ceil_mode storage_order", .op = &ipu_op_max_pool},
+     .attributes = IPU_ONNX_WINDOW_ATTRIBUTES "group output_padding output_shape"},
+    {"LpPool", convert_lp_pool, 1, 1, .attributes = IPU_ONNX_WINDOW_ATTRIBUTES "ceil_mode p"},
+    {"MaxPool", convert_pool, 1, 1, IPU_ONNX_WINDOW_ATTRIBUTES "ceil_mode storage_order",
+     .op = &ipu_op_max_pool},
     {0},
 };

@@ -25,7 +25,15 @@ static const ipu_onnx_converter *const families[] = {ipu_onnx_batch_norms,
                                                      ipu_onnx_reductions,
                                                      ipu_onnx_resizing,
                                                      ipu_onnx_shapes,
-                                                     ipu_onnx_windows};
+                                                     ipu_onnx_windows,
+                                                     ipu_onnx_attention,
+                                                     ipu_onnx_class_losses,
+                                                     ipu_onnx_packing,
+                                                     ipu_onnx_quantized,
+                                                     ipu_onnx_sampling,
+                                                     ipu_onnx_scatters,
+                                                     ipu_onnx_signals,
+                                                     ipu_onnx_stateful};
 
 bool ipu_onnx_is_default_domain(const char *domain) {
     return !*domain || !strcmp(domain, "ai.onnx");

@@ -254,3 +254,30 @@ ipu_onnx_axes ipu_onnx_axis_range(int first, int end) {
     }
     return axes;
 }
+
+bool ipu_onnx_wants(const ipu_onnx_node *n, size_t output) {
+    return output < n->output_count && *n->proto->output[output];
+}
+
+bool ipu_onnx_expect_shape(const ipu_onnx_node *n, size_t input, int rank, const int64_t *dims) {
+    const ipu_type *type = &n->in[input]->type;
+    bool suits = type->rank == rank;
+    bool has_free_axis = false;
+    for (int axis = 0; axis < rank; axis++) {
+        suits &= dims[axis] == -1 || dims[axis] == type->dims[axis];
+        has_free_axis |= dims[axis] == -1;
+    }
+    if (!suits)
+        ipu_onnx_invalid(n, "input '%s' is %s, but its shape must be %s%s", n->proto->input[input],
+                         ipu_type_label(type).chars, ipu_dims_label(rank, dims).chars,
+                         has_free_axis ? ", where -1 is any extent" : "");
+    return suits;
+}
+
+ipu_value *ipu_onnx_split_heads(const ipu_onnx_node *n, size_t input, int64_t heads) {
+    const ipu_type *type = &n->in[input]->type;
+    if (type->rank != 3 || heads < 1 || type->dims[2] % heads)
+        return ipu_onnx_invalid(n, "input '%s' is %s, but needs three axes, the last for %d equal heads",
+                                n->proto->input[input], ipu_type_label(type).chars, (int)heads);
+    return ipu_regroup(n->g, n->in[input], 2, 1, IPU_DIMS(heads, type->dims[2] / heads));
+}

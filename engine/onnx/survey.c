@@ -1,5 +1,6 @@
 /* Listing all the ops of a model that have no converter and no stand-in. */
-#include "engine/onnx/model.h"
+#include "base/arithmetic.h"
+#include "engine/onnx/convert.h"
 #include "engine/ops/stand_in.h"
 
 #include <stdlib.h>
@@ -70,6 +71,29 @@ static int by_op(const void *a, const void *b) {
     return strcmp((*(tally *const *)a)->op, (*(tally *const *)b)->op);
 }
 
+static void explain(const survey *s, ipu_text *text) {
+    static const struct {
+        const char *ops, *reason;
+    } kinds[] = {
+        {"Compress ImageDecoder NonMaxSuppression NonZero Unique", "Shapes cannot depend on data"},
+        {"RegexFullMatch StringConcat StringNormalizer StringSplit", "An IPU has no strings"},
+        {"ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct "
+         "SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence",
+         "An IPU has no sequences or optionals"},
+    };
+    for (size_t k = 0; k < IPU_COUNT(kinds); k++) {
+        bool is_first = true;
+        for (size_t i = 0; i < s->tallies.count; i++) {
+            if (ipu_onnx_find_word(kinds[k].ops, s->tallies.items[i]->op) < 0)
+                continue;
+            if (is_first)
+                ipu_text_append(text, "\n%s:", kinds[k].reason);
+            ipu_text_append(text, " %s", s->tallies.items[i]->op);
+            is_first = false;
+        }
+    }
+}
+
 static ipu_status *report(survey *s) {
     qsort(s->tallies.items, s->tallies.count, sizeof(tally *), by_op);
     ipu_text list = {0};
@@ -77,6 +101,7 @@ static ipu_status *report(survey *s) {
         const tally *t = s->tallies.items[i];
         ipu_text_append(&list, "%s%s (%zu node%s)", i ? ", " : "", t->op, t->count, t->count == 1 ? "" : "s");
     }
+    explain(s, &list);
     if (s->example.name)
         ipu_stand_in_advise(&list, &s->example);
     ipu_status *status = list.failed

@@ -36,7 +36,8 @@ def as_tensor(name: str, value: ArrayLike) -> Array:
         raise Error(f"input '{name}' is not an array: {error}") from None
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
     if dtype not in _CODES:
-        raise Error(f"input '{name}' has dtype {dtype}; expected one of {', '.join(map(str, DTYPES))}")
+        names = (known.name for known in DTYPES if not known.fields)  # float8 is ours, and not NumPy's
+        raise Error(f"input '{name}' has dtype {dtype}; expected one of {', '.join(names)}")
     return np.require(array, dtype, ["C_CONTIGUOUS", "ALIGNED"])
 
 

@@ -8,6 +8,7 @@
 
 enum {
     TRIES = 600,
+    MOST_TRIES = 4000, /* until one is imported */
     MOST_COMPILED = 6
 };
 
@@ -88,7 +89,7 @@ static ipu_onnx *random_model(const ipu_onnx_converter *converter, uint64_t *see
     static const int64_t ranks[] = {0, 1, 2, 2, 3, 3, 4, 4, 5, IPU_MAX_RANK};
     builder b = begin_model(random_int(seed, 6, 24));
     int64_t rank = PICK(seed, ranks);
-    char inputs[] = "abcde";
+    char inputs[] = "abcdefghi";
     inputs[random_int(seed, converter->min_inputs, converter->max_inputs < 0 ? 3 : converter->max_inputs)] =
         '\0';
     for (int i = 0; inputs[i]; i++) {
@@ -121,7 +122,7 @@ static void expect_no_internal_error(const ipu_onnx_converter *converter, ipu_st
 
 static int count_imports(const ipu_onnx_converter *converter, uint64_t *seed) {
     int imported = 0;
-    for (int round = 0; round < TRIES; round++) {
+    for (int round = 0; round < (imported ? TRIES : MOST_TRIES); round++) {
         ipu_onnx *model = random_model(converter, seed);
         ipu_module *module;
         expect_no_internal_error(converter, ipu_onnx_import(model, &module));
@@ -151,7 +152,21 @@ TEST(random_nodes_are_refused_or_compiled) {
     assert_in_range(reached, tried - 5, tried);
 }
 
+/* Few random operands suit these, so it is mostly their refusals that are tried. */
+TEST(ops_with_many_rules_are_refused_or_compiled) {
+    const ipu_onnx_converter *const families[] = {
+        ipu_onnx_attention, ipu_onnx_class_losses, ipu_onnx_packing, ipu_onnx_quantized, ipu_onnx_random,
+        ipu_onnx_sampling,  ipu_onnx_scatters,     ipu_onnx_signals, ipu_onnx_stateful};
+    uint64_t seed = 1;
+    int reached = 0;
+    for (size_t i = 0; i < IPU_COUNT(families); i++)
+        for (const ipu_onnx_converter *converter = families[i]; converter->op_type; converter++)
+            reached += count_imports(converter, &seed) > 0;
+    assert_in_range(reached, 15, INT32_MAX);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_nodes_are_refused_or_compiled)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(random_nodes_are_refused_or_compiled),
+                                       cmocka_unit_test(ops_with_many_rules_are_refused_or_compiled)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

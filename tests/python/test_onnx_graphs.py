@@ -9,6 +9,7 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 from onnx.helper import make_node
 
+import list_onnx_ops
 from ipusim import Error, onnx_backend
 from onnx_oracle import (
     OPSET,
@@ -198,6 +199,8 @@ def test_the_manual_lists_exactly_the_supported_ops():
         run(model_of([make_node(op, [], [op]) for op in ops | listed], X), X)
     refused = set(re.findall(r"(\w+) \(1 node\)", str(error.value)))
     assert listed == (ops | listed) - refused
+    assert list_onnx_ops.table() in manual
+    assert "Shapes cannot depend on data: Compress ImageDecoder" in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -222,9 +225,9 @@ def test_malformed_models(nodes, message):
         run(model_of(nodes, X), X)
 
 
-def test_max_pool_indices_are_refused():
-    with pytest.raises(Error, match="output 1 of MaxPool"):
-        run(*one_op("MaxPool", noise(1, 1, 4), kernel_shape=[2], outputs=2))
+def test_an_output_that_the_op_lacks_is_refused():
+    with pytest.raises(Error, match="output 1 of AveragePool"):
+        run(*one_op("AveragePool", noise(1, 1, 4), kernel_shape=[2], outputs=2))
 
 
 def test_wide_integers_are_never_silently_wrong():

@@ -12,21 +12,23 @@ from ipusim import Error, onnx_backend
 REFUSALS = re.compile(
     r"has unsupported ops|element type .* is not supported|is not a tensor"
     r"|batched Scan|its 'starts' comes from"
-    r"|output 1 of MaxPool|more than 32 bits|at output_half_pixel|reduction 'mean'"
+    r"|more than 32 bits|at output_half_pixel"
 )
 # Cases that we answer differently, and the absolute difference allowed. With None, only types are compared.
 DIFFERENCES = {
     # Rounding in the float16 or float32 steps that the case itself spells out.
-    "test_attention_4d_causal_fp16_expanded": 2**-10,
+    "test_attention_4d_causal_fp16(_expanded)?": 2**-10,
     "test_logsoftmax_small_log_probability_.*_expanded.*": 1e-4,
+    # It has 2e-7 where the answer is 0.
+    "test_dft_inverse(_opset19)?": 3e-7,
     # It counts what ceil_mode adds as padding. ONNX Runtime does not, and other tests compare with that.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": None,
     # They expect NumPy's random numbers.
-    "test_bernoulli.*_expanded|test_training_dropout(_default)?(_mask)?": None,
+    "test_bernoulli.*|test_training_dropout(_default)?(_mask)?": None,
     # Its input is -1 once narrowed.
     "test_log1p_near_negative_one_float64": None,
 }
-FEWEST_PASSES = 1300
+FEWEST_PASSES = 1840
 
 
 def as_array(value):
