@@ -40,6 +40,17 @@ def test_half_partials_are_found_and_float_ones_are_quiet(tmp_path, monkeypatch)
     assert "no drift" in ipusim(tmp_path, *words, "half", "--check-tolerance", 0.9).stdout
 
 
+def test_half_partials_that_cancel_are_found_on_a_whole_chip():
+    random = np.random.default_rng(0)
+    x = random.normal(100, 1, (16, 4096)).astype(HALF)
+    weights = np.repeat([[1], [-1]], 2048, axis=0) * np.ones((1, 16))
+    arrays = x, weights.astype(HALF)
+    with pytest.raises(Error, match="drifts in matmul"):
+        run(lambda a, b: ops.tanh(a @ b), *arrays, partialsTypeMatMuls="half")
+    (y,) = run(lambda a, b: a @ b, *arrays)
+    np.testing.assert_allclose(y, x.astype(float) @ weights, rtol=1e-3)
+
+
 def test_a_pipelined_transformer_with_adam_is_quiet_until_its_gradients_underflow():
     assert train(transformer(2), ipus=2, steps=2, optimizer=poptorch.optim.AdamW).isfinite().all()
     with pytest.raises(poptorch.Error, match=r"a gradient drifts in linear gradient 'head' \(.*check_cost"):
