@@ -101,10 +101,24 @@ static ipu_vendor_tensor across(ipu_translator *t, const char *op, ipu_vendor_te
     return y;
 }
 
-static ipu_vendor_tensor own_part(ipu_translator *t, ipu_vendor_tensor x, ipu_groups groups, int axis) {
-    ipu_vendor_tensor y = across(t, "ReplicatedSlice", x, groups);
-    ipu_vendor_attr(t, "axis", json_integer(axis));
-    return y;
+static ipu_vendor_tensor own_row(ipu_translator *t, ipu_vendor_tensor x, ipu_groups groups) {
+    return across(t, "ReplicatedSlice", x, groups);
+}
+
+/* The SDK gathers along an axis, which a scalar lacks. */
+static ipu_vendor_tensor all_gather(ipu_translator *t, const ipu_node *node, ipu_vendor_tensor x) {
+    const ipu_type flat = {node->in[0]->type.dtype, 1, {ipu_type_elems(&node->in[0]->type)}};
+    return across(t, "AllGather", ipu_vendor_reshape(t, x, &flat), ipu_node_groups(node));
+}
+
+static ipu_vendor_tensor all_to_all(ipu_translator *t, const ipu_node *node, ipu_vendor_tensor x) {
+    const ipu_type *type = &node->in[0]->type;
+    const int64_t members = type->dims[0];
+    const ipu_type by_sender = {type->dtype, 3, {members, members, ipu_type_elems(type) / members}};
+    ipu_vendor_tensor by_receiver =
+        IPU_VENDOR_NODE(t, "Transpose", ipu_vendor_reshape(t, all_gather(t, node, x), &by_sender));
+    ipu_vendor_attr(t, "perm", ipu_json_ints(IPU_LIST(const int64_t, 1, 0, 2)));
+    return own_row(t, by_receiver, ipu_node_groups(node));
 }
 
 static ipu_vendor_tensor replica_index(ipu_translator *t) {
@@ -117,7 +131,7 @@ static ipu_vendor_tensor replica_index(ipu_translator *t) {
         numbers[i] = (uint32_t)i;
     ipu_vendor_tensor all =
         ipu_vendor_constant(t, &(ipu_type){IPU_UINT32, 1, {replicas}}, &(ipu_contents){.data = numbers});
-    return replicas == 1 ? all : own_part(t, all, (ipu_groups){(size_t)replicas, zeros}, 0);
+    return replicas == 1 ? all : own_row(t, all, (ipu_groups){(size_t)replicas, zeros});
 }
 
 static ipu_vendor_tensor collective(ipu_translator *t, const ipu_node *node) {
@@ -128,12 +142,12 @@ static ipu_vendor_tensor collective(ipu_translator *t, const ipu_node *node) {
     ipu_groups groups = ipu_node_groups(node);
     ipu_vendor_tensor x = ipu_vendor_read(t, node->in[0]);
     if (node->op == &ipu_op_all_gather)
-        return across(t, "AllGather", x, groups);
+        return all_gather(t, node, x);
     if (node->op == &ipu_op_all_to_all)
-        return own_part(t, across(t, "AllGather", x, groups), groups, 1);
+        return all_to_all(t, node, x);
     bool is_split = node->op == &ipu_op_reduce_split;
     if (ipu_node_operator(node) == IPU_OPERATOR_LOCAL)
-        return is_split ? own_part(t, x, groups, 0) : x;
+        return is_split ? own_row(t, x, groups) : x;
     ipu_vendor_tensor y = across(t, is_split ? "ReduceScatter" : "AllReduce", x, groups);
     ipu_vendor_attr(t, "reduction", json_string(operators[ipu_node_operator(node)]));
     return y;

@@ -116,7 +116,7 @@ RULES: dict[str, Callable[..., Any]] = {
     ),
     "ReduceSum": _reduction(ops.sum),
     "Relu": _plain(ops.relu),
-    "ReplicatedSlice": lambda a, x: ops.collectives.replicated_slice(x, axis=a["axis"], group=_group(a)),
+    "ReplicatedSlice": lambda a, x: ops.collectives.replicated_slice(x, group=_group(a)),
     "Reshape": lambda _, x, shape: ops.reshape(x, tuple(shape)),
     "ScatterElements": lambda _, table, indices, updates: ops.scatter(table, indices, updates, axis=0),
     "ScatterReduce": lambda a, table, indices, updates: ops.scatter_reduce(
