@@ -126,11 +126,12 @@ def bench_small(threads: int, rounds: int) -> None:
     print(f"  {'extra peak memory':36}{spread(extras_mb, ' MB')}")
 
 
+SIX_BILLION = f"--split{' 1' * 8}{' 2' * 56} --hidden 2048 --vocabulary 8192 --micro-batch 1"
+# Each has the script's flags, and whether it should fit.
 ESTIMATES = {
-    "BERT-Large pre-training, 4 IPUs": "",
-    "The same without recomputation, at 4x the micro-batch": "--no-recomputation --micro-batch 32",
-    "6 billion parameters, 64 IPUs": f"--split 1{' 1' * 7}{' 2' * 56} --hidden 2048 --vocabulary 8192 "
-    "--micro-batch 1",
+    "BERT-Large pre-training, 4 IPUs": ("", True),
+    "The same without recomputation, at 4x the micro-batch": ("--no-recomputation --micro-batch 32", False),
+    "6 billion parameters, 64 IPUs": (SIX_BILLION, True),
 }
 
 
@@ -153,12 +154,14 @@ def estimate_once(flags: str) -> tuple[bool, float, float, float]:
 
 
 def bench_estimate(_threads: int, rounds: int) -> None:
-    for title, flags in ESTIMATES.items():
+    for title, (flags, should_fit) in ESTIMATES.items():
         fits, wall, processor, peak = zip(*(estimate_once(flags) for _ in range(rounds)), strict=True)
         print(f"\n{title}: {'fits' if all(fits) else 'refused'}, {rounds} rounds")
         print(f"  {'ipusim estimate':36}{spread(wall, ' s')}")
         print(f"  {'processor time':36}{spread(processor, ' s')}")
         print(f"  {'peak memory':36}{spread(peak, ' GB')}")
+        if all(fits) != should_fit:
+            sys.exit(f"That should {'fit' if should_fit else 'be refused'}")
 
 
 WORKLOADS = {

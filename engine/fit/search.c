@@ -10,7 +10,7 @@ enum {
     ITERATIONS = 256 /* enough to fill any pipeline, where none were asked for */
 };
 
-static const double proportions[] = {0.6, 0.3, 0.15, 0.07};
+static const double proportions[] = {0.6, 0.45, 0.3, 0.22, 0.15, 0.1, 0.07};
 
 bool ipu_outcome_beats(const ipu_outcome *a, const ipu_outcome *b) {
     if (!a || !a->is_valid || !b || !b->is_valid)
@@ -32,21 +32,32 @@ static bool fits(const ipu_outcome *o) {
     return o && o->fits;
 }
 
+static const ipu_outcome *with_proportion(ipu_fit *fit, ipu_choice choice, double proportion,
+                                          bool *out_is_tight) {
+    choice.proportion = proportion;
+    if (fit->schedule && choice.ipus)
+        return ipu_fit_split(fit, choice, SPLITS, out_is_tight);
+    const ipu_outcome *o = ipu_fit_try(fit, &choice);
+    *out_is_tight = !o->fits;
+    return o;
+}
+
+/* Every other proportion on the way down, and then the one above the best. */
 static const ipu_outcome *over_proportions(ipu_fit *fit, ipu_choice choice, bool *out_is_tight) {
     const ipu_outcome *best = NULL;
+    size_t best_index = 0;
     *out_is_tight = true;
-    for (size_t i = 0; i < IPU_COUNT(proportions) && *out_is_tight; i++) {
-        choice.proportion = proportions[i];
-        bool splits = fit->schedule && choice.ipus;
-        const ipu_outcome *o =
-            splits ? ipu_fit_split(fit, choice, SPLITS, out_is_tight) : ipu_fit_try(fit, &choice);
+    for (size_t i = 0; i < IPU_COUNT(proportions) && *out_is_tight; i += 2) {
+        const ipu_outcome *o = with_proportion(fit, choice, proportions[i], out_is_tight);
         if (!o || !o->is_valid || (fits(best) && !ipu_outcome_beats(o, best)))
             break;
         best = better(best, o);
-        *out_is_tight = splits ? *out_is_tight : !o->fits;
+        best_index = best == o ? i : best_index;
         if (o->always_live_bytes + o->code_bytes > fit->options->compile.target.tile_bytes)
             break; /* even with no temporaries at all */
     }
+    if (fits(best) && best_index > 0)
+        best = better(best, with_proportion(fit, choice, proportions[best_index - 1], &(bool){false}));
     return best;
 }
 

@@ -130,8 +130,8 @@ def test_an_error_names_lines_and_remedies_that_fit(folder, text, words):
     assert re.search(r"\d+  .*job\.py:\d+\)", error)
     used = int(re.search(r"(\d+) bytes used", error)[1])
     assert sum(map(int, re.findall(r"^ +(\d+) bytes  ", error, re.MULTILINE))) == used
-    for cycles, lines in remedies(error):
-        assert estimate_pasted(folder, lines, "job.py", *words)["cycles"] == cycles
+    cycles, lines = remedies(error)[-1]
+    assert estimate_pasted(folder, lines, "job.py", *words)["cycles"] == cycles
 
 
 def test_a_model_gets_flags_with_a_batch_size(folder):

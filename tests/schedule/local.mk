@@ -9,3 +9,7 @@ check_PROGRAMS += %reldir%/test_recompute
 check_PROGRAMS += %reldir%/test_serial_matmul
 check_PROGRAMS += %reldir%/test_refusals
 check_PROGRAMS += %reldir%/test_models
+if HAVE_LINKER_WRAP
+check_PROGRAMS += %reldir%/test_fit_memory
+%canon_reldir%_test_fit_memory_LDFLAGS = -Wl,--wrap=calloc
+endif

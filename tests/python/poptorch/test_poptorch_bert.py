@@ -1,15 +1,13 @@
-"""The BERT example: a small one trains as PyTorch does, and the published one fits."""
+"""The BERT example trains as PyTorch does. scripts/bench checks that the large one fits."""
 
 import copy
 import importlib.util
-import json
 from pathlib import Path
 
 import pytest
 import torch
 
 import poptorch
-from command_support import ipusim
 
 FOLDER = Path(__file__).parents[3] / "examples/bert"
 ACCUMULATION = 9
@@ -52,8 +50,3 @@ def test_a_pipeline_with_stashes_and_a_tied_table_follows_the_cpu(recomputation,
             theirs.step()
     trainer.destroy()
     torch.testing.assert_close(model.state_dict(), reference.state_dict(), rtol=1e-3, atol=1e-4)
-
-
-def test_bert_large_fits_as_published():
-    found = json.loads(ipusim(FOLDER, "estimate", "--json", "pretrain.py").stdout)
-    assert (found["ipus"], found["fits"]) == (4, True)
