@@ -18,7 +18,7 @@ INCLUDE = Path(__file__).parents[2] / "include"
 
 def test_the_public_names_are_few():
     assert ipusim.onnx_backend.__name__ == "ipusim.onnx_backend"
-    assert {name for name in dir(ipusim) if not name.startswith("_")} == {
+    assert {name for name in dir(ipusim) if name[0].isalpha()} == {
         "DoesNotFitError",
         "Error",
         "NotModelledWarning",
