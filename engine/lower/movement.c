@@ -83,10 +83,15 @@ static ipu_tensor reshaped(ipu_lowering *l, const ipu_tensor *source, const ipu_
     ipu_tensor result = *source;
     if (ipu_layout_reshape(&source->layout, to->rank, to->dims, &result.layout))
         return result;
-    ipu_layout friendly;
-    if (source->layout.is_view || !find_similar_blocks(&source->layout, from, to, &friendly) ||
-        !ipu_layout_reshape(&friendly, to->rank, to->dims, &result.layout))
-        friendly = changed_axes_innermost(l, source, from, to);
+    /* On so few tiles messages are few anyway, and later sums are better off not depending on the source's
+     * blocks. */
+    const int64_t few_tiles = 16;
+    ipu_layout friendly = changed_axes_innermost(l, source, from, to);
+    ipu_layout similar;
+    if (ipu_layout_slots(&friendly) > few_tiles && !source->layout.is_view &&
+        find_similar_blocks(&source->layout, from, to, &similar) &&
+        ipu_layout_reshape(&similar, to->rank, to->dims, &result.layout))
+        friendly = similar;
     if (!ipu_layout_reshape(&friendly, to->rank, to->dims, &result.layout))
         return through_flat_intervals(l, source, from, to);
     result.buffer = ipu_rearranged(l, source, &friendly).buffer;
