@@ -83,7 +83,8 @@ static void bind_as(ipu_translator *t, const ipu_value *value, ipu_vendor_tensor
 static void translate_elementwise(ipu_translator *t, const ipu_node *node) {
     ipu_opcode opcode = node->op->opcode;
     if (opcode >= IPU_POSITION) {
-        ipu_vendor_refuse(t, "the SDK would not give the same random numbers");
+        ipu_vendor_refuse(t, opcode == IPU_REINTERPRET ? "the SDK cannot reinterpret bits"
+                                                       : "the SDK would not give the same random numbers");
         return;
     }
     ipu_dtype given = node->in[node->input_count - 1]->type.dtype;

@@ -37,6 +37,7 @@ ipu_label ipu_value_label(const ipu_value *value) {
 
 #define NAME(opcode, name) [opcode] = (name),
 static const char *const opcode_names[IPU_OPCODE_COUNT] = {[IPU_POSITION] = "position",
+                                                           [IPU_REINTERPRET] = "reinterpret",
                                                            [IPU_RANDOM_BITS] = "bits",
                                                            [IPU_RANDOM_NORMAL] = "normal",
                                                            IPU_FOR_EACH_OPCODE(NAME)};

@@ -132,6 +132,7 @@ static int64_t term_cycles(const ipu_term *term) {
     switch (term->opcode) {
     case IPU_INPUT:
     case IPU_IMMEDIATE:
+    case IPU_REINTERPRET:
     case IPU_POSITION: /* an IPU's generator keeps its own place */
         return 0;
     case IPU_EXP:

@@ -56,8 +56,9 @@ extern const ipu_onnx_converter ipu_onnx_constants[], ipu_onnx_control[], ipu_on
     ipu_onnx_indexing[], ipu_onnx_norms[], ipu_onnx_products[], ipu_onnx_reductions[], ipu_onnx_resizing[],
     ipu_onnx_shapes[], ipu_onnx_windows[];
 
-extern const ipu_onnx_converter ipu_onnx_attention[], ipu_onnx_class_losses[], ipu_onnx_packing[],
-    ipu_onnx_quantized[], ipu_onnx_sampling[], ipu_onnx_scatters[], ipu_onnx_signals[], ipu_onnx_stateful[];
+extern const ipu_onnx_converter ipu_onnx_attention[], ipu_onnx_class_losses[], ipu_onnx_ngrams[],
+    ipu_onnx_packing[], ipu_onnx_quantized[], ipu_onnx_sampling[], ipu_onnx_scatters[], ipu_onnx_signals[],
+    ipu_onnx_stateful[];
 
 extern const ipu_onnx_converter ipu_onnx_graphcore_indexing[], ipu_onnx_graphcore_losses[],
     ipu_onnx_graphcore_math[], ipu_onnx_graphcore_program[];

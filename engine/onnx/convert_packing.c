@@ -1,4 +1,4 @@
-/* Small codes, packed into words with their lowest bits first. */
+/* Ops on the bits of words. Small codes are packed with their lowest bits first. */
 #include "base/arithmetic.h"
 #include "engine/onnx/convert.h"
 
@@ -102,7 +102,24 @@ static ipu_value *convert_unpack(ipu_onnx_node *n) {
                          type.rank - 1, axis);
 }
 
+static ipu_value *convert_bit_cast(ipu_onnx_node *n) {
+    ipu_dtype from = n->inputs[0].dtype;
+    ipu_onnx_required_int(n, "to");
+    ipu_dtype to = ipu_onnx_dtype_attribute(n, "to", from);
+    if (ipu_dtype_bytes(from) != ipu_dtype_bytes(to))
+        return ipu_onnx_invalid(n, "%s and %s differ in width", ipu_dtype_name(from), ipu_dtype_name(to));
+    if (from == to)
+        return n->in[0];
+    if (ipu_dtype_narrowed(from) != from)
+        return ipu_onnx_unsupported(n, "it needs numbers of more than 32 bits, which an IPU lacks");
+    if (from == IPU_FLOAT16 || to == IPU_FLOAT16)
+        return ipu_onnx_unsupported(n, "its element type float16 is not supported");
+    return from == IPU_FLOAT32 || to == IPU_FLOAT32 ? ipu_reinterpret(n->g, n->in[0], to)
+                                                    : ipu_cast(n->g, n->in[0], to);
+}
+
 const ipu_onnx_converter ipu_onnx_packing[] = {
+    {"BitCast", convert_bit_cast, 1, 1, .attributes = "to"},
     {"Pack", convert_pack, 1, 1, .attributes = "axis bits group_size output_type radix"},
     {"Unpack", convert_unpack, 2, 2, "axis bits group_size radix", .static_inputs = IPU_ONNX_BIT(1)},
     {0},

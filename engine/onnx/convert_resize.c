@@ -1,4 +1,4 @@
-/* Resize and Upsample, one axis at a time, and RoiAlign. */
+/* Resize and Upsample, one axis at a time, and pools over regions. */
 #include "engine/onnx/convert.h"
 
 #include <math.h>
@@ -168,16 +168,62 @@ static ipu_value *convert_roi_align(ipu_onnx_node *n) {
             ? ipu_onnx_choice(n, "coordinate_transformation_mode", "output_half_pixel half_pixel")
             : n->opset >= HALF_PIXEL_OPSET;
     int64_t samples = ipu_onnx_int(n, "sampling_ratio", 0);
-    if (is_shifted || samples == 0 || ipu_onnx_choice(n, "mode", "avg max"))
+    if (ipu_onnx_choice(n, "mode", "avg max"))
+        return ipu_onnx_unsupported(n, "the mode max is not supported");
+    if (n->scope->importer->is_forward && (is_shifted || samples == 0)) /* as in PopART */
         return ipu_onnx_unsupported(
             n, "only the mean of a given number of samples, at output_half_pixel, is supported");
     const int64_t size[] = {ipu_onnx_int(n, "output_height", 1), ipu_onnx_int(n, "output_width", 1)};
     return ipu_emit(n->g, &ipu_op_roi_align, 3, n->in,
                     IPU_ATTRS(IPU_INTS("size", 2, size), IPU_INT("samples", samples),
+                              IPU_INT("half_pixel", is_shifted),
                               IPU_REAL("scale", ipu_onnx_real(n, "spatial_scale", 1))));
 }
 
+/* A column of the regions, shaped as [regions, 1, 1, 1, 1]. */
+static ipu_value *region_column(const ipu_onnx_node *n, int column, double scale) {
+    ipu_value *x = ipu_times(n->g, ipu_widen(n->g, ipu_slice(n->g, n->in[1], 1, column, 1, 1)), scale);
+    return ipu_along_axis(n->g, ipu_emit(n->g, &ipu_op_round_away, IPU_INPUTS(x), IPU_NO_ATTRS), 0, 5);
+}
+
+/* From [regions, channels, rows, columns] to [regions, channels, bins, rows]: the maximum in each bin of
+ * columns. */
+static ipu_value *pool_columns(const ipu_onnx_node *n, ipu_value *x, int first_corner, int64_t bins) {
+    ipu_graph *g = n->g;
+    if (!x)
+        return NULL;
+    double scale = ipu_onnx_real(n, "spatial_scale", 1);
+    ipu_value *start = region_column(n, first_corner, scale);
+    ipu_value *length = ipu_plus(g, ipu_sub(g, region_column(n, first_corner + 2, scale), start), 1);
+    length = ipu_with_scalar(g, IPU_DIV, ipu_with_scalar(g, IPU_MAXIMUM, length, 1), (double)bins);
+    ipu_value *bin = ipu_along_axis(g, ipu_cast(g, ipu_iota(g, bins), IPU_FLOAT32), 2, 5);
+    ipu_value *offsets = ipu_sub(g, ipu_cast(g, ipu_iota(g, x->type.dims[3]), IPU_FLOAT32), start);
+    ipu_value *is_inside = ipu_binary(
+        g, IPU_AND, ipu_binary(g, IPU_LESS_EQUAL, ipu_unary(g, IPU_FLOOR, ipu_mul(g, bin, length)), offsets),
+        ipu_binary(g, IPU_LESS, offsets, ipu_mul(g, ipu_plus(g, bin, 1), length)));
+    x = ipu_where(g, is_inside, ipu_regroup(g, x, 2, 0, IPU_DIMS(1)), ipu_scalar(g, x, -INFINITY));
+    return ipu_emit(g, &ipu_op_reduce_max, IPU_INPUTS(x), IPU_ATTRS(IPU_INT("axes", -1)));
+}
+
+static ipu_value *convert_max_roi_pool(ipu_onnx_node *n) {
+    ipu_graph *g = n->g;
+    int64_t bins[2];
+    ipu_onnx_fill_ints(n, "pooled_shape", IPU_ONNX_NO_INPUT, 2, 0, bins);
+    if (bins[0] < 1 || bins[1] < 1)
+        return ipu_onnx_invalid(n, "'pooled_shape' must be two positive numbers");
+    if (!ipu_onnx_expect_shape(n, 0, IPU_DIMS(-1, -1, -1, -1)) ||
+        !ipu_onnx_expect_shape(n, 1, IPU_DIMS(-1, 5)))
+        return NULL;
+    ipu_value *owners =
+        ipu_reshape(g, ipu_cast(g, region_column(n, 0, 1), IPU_INT32), 1, n->in[1]->type.dims);
+    ipu_value *y = ipu_gather(g, ipu_widen(g, n->in[0]), owners, 0);
+    y = pool_columns(n, pool_columns(n, y, 1, bins[1]), 2, bins[0]);
+    y = ipu_where(g, ipu_with_scalar(g, IPU_EQUAL, y, -INFINITY), ipu_scalar(g, y, 0), y); /* an empty bin */
+    return ipu_cast(g, y, n->in[0]->type.dtype);
+}
+
 const ipu_onnx_converter ipu_onnx_resizing[] = {
+    {"MaxRoiPool", convert_max_roi_pool, 2, 2, .attributes = "pooled_shape spatial_scale"},
     {"RoiAlign", convert_roi_align, 3, 3,
      .attributes =
          "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},

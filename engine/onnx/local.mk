@@ -16,6 +16,7 @@ libcore_la_SOURCES += %reldir%/convert_graphcore_program.c
 libcore_la_SOURCES += %reldir%/convert_indexing.c
 libcore_la_SOURCES += %reldir%/convert_loops.c
 libcore_la_SOURCES += %reldir%/convert_losses.c
+libcore_la_SOURCES += %reldir%/convert_ngrams.c
 libcore_la_SOURCES += %reldir%/convert_norms.c
 libcore_la_SOURCES += %reldir%/convert_packed.c
 libcore_la_SOURCES += %reldir%/convert_packing.c

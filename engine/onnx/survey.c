@@ -76,6 +76,7 @@ static void explain(const survey *s, ipu_text *text) {
         const char *ops, *reason;
     } kinds[] = {
         {"Compress ImageDecoder NonMaxSuppression NonZero Unique", "Shapes cannot depend on data"},
+        {"DequantizePacked", "An IPU has no block-quantised types"},
         {"RegexFullMatch StringConcat StringNormalizer StringSplit", "An IPU has no strings"},
         {"ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct "
          "SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence",

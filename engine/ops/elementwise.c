@@ -128,3 +128,20 @@ ipu_value *ipu_mul(ipu_graph *g, ipu_value *x, ipu_value *y) {
 ipu_value *ipu_div(ipu_graph *g, ipu_value *x, ipu_value *y) {
     return ipu_binary(g, IPU_DIV, x, y);
 }
+
+static ipu_status *reinterpret_shape(const ipu_node *node, ipu_type *out_type) {
+    *out_type = node->in[0]->type;
+    out_type->dtype = (ipu_dtype)ipu_node_int(node, "to", IPU_UINT32);
+    return NULL;
+}
+
+ipu_value *ipu_reinterpret(ipu_graph *g, ipu_value *x, ipu_dtype dtype) {
+    static const ipu_op op = {.name = "reinterpret",
+                              .min_inputs = 1,
+                              .max_inputs = 1,
+                              .attrs = "to",
+                              .flags = IPU_OP_ELEMENTWISE,
+                              .shape = reinterpret_shape,
+                              .opcode = IPU_REINTERPRET};
+    return ipu_emit(g, &op, IPU_INPUTS(x), IPU_ATTRS(IPU_INT("to", dtype)));
+}

@@ -75,8 +75,8 @@ static ipu_status *roi_shape(const ipu_node *n, ipu_type *out_type) {
                          "images' indices [count], not %s, %s and %s",
                          ipu_type_label(images).chars, ipu_type_label(regions).chars,
                          ipu_type_label(owners).chars);
-    if (ipu_node_int(n, "samples", 1) < 1 || !is_between(n, "samples", INT16_MAX))
-        return ipu_error(IPU_INVALID, "a bin needs from 1 to %d samples along each side", INT16_MAX);
+    if (!is_between(n, "samples", INT16_MAX))
+        return ipu_error(IPU_INVALID, "a bin needs from 0 to %d samples along each side", INT16_MAX);
     int64_t dims[4] = {regions->dims[0], images->dims[1]};
     IPU_TRY(ipu_node_ints(n, "size", 2, 1, dims + 2));
     return ipu_type_make(images->dtype, 4, dims, out_type);
@@ -91,26 +91,43 @@ static ipu_value *corner(ipu_graph *g, const ipu_node *n, int column) {
     return ipu_times(g, ipu_cast(g, x, IPU_FLOAT32), ipu_node_real(n, "scale", 1));
 }
 
+/* Where the count of samples is data, they are over half a position apart, so few can be near the image. */
+static ipu_value *samples_in_reach(ipu_graph *g, ipu_value *start, ipu_value *spacing, int64_t extent) {
+    ipu_value *skipped =
+        ipu_div(g, ipu_plus(g, ipu_times(g, start, -1), -2), ipu_with_scalar(g, IPU_MAXIMUM, spacing, 0.5));
+    skipped = ipu_with_scalar(g, IPU_MAXIMUM, ipu_unary(g, IPU_FLOOR, skipped), 0);
+    return ipu_add(g, skipped, counting(g, 2 * extent + 6, 2));
+}
+
 /* What each position along `axis` of the image adds to each bin: [regions, bins, 1, positions]. */
 static ipu_value *bin_weights(ipu_graph *g, const ipu_node *n, int axis) {
     int64_t extent = n->in[0]->type.dims[axis];
     int64_t bins = n->out[0]->type.dims[axis];
     int64_t samples = ipu_node_int(n, "samples", 1);
     ipu_value *start = corner(g, n, 3 - axis);
-    ipu_value *length = ipu_with_scalar(g, IPU_MAXIMUM, ipu_sub(g, corner(g, n, 5 - axis), start), 1);
-    ipu_value *within = ipu_times(g, ipu_plus(g, counting(g, samples, 2), 0.5), 1 / (double)samples);
-    ipu_value *at =
-        ipu_mul(g, ipu_add(g, counting(g, bins, 1), within), ipu_times(g, length, 1 / (double)bins));
-    at = ipu_add(g, start, at);
+    ipu_value *length = ipu_sub(g, corner(g, n, 5 - axis), start);
+    if (ipu_node_int(n, "half_pixel", 0))
+        start = ipu_plus(g, start, -0.5);
+    else
+        length = ipu_with_scalar(g, IPU_MAXIMUM, length, 1);
+    length = ipu_with_scalar(g, IPU_DIV, length, (double)bins);
+    start = ipu_add(g, start, ipu_mul(g, counting(g, bins, 1), length));
+    ipu_value *count = samples ? ipu_scalar(g, length, (double)samples) : ipu_unary(g, IPU_CEIL, length);
+    ipu_value *share = ipu_inverse(g, ipu_with_scalar(g, IPU_MAXIMUM, count, 1));
+    ipu_value *spacing = ipu_mul(g, length, share);
+    ipu_value *numbers = samples ? counting(g, samples, 2) : samples_in_reach(g, start, spacing, extent);
+    ipu_value *at = ipu_add(g, start, ipu_mul(g, ipu_plus(g, numbers, 0.5), spacing));
     /* Up to one position outside, a sample repeats the edge. Further out, it is sent where nothing reaches
      * it. */
     ipu_value *is_near = ipu_binary(g, IPU_AND, ipu_binary(g, IPU_LESS_EQUAL, ipu_scalar(g, at, -1), at),
                                     ipu_with_scalar(g, IPU_LESS_EQUAL, at, (double)extent));
+    is_near = ipu_binary(g, IPU_AND, is_near, ipu_binary(g, IPU_LESS, numbers, count));
     at = ipu_with_scalar(g, IPU_MINIMUM, ipu_with_scalar(g, IPU_MAXIMUM, at, 0), (double)extent - 1);
     at = ipu_where(g, is_near, at, ipu_scalar(g, at, -2));
     ipu_value *distance = ipu_unary(g, IPU_ABS, ipu_sub(g, at, counting(g, extent, 3)));
     ipu_value *weights = ipu_with_scalar(g, IPU_MAXIMUM, ipu_sub(g, ipu_scalar(g, at, 1), distance), 0);
-    return ipu_cast(g, ipu_mean(g, weights, 1U << 2), n->in[0]->type.dtype);
+    return ipu_cast(g, ipu_reduce(g, IPU_REDUCE_SUM, ipu_mul(g, weights, share), 1U << 2, 1),
+                    n->in[0]->type.dtype);
 }
 
 /* Bilinear samples separate into a product along the height, which also picks the image, and one along the
@@ -135,4 +152,5 @@ static ipu_value *roi_align(ipu_graph *g, const ipu_node *n) {
 
 const ipu_op ipu_op_interpolate = IPU_COMPOSITE("interpolate", 1, 1, "axis scale filter coordinates rounding",
                                                 interpolate_shape, interpolate);
-const ipu_op ipu_op_roi_align = IPU_COMPOSITE("roi_align", 3, 3, "size scale samples", roi_shape, roi_align);
+const ipu_op ipu_op_roi_align =
+    IPU_COMPOSITE("roi_align", 3, 3, "size scale samples half_pixel", roi_shape, roi_align);

@@ -46,6 +46,8 @@ ipu_value *ipu_unary(ipu_graph *g, ipu_opcode opcode, ipu_value *x);
 ipu_value *ipu_binary(ipu_graph *g, ipu_opcode opcode, ipu_value *x, ipu_value *y);
 ipu_value *ipu_where(ipu_graph *g, ipu_value *condition, ipu_value *if_true, ipu_value *if_false);
 ipu_value *ipu_cast(ipu_graph *g, ipu_value *x, ipu_dtype dtype); /* x itself if it has that dtype */
+/* The same bits as another dtype. Both are 32 bits wide. */
+ipu_value *ipu_reinterpret(ipu_graph *g, ipu_value *x, ipu_dtype dtype);
 ipu_value *ipu_add(ipu_graph *g, ipu_value *x, ipu_value *y);
 ipu_value *ipu_sub(ipu_graph *g, ipu_value *x, ipu_value *y);
 ipu_value *ipu_mul(ipu_graph *g, ipu_value *x, ipu_value *y);

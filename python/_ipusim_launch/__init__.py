@@ -2,6 +2,7 @@
 
 This is outside the package ipusim, whose imports must wait for the script: it may first set variables that
 NumPy reads.
+It is imported before pytest can see it, hence PYTEST_DONT_REWRITE.
 """
 
 import atexit

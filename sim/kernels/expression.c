@@ -22,6 +22,11 @@ static ipu_status *check_operands(const ipu_term *terms, int index) {
                              term->operands[i]);
     if (term->opcode <= IPU_CAST)
         return NULL;
+    if (term->opcode == IPU_REINTERPRET)
+        return ipu_dtype_bytes(term->dtype) == sizeof(uint32_t) &&
+                       ipu_dtype_bytes(terms[term->operands[0]].dtype) == sizeof(uint32_t)
+                   ? NULL
+                   : ipu_error(IPU_INVALID, "only 32 bits can be reinterpreted");
     if (term->opcode >= IPU_POSITION)
         return check_counter_term(terms, term);
     /* The two float types are both computed as float32, so they may meet. */

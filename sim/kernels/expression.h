@@ -61,7 +61,8 @@ typedef enum ipu_opcode {
     IPU_LESS_EQUAL,
     IPU_WHERE, /* a bool, then the values for true and for false */
     /* The rest are not ops of the public API. */
-    IPU_POSITION, /* the element's row-major number in the whole tensor, as a uint32 */
+    IPU_POSITION,    /* the element's row-major number in the whole tensor, as a uint32 */
+    IPU_REINTERPRET, /* the bits of one operand of 32 bits, as another such type */
     /* Three uint32: two words of key, and a counter. */
     IPU_RANDOM_BITS,
     IPU_RANDOM_NORMAL, /* a float */
@@ -106,7 +107,7 @@ typedef enum ipu_reduction {
 static inline int ipu_opcode_arity(ipu_opcode opcode) {
     if (opcode <= IPU_IMMEDIATE || opcode == IPU_POSITION)
         return 0;
-    if (opcode < IPU_ADD || opcode == IPU_NOT)
+    if (opcode < IPU_ADD || opcode == IPU_NOT || opcode == IPU_REINTERPRET)
         return 1;
     return opcode >= IPU_WHERE ? 3 : 2;
 }

@@ -175,6 +175,8 @@ static value compile_operation(compiler *c, const ipu_term *term) {
     value first = c->terms[term->operands[0]];
     if (term->opcode == IPU_CAST)
         return compile_cast(c, first, last->dtype, term->dtype, (int)(term - c->spec->expression.terms));
+    if (term->opcode == IPU_REINTERPRET)
+        return first;
     if (term->opcode == IPU_NOT && term->dtype == IPU_BOOL)
         return emit2(c, IPU_XOR, kind, first, constant(c, IPU_BOOL, 1));
     if (term->opcode == IPU_POW && kind == IPU_WORD_FLOAT && last->opcode == IPU_IMMEDIATE &&

@@ -155,8 +155,8 @@ TEST(random_nodes_are_refused_or_compiled) {
 /* Few random operands suit these, so it is mostly their refusals that are tried. */
 TEST(ops_with_many_rules_are_refused_or_compiled) {
     const ipu_onnx_converter *const families[] = {
-        ipu_onnx_attention, ipu_onnx_class_losses, ipu_onnx_packing, ipu_onnx_quantized, ipu_onnx_random,
-        ipu_onnx_sampling,  ipu_onnx_scatters,     ipu_onnx_signals, ipu_onnx_stateful};
+        ipu_onnx_attention, ipu_onnx_class_losses, ipu_onnx_ngrams,   ipu_onnx_packing, ipu_onnx_quantized,
+        ipu_onnx_random,    ipu_onnx_sampling,     ipu_onnx_scatters, ipu_onnx_signals, ipu_onnx_stateful};
     uint64_t seed = 1;
     int reached = 0;
     for (size_t i = 0; i < IPU_COUNT(families); i++)

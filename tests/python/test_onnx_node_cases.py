@@ -12,7 +12,7 @@ from ipusim import Error, onnx_backend
 REFUSALS = re.compile(
     r"has unsupported ops|element type .* is not supported|is not a tensor"
     r"|batched Scan|its 'starts' comes from"
-    r"|more than 32 bits|at output_half_pixel"
+    r"|more than 32 bits|the mode max"
 )
 # Cases that we answer differently, and the absolute difference allowed. With None, only types are compared.
 DIFFERENCES = {
@@ -28,7 +28,7 @@ DIFFERENCES = {
     # Its input is -1 once narrowed.
     "test_log1p_near_negative_one_float64": None,
 }
-FEWEST_PASSES = 1840
+FEWEST_PASSES = 1860
 
 
 def as_array(value):

@@ -1,7 +1,8 @@
-"""Quantisation and packing, against ONNX Runtime and NumPy."""
+"""Quantisation, bits and n-grams, against ONNX Runtime and NumPy."""
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from ipusim import Error
 from onnx_oracle import check, noise, run_op, scalar
@@ -59,3 +60,18 @@ def test_packing(bits):
     packed = run_op("Pack", x, bits=bits, opset=29)
     np.testing.assert_array_equal(packed, np.packbits(digits, -1, bitorder="little"))
     np.testing.assert_array_equal(run_op("Unpack", packed, scalar(11, np.int64), bits=bits, opset=29), x)
+
+
+def test_bit_casts_keep_every_bit():
+    words = np.append(codes(60, dtype=np.uint32), np.array([1, 0x7F800001, 0x80000000], np.uint32))
+    floats = run_op("BitCast", words, to=TensorProto.FLOAT, opset=26)
+    assert (floats.dtype, floats.tobytes()) == (np.float32, words.tobytes())
+    np.testing.assert_array_equal(run_op("BitCast", floats, to=TensorProto.INT32, opset=26), words.view("i"))
+
+
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_weighted_ngrams_with_skips(mode):
+    pool = {"pool_int64s": [0, 2, 1, 1, 0, 2, 0, 1, 2], "ngram_counts": [0, 2, 6], "ngram_indexes": range(5)}
+    lengths = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 2}
+    x = (codes(3, 12) % 3).astype(np.int64)
+    check("TfIdfVectorizer", x, mode=mode, weights=[0.5, 1, 2, 3, 4.0], **pool, **lengths)

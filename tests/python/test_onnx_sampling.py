@@ -80,3 +80,16 @@ def test_draws_follow_their_probabilities():
         classes = run_op("Multinomial", np.log(shares) + 2, sample_size=4000)
     assert_same(np.bincount(classes[0]).astype("f") / 4000, shares[0], 0.03)
     assert_same(run_op("Bernoulli", np.tile(shares, (4000, 1))).mean(0), shares[0], 0.03)
+
+
+@pytest.mark.parametrize("samples", [0, 2])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "output_half_pixel"])
+def test_regions_inside_and_beyond_the_image(coordinates, samples):
+    x, owners = noise(2, 3, 6, 7), np.array([0, 1, 1, 0])
+    corners = np.array(
+        [[1, 1, 9.3, 7.1], [-41, -17, 30.3, 50.7], [3.1, 2.2, 3.5, 2.4], [30, 30, 35, 35]], "f"
+    )
+    attributes = {"coordinate_transformation_mode": coordinates, "sampling_ratio": samples}
+    check("RoiAlign", x, corners, owners, output_height=2, output_width=3, spatial_scale=0.5, **attributes)
+    regions = np.column_stack([owners, corners]).astype("f")
+    check("MaxRoiPool", x, regions, pooled_shape=[2, 3], spatial_scale=0.5)
