@@ -101,12 +101,16 @@ class PoplarExecutor:
 
     def compile(self, /, *args: Any, **kwargs: Any) -> None:
         """Only the shapes and dtypes of the tensors matter."""
+        if self._link is None:  # an eval() since wrapping has reached the layers, which are shared
+            self._model.training &= self._user_model.training
+        self._compile(Call(args, kwargs))
+
+    def _compile(self, call: Call) -> None:
         if self._program:
             logger.warning("Call to compile() ignored: the executable is already compiled")
             return
         start = time.monotonic()
         with as_poptorch_errors():
-            call = Call(args, kwargs)
             self._program = Program(self._model, call, self._options, self._plan, self._link, self._groups)
         self._compilation_time = timedelta(seconds=time.monotonic() - start)
         self._modes = {name: layer.training for name, layer in self._model.named_modules()}
@@ -318,7 +322,7 @@ class PoplarExecutor:
         try:
             for name, layer in layers.items():
                 layer.training = contents["modes"].get(name, layer.training)
-            self.compile(*contents["args"], **contents["kwargs"])
+            self._compile(Call(contents["args"], contents["kwargs"]))
         finally:
             for name, layer in layers.items():
                 layer.training = before[name]

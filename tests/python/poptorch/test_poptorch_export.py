@@ -55,3 +55,9 @@ def test_a_file_that_cannot_be_read_says_why(path, damage, message):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(poptorch.Error, match=message):
         poptorch.load(path)
+
+
+def test_eval_after_wrapping_reaches_an_inference_model():
+    executor, x = poptorch.inferenceModel(Classifier()), torch.randn(2, 4)
+    expected = executor.model.eval()(x).detach()
+    torch.testing.assert_close(executor(x), expected)
