@@ -2,12 +2,9 @@
 
 import argparse
 import json
-import re
 import sys
 import tempfile
-import threading
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,29 +12,12 @@ from numpy.typing import NDArray
 
 import popxl
 import popxl_addons as addons
+from benchmarks.watcher import STATUS, Watcher
 from popxl import ops
 from popxl_addons import remote
 
-STATUS = Path("/proc/self/status")
 LIMIT_BYTES = 1_500_000_000
 BATCH = 4
-
-
-def anonymous_bytes() -> int:
-    return int(re.findall(r"RssAnon:\s*(\d+) kB", STATUS.read_text("utf-8", "replace"))[0]) * 1024
-
-
-class Watcher(threading.Thread):
-    """Linux keeps no peak of anonymous memory alone, so this samples it."""
-
-    def __init__(self) -> None:
-        super().__init__(daemon=True)
-        self.first_bytes = self.peak_bytes = anonymous_bytes()
-        self.is_done = threading.Event()
-
-    def run(self) -> None:
-        while not self.is_done.wait(0.002):
-            self.peak_bytes = max(self.peak_bytes, anonymous_bytes())
 
 
 class Layer(addons.Module):
@@ -77,16 +57,13 @@ def build_session(layers: int, width: int, folder: str, negates: bool) -> tuple[
 
 def measure(layers: int, width: int, folder: str, negates: bool) -> dict[str, float]:
     x = np.random.default_rng(1).standard_normal((BATCH, width), np.float32)
-    watcher = Watcher()
-    watcher.start()
-    session, variables = build_session(layers, width, folder, negates)
-    start = time.perf_counter()
-    with session:
-        (y,) = session.run({session.expected_inputs()[0]: x}).values()
-    seconds = time.perf_counter() - start
-    weights = [session.get_tensor_data(variable) for variable in variables]
-    watcher.is_done.set()
-    watcher.join()
+    with Watcher() as watcher:
+        session, variables = build_session(layers, width, folder, negates)
+        start = time.perf_counter()
+        with session:
+            (y,) = session.run({session.expected_inputs()[0]: x}).values()
+        seconds = time.perf_counter() - start
+        weights = [session.get_tensor_data(variable) for variable in variables]
     for weight in weights:
         x = x + np.tanh((-x if negates else x) @ weight)
     return {
