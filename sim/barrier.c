@@ -1,5 +1,16 @@
 #include "sim/barrier.h"
 
+#include "base/arithmetic.h"
+#include "sim/job.h"
+
+#include <sched.h>
+
+enum {
+    YIELD_NS = 200000,
+    LEAST_SLEEPS = 4,
+    MOST_SLEEPS = 1024
+};
+
 static int circle_count(const ipu_barrier *barrier) {
     return barrier->replicas + barrier->ipus;
 }
@@ -20,7 +31,7 @@ bool ipu_barrier_init(ipu_barrier *barrier, ipu_arena *arena, int ipus, ipu_shar
                              .first_replica = share.first,
                              .running = ipus * replicas};
     barrier->circles = IPU_NEW(arena, ipu_circle, circle_count(barrier));
-    barrier->waits_at = IPU_NEW(arena, const ipu_step *, ipus *replicas);
+    barrier->waits_at = ipu_arena_alloc(arena, (size_t)ipus * (size_t)replicas, sizeof *barrier->waits_at);
     if (!barrier->circles || !barrier->waits_at)
         return false;
     for (int replica = 0; replica < replicas; replica++)
@@ -72,7 +83,26 @@ bool ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step) 
     return is_last;
 }
 
-bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step) {
+static bool opens_soon(const ipu_barrier *barrier, int member, ipu_patience *patience) {
+    if (patience->sleeps_left) {
+        patience->sleeps_left--;
+        return false;
+    }
+    for (const int64_t deadline_ns = ipu_now_ns() + YIELD_NS; barrier->waits_at[member];) {
+        sched_yield();
+        if (ipu_now_ns() > deadline_ns) {
+            patience->sleeps_left = patience->sleeps_per_try =
+                (int)ipu_min64(2 * patience->sleeps_per_try + LEAST_SLEEPS, MOST_SLEEPS);
+            return false;
+        }
+    }
+    patience->sleeps_per_try -= (patience->sleeps_per_try + 15) / 16;
+    return true;
+}
+
+bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step, ipu_patience *patience) {
+    if (opens_soon(barrier, member, patience))
+        return true;
     ipu_circle *circle = circle_of(barrier, member, step);
     pthread_mutex_lock(&barrier->lock);
     while (barrier->waits_at[member] && !barrier->is_broken)

@@ -7,6 +7,7 @@
 #include "sim/program.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <time.h>
 
 /* The members that meet at one kind of step. A transfer may stop only some of them. */
@@ -15,13 +16,19 @@ typedef struct ipu_circle {
     int first, stride, size, arrived;
 } ipu_circle;
 
+/* Sleeping costs far more than a short wait does. Yielding costs a whole time slice if the host is busy. So a
+ * member yields for as long as that works, and tries it ever more seldom once it does not. */
+typedef struct ipu_patience {
+    int sleeps_left, sleeps_per_try;
+} ipu_patience;
+
 typedef struct ipu_barrier {
     pthread_mutex_t lock;
     pthread_cond_t all_idle, answered;
     int ipus, replicas;
-    int first_replica;         /* the program's number for the one that is 0 here */
-    ipu_circle *circles;       /* the IPUs of each replica, then the replicas of each IPU */
-    const ipu_step **waits_at; /* for each member, or NULL */
+    int first_replica;                 /* the program's number for the one that is 0 here */
+    ipu_circle *circles;               /* the IPUs of each replica, then the replicas of each IPU */
+    const ipu_step *_Atomic *waits_at; /* for each member, or NULL; changed under the lock */
     int running, asking, finished;
     uint64_t answers;
     bool is_broken;
@@ -36,7 +43,7 @@ void ipu_barrier_break(ipu_barrier *barrier); /* ends all waits, now and later *
 
 /* True for the last to arrive, which does the step's work and then opens. The others wait. */
 bool ipu_barrier_arrive(ipu_barrier *barrier, int member, const ipu_step *step);
-bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step);
+bool ipu_barrier_wait(ipu_barrier *barrier, int member, const ipu_step *step, ipu_patience *patience);
 void ipu_barrier_open(ipu_barrier *barrier, int member, const ipu_step *step);
 bool ipu_barrier_ask(ipu_barrier *barrier); /* waits for ipu_barrier_answer */
 void ipu_barrier_finish(ipu_barrier *barrier);

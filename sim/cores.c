@@ -2,6 +2,7 @@
 
 #include <hwloc.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -75,12 +76,15 @@ void ipu_cores_bind(const ipu_cores *cores, int core) {
         (void)hwloc_set_cpubind(topology, cores->cpus[core], HWLOC_CPUBIND_THREAD);
 }
 
+/* hwloc's own way allocates, and this is asked at every barrier. */
 int ipu_cores_current(const ipu_cores *cores) {
-    hwloc_bitmap_t cpu = cores ? hwloc_bitmap_alloc() : NULL;
-    int core = -1;
-    if (cpu && hwloc_get_last_cpu_location(topology, cpu, HWLOC_CPUBIND_THREAD) == 0)
-        for (int i = 0; i < cores->count && core < 0; i++)
-            core = hwloc_bitmap_intersects(cores->cpus[i], cpu) ? i : -1;
-    hwloc_bitmap_free(cpu);
-    return core;
+#ifdef __linux__
+    const int cpu = cores ? sched_getcpu() : -1;
+    for (int i = 0; cpu >= 0 && i < cores->count; i++)
+        if (hwloc_bitmap_isset(cores->cpus[i], (unsigned)cpu))
+            return i;
+#else
+    (void)cores;
+#endif
+    return -1;
 }

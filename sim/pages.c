@@ -40,6 +40,14 @@ bool ipu_pages_map(ipu_pages *pages, size_t size_bytes, bool is_dense) {
     return true;
 }
 
+void ipu_pages_clear(const ipu_pages *pages) {
+#ifdef __linux__ /* elsewhere, this advice does not promise zeros */
+    if (pages->size_bytes >= SMALL_BYTES && madvise(pages->bytes, pages->size_bytes, MADV_DONTNEED) == 0)
+        return;
+#endif
+    memset(pages->bytes, 0, pages->size_bytes);
+}
+
 void ipu_pages_unmap(ipu_pages *pages) {
     if (pages->size_bytes < SMALL_BYTES)
         free(pages->bytes);

@@ -6,7 +6,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     MAX_SEATS = 1024,
@@ -43,12 +42,6 @@ struct ipu_pool {
     atomic_bool is_closed; /* to workers: they are being dismissed, or no more threads can be had */
 };
 
-static int64_t now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static bool workers_are_welcome(ipu_pool *pool) {
     return !atomic_load_explicit(&pool->waiting_ipus, memory_order_relaxed) &&
            !atomic_load_explicit(&pool->is_closed, memory_order_relaxed);
@@ -84,8 +77,8 @@ static void help_until_idle(ipu_pool *pool, int seat) {
             continue;
         }
         if (round == 0)
-            idle_since_ns = now_ns();
-        else if (now_ns() - idle_since_ns > LINGER_NS)
+            idle_since_ns = ipu_now_ns();
+        else if (ipu_now_ns() - idle_since_ns > LINGER_NS)
             return;
         ipu_relax(round++);
     }
@@ -155,11 +148,11 @@ void ipu_pool_run(ipu_pool *pool, int seat, ipu_task task, void *context, int64_
     }
     int64_t done = 0;
     /* Work that looks small starts here. It is timed as it goes, in case the guess was far too low. */
-    for (int64_t start_ns = guess_ns < SHARE_NS ? now_ns() : 0; guess_ns < SHARE_NS && done < count;) {
+    for (int64_t start_ns = guess_ns < SHARE_NS ? ipu_now_ns() : 0; guess_ns < SHARE_NS && done < count;) {
         int64_t end = ipu_min64(4 * done + 1, count);
         task(context, seat, done, end);
         done = end;
-        int64_t spent_ns = done < count ? now_ns() - start_ns : 0;
+        int64_t spent_ns = done < count ? ipu_now_ns() - start_ns : 0;
         if (spent_ns > WAKE_NS)
             guess_ns = (double)spent_ns;
     }

@@ -29,6 +29,7 @@ typedef struct ipu_thread {
     const ipu_step *host_step;   /* whose host work is being waited for */
     char **host_data;
     ipu_crossing *crossing; /* that is waiting to be filled in */
+    ipu_patience patience;
     int64_t steps_passed;
     const ipu_trail *trail;
     ipu_status *failure;

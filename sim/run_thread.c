@@ -157,7 +157,7 @@ static bool meet(ipu_thread *thread, const ipu_step *step) {
         return false;
     if (!ipu_barrier_arrive(barrier, member, step)) {
         leave_seat(thread);
-        return ipu_barrier_wait(barrier, member, step);
+        return ipu_barrier_wait(barrier, member, step, &thread->patience);
     }
     if (!(step->collective ? run_collective(thread, step) : run_transfers(thread, step)))
         return false;

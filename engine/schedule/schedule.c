@@ -195,6 +195,11 @@ const ipu_kept_info *ipu_schedule_kept(const ipu_schedule *schedule, size_t inde
     return index < schedule->kept.count ? &schedule->kept.items[index]->info : NULL;
 }
 
+void ipu_schedule_clear_home(ipu_schedule *schedule, size_t index) {
+    if (index < schedule->kept.count)
+        ipu_pages_clear(&schedule->kept.items[index]->home);
+}
+
 ipu_status *ipu_schedule_attach(ipu_schedule *schedule, ipu_session *session) {
     for (size_t i = 0; i < schedule->kept.count; i++) {
         const ipu_kept *kept = schedule->kept.items[i];

@@ -34,13 +34,13 @@ class TensorType(NamedTuple):
 class Kept:
     """A tensor that lasts from run to run. `host` has a first axis for its groups of replicas."""
 
-    def __init__(self, info: Pointer, owner: Pointer) -> None:
+    def __init__(self, info: Pointer, owner: Pointer, index: int) -> None:
         self.name = decode(info.name)
         self.role = Role(info.role)
         self.type = TensorType(DTYPES[info.dtype], tuple(info.dims[axis] for axis in range(info.rank)))
         self.is_sharded = bool(info.is_sharded)
         self._entry = info.entry
-        self._owner = owner  # of the memory
+        self._owner, self._index = owner, index  # of the memory
         raw = np.frombuffer(ffi.buffer(info.data, info.groups * info.group_bytes), np.uint8)
         rows = raw.reshape(info.groups, info.group_bytes).view(self.type.dtype)
         self._home = rows[:, : math.prod(self.type.shape)].reshape(info.groups, *self.type.shape)
@@ -49,6 +49,17 @@ class Kept:
     def host(self) -> Array:
         """Runs work on the home of a tensor that is off the chip, so the host needs a copy of its own."""
         return self._home if self._entry < 0 else self._home.copy()
+
+    @property
+    def size(self) -> int:
+        return self._home.size
+
+    def forget_host(self) -> None:
+        """Frees the host's value, which is undefined until it is next written or downloaded."""
+        if self._entry < 0:
+            lib.ipu_schedule_clear_home(self._owner, self._index)
+        else:
+            vars(self).pop("host", None)
 
     def upload(self, session: Session) -> None:
         with session.turn():
@@ -116,7 +127,7 @@ class Schedule:
     def _list_kept(self) -> Iterator[Kept]:
         index = 0
         while info := lib.ipu_schedule_kept(self.handle, index):
-            yield Kept(info, self.handle)
+            yield Kept(info, self.handle, index)
             index += 1
 
     def with_roles(self, *roles: Role) -> list[Kept]:
@@ -132,9 +143,9 @@ class Schedule:
             return None
         return TensorType(DTYPES[dtype[0]], tuple(dims[0][axis] for axis in range(rank[0])))
 
-    def attach(self, session: Session) -> None:
-        """Gives the session the host's values."""
+    def attach(self, session: Session, *, copies_all: bool = True) -> None:
+        """Gives the session the host's values. Without `copies_all`, those not yet used may follow runs."""
         session.attach_schedule(self.handle)
         for kept in self.kept.values():
-            if kept.host is not kept._home:
+            if (copies_all or "host" in vars(kept)) and kept.host is not kept._home:
                 kept.upload(session)

@@ -32,7 +32,7 @@ class Weights:
         state = state_of(self._model)
         found = {name: state.get(name) for name in self._kept if names is None or name in names}
         for name, tensor in found.items():
-            if tensor is None or tensor.numel() != self._kept[name].host.size:
+            if tensor is None or tensor.numel() != self._kept[name].size:
                 raise Error(f"{name} has been removed or resized since the model was compiled")
         return {name: state[name] for name in found}
 
@@ -49,25 +49,26 @@ class Weights:
         _staleness.unmark(self._stale)
         self._stale = []
 
-    def stage(self, names: Iterable[str] | None = None) -> None:
-        """Takes the host's values, for a session that is about to be attached."""
+    def ready(self, names: Iterable[str] | None = None) -> dict[str, torch.Tensor]:
+        """The host's tensors, up to date and with data."""
         tensors = self._tensors(names)
         _staleness.refresh(tensors.values())
         for name, tensor in tensors.items():
             if tensor.is_meta:
                 raise Error(f"{name} is on the meta device, so the model can be compiled but not run")
-            host = self._kept[name].host
-            host[...] = dtypes.to_array(tensor).reshape(host.shape)
-        if names is None:
-            self._sent = [(tensor, _staleness.generation(tensor)) for tensor in tensors.values()]
+        return tensors
 
     def to_device(self, session: Session, names: Iterable[str] | None = None) -> None:
         if names is None:
             self.forget_staleness()  # the host's values win, even over training that it has not fetched
-        self.stage(names)
-        for name, kept in self._kept.items():
-            if names is None or name in names:
-                kept.upload(session)
+        tensors = self.ready(names)
+        for name, tensor in tensors.items():
+            kept = self._kept[name]
+            kept.host[...] = dtypes.to_array(tensor).reshape(kept.host.shape)
+            kept.upload(session)
+            kept.forget_host()  # the model itself is the host's copy
+        if names is None:
+            self._sent = [(tensor, _staleness.generation(tensor)) for tensor in tensors.values()]
 
     def to_host(self, session: Session) -> None:
         self.forget_staleness()
@@ -75,6 +76,7 @@ class Weights:
             for name, tensor in self._tensors().items():
                 self._kept[name].download(session)
                 tensor.data.copy_(torch.from_numpy(self._kept[name].host).reshape(tensor.shape))
+                self._kept[name].forget_host()
                 if self._is_training:
                     _staleness.note_trained(tensor)
 
