@@ -1,7 +1,8 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -include config.h -I$(srcdir) -I$(srcdir)/include \
-	$(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(PROTOBUF_C_CFLAGS) $(KERNEL_CFLAGS) $(CMOCKA_CFLAGS)
+	$(HWLOC_CFLAGS) $(JANSSON_CFLAGS) $(SQLITE_CFLAGS) $(PROTOBUF_C_CFLAGS) $(KERNEL_CFLAGS) $(CMOCKA_CFLAGS) \
+	$(ZLIB_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla $(CHECK_CFLAGS)
 # Compile each file once: the static library takes the shared one's objects.

@@ -23,6 +23,7 @@ IPU_REQUIRE_MODULE([HWLOC], [hwloc >= 2], [libhwloc-dev], [libhwloc])
 IPU_REQUIRE_MODULE([SQLITE], [sqlite3], [libsqlite3-dev], [libsqlite])
 IPU_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev], [jansson])
 IPU_REQUIRE_MODULE([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev], [protobuf-c])
+IPU_REQUIRE_MODULE([ZLIB], [zlib >= 1.2.9], [zlib1g-dev], [zlib])
 m4_include([m4/kernels.m4])
 m4_include([m4/onnx.m4])
 

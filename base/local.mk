@@ -7,6 +7,7 @@ libcore_la_SOURCES += %reldir%/half.c
 libcore_la_SOURCES += %reldir%/half.h
 libcore_la_SOURCES += %reldir%/map.c
 libcore_la_SOURCES += %reldir%/map.h
+libcore_la_SOURCES += %reldir%/spelling.c
 libcore_la_SOURCES += %reldir%/status.c
 libcore_la_SOURCES += %reldir%/status.h
 libcore_la_SOURCES += %reldir%/text.c

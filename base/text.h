@@ -24,5 +24,6 @@ typedef struct ipu_label {
 
 ipu_label ipu_dims_label(int rank, const int64_t *dims); /* "[2,3]" */
 ipu_label ipu_bytes_label(int64_t bytes);                /* "12.3 KiB" */
+ipu_label ipu_suggestion_label(const char *nearest);     /* " (did you mean 'x'?)", or "" for NULL */
 
 #endif

@@ -20,6 +20,7 @@ build|pkg-config hwloc|libhwloc-dev|libhwloc libxml2-devel
 build|pkg-config jansson|libjansson-dev|jansson
 build|pkg-config sqlite3|libsqlite3-dev|libsqlite
 build|pkg-config libprotobuf-c|libprotobuf-c-dev|protobuf-c
+build|pkg-config zlib|zlib1g-dev|zlib
 build|has protoc-c protoc-gen-c|protobuf-c-compiler|libprotobuf
 build|has_python|python3 python3-venv ca-certificates|python=3.12
 test|pkg-config cmocka|libcmocka-dev|cmocka

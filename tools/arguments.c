@@ -1,7 +1,6 @@
 #include "tools/arguments.h"
 
 #include "tools/shape.h"
-#include "tools/spelling.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -42,16 +41,16 @@ static bool is_named(flag f, const char *prefix, const char *name) {
 
 static exit_code unknown_flag(const char *word, flag f) {
     size_t skip = f.length > 3 && strncmp(f.name, "no-", 3) == 0 ? 3 : 0;
-    guess g = {.typed = f.name + skip, .typed_length = f.length - skip};
+    const char *nearest = NULL;
     for (size_t i = 0; !skip && i < COUNT(own_flags); i++)
-        guess_offer(&g, own_flags[i]);
+        nearest = ipu_nearer_word(f.name, f.length, nearest, own_flags[i]);
     for (size_t i = 0; ipu_option_at(i); i++)
         if (!skip || !ipu_option_at(i)->argument)
-            guess_offer(&g, ipu_option_at(i)->name);
+            nearest = ipu_nearer_word(f.name + skip, f.length - skip, nearest, ipu_option_at(i)->name);
     int length = (int)strcspn(word, "=");
-    if (g.nearest)
+    if (nearest)
         return FAIL(EXIT_USAGE, "unknown flag '%.*s'; did you mean --%s%s?", length, word, skip ? "no-" : "",
-                    g.nearest);
+                    nearest);
     return FAIL(EXIT_USAGE, "unknown flag '%.*s'; see 'ipusim --help'", length, word);
 }
 
@@ -129,18 +128,18 @@ static exit_code take_flag(parser *p, const char *word) {
 }
 
 static exit_code take_command(arguments *args, const char *word) {
-    guess g = {.typed = word, .typed_length = strlen(word)};
+    const char *nearest = NULL;
     for (size_t i = 0; i < COUNT(commands); i++) {
         if (strcmp(word, commands[i].name) == 0) {
             args->action = commands[i].action;
             return EXIT_OK;
         }
-        guess_offer(&g, commands[i].name);
+        nearest = ipu_nearer_word(word, strlen(word), nearest, commands[i].name);
     }
     if (strchr(word, '.'))
         return FAIL(EXIT_USAGE, "a command comes first: 'ipusim run %s' or 'ipusim estimate %s'", word, word);
-    if (g.nearest)
-        return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, g.nearest);
+    if (nearest)
+        return FAIL(EXIT_USAGE, "unknown command '%s'; did you mean '%s'?", word, nearest);
     return FAIL(EXIT_USAGE,
                 "unknown command '%s'; the commands are run, estimate, fit, export, report, diff and devices",
                 word);

@@ -71,7 +71,7 @@ void print_help(void) {
          "  diff      Show which layers changed between saved profiles\n"
          "  devices   List the devices and the built-in targets\n"
          "\nArrays (leave out NAME= when the model has just one):");
-    print_own_flag("input", "NAME=FILE.npy", "One batch to reuse, or all of them");
+    print_own_flag("input", "NAME=FILE.npy", "One batch to reuse, or all of them. Also .npz or .pb");
     print_own_flag("output", "NAME=FILE.npy", "Where to save an output");
     print_own_flag("shape", "NAME=1x128", "The shape of one batch of an input");
     puts("\nOptions (a script takes only those with a variable):");

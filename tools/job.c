@@ -1,15 +1,66 @@
 #include "tools/job.h"
 
+#include "tools/array_file.h"
 #include "tools/progress.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static exit_code check_device(const ipu_options *options) {
     for (size_t i = 0; ipu_device_name(i); i++)
         if (strcmp(ipu_device_name(i), ipu_options_get(options, "device")) == 0)
             return report(ipu_device_check(i), NULL);
     return EXIT_OK;
+}
+
+static bool needs_values(const job *j, size_t index) {
+    return j->args->action == ACTION_RUN || ipu_onnx_input_decides_shape(j->model, index);
+}
+
+static bool is_folder(const char *path) {
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+/* A folder of ONNX test data, or an archive, with no NAME= before it. */
+static bool is_bundle(const job *j, const char *word) {
+    struct stat info;
+    bool is_archive = has_ending(word, ".npz") && (!strchr(word, '=') || stat(word, &info) == 0);
+    return is_folder(word) || (is_archive && j->inputs.count > 1);
+}
+
+/* It gives the inputs that nothing else does: a folder by their places, and an archive by their names. */
+static exit_code take_from_bundle(job *j, const char *bundle) {
+    for (size_t i = 0; i < j->inputs.count; i++) {
+        if (j->input_paths[i] || (j->input_shapes[i] && !needs_values(j, i)))
+            continue;
+        char *path;
+        if ((is_folder(bundle) ? asprintf(&path, "%s/input_%zu.pb", bundle, i)
+                               : asprintf(&path, "%s:%s", bundle, ipu_onnx_input_name(j->model, i))) < 0)
+            return FAIL_NO_MEMORY();
+        j->input_paths[i] = j->arrays[i].path_in_bundle = path;
+    }
+    return EXIT_OK;
+}
+
+static exit_code match_inputs(job *j) {
+    word_list given = j->args->inputs;
+    word_list named = {.items = calloc(given.count + 1, sizeof *named.items)};
+    if (!named.items)
+        return FAIL_NO_MEMORY();
+    const char *bundle = NULL;
+    for (size_t i = 0; i < given.count; i++) {
+        if (!bundle && is_bundle(j, given.items[i]))
+            bundle = given.items[i];
+        else
+            named.items[named.count++] = given.items[i];
+    }
+    exit_code code = names_match(j->inputs, "--input", named, &j->input_paths);
+    free(named.items);
+    TRY(code);
+    TRY(names_match(j->inputs, "--shape", j->args->shapes, &j->input_shapes));
+    return bundle ? take_from_bundle(j, bundle) : EXIT_OK;
 }
 
 exit_code job_open(const arguments *args, job *out_job) {
@@ -20,15 +71,11 @@ exit_code job_open(const arguments *args, job *out_job) {
     TRY(report(ipu_onnx_open(args->model_path, &j->model), NULL));
     j->inputs = names_of_inputs(j->model);
     j->outputs = names_of_outputs(j->model);
-    TRY(names_match(j->inputs, "--input", args->inputs, &j->input_paths));
-    TRY(names_match(j->inputs, "--shape", args->shapes, &j->input_shapes));
-    TRY(names_match(j->outputs, "--output", args->outputs, &j->output_paths));
     j->arrays = calloc(j->inputs.count + 1, sizeof *j->arrays);
-    return j->arrays ? EXIT_OK : FAIL_NO_MEMORY();
-}
-
-static bool needs_values(const job *j, size_t index) {
-    return j->args->action == ACTION_RUN || ipu_onnx_input_decides_shape(j->model, index);
+    if (!j->arrays)
+        return FAIL_NO_MEMORY();
+    TRY(match_inputs(j));
+    return names_match(j->outputs, "--output", args->outputs, &j->output_paths);
 }
 
 static exit_code check_all_given(const job *j) {
@@ -60,8 +107,9 @@ static exit_code bind_array(job *j, size_t index) {
     const char *path = j->input_paths[index];
     input_array *array = &j->arrays[index];
     npy_fault fault;
-    if (!npy_read(path, &array->header, needs_values(j, index) ? &array->data : NULL, &fault))
-        return FAIL(EXIT_ERROR, "'%s' %s; input '%s' expected a .npy file of %s", path, fault.chars, name,
+    if (!array_file_read(j->model, path, name, &array->header, needs_values(j, index) ? &array->data : NULL,
+                         &fault))
+        return FAIL(EXIT_ERROR, "'%s' %s; input '%s' expected %s", path, fault.chars, name,
                     ipu_onnx_input_description(j->model, index));
     const shape *s = &array->header.shape;
     if (!ipu_onnx_input_decides_shape(j->model, index))
@@ -99,8 +147,10 @@ exit_code job_import(job *j) {
 }
 
 void job_release(job *j) {
-    for (size_t i = 0; j->arrays && i < j->inputs.count; i++)
+    for (size_t i = 0; j->arrays && i < j->inputs.count; i++) {
         free(j->arrays[i].data);
+        free(j->arrays[i].path_in_bundle);
+    }
     free(j->arrays);
     free(j->input_paths);
     free(j->input_shapes);

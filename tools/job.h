@@ -7,7 +7,8 @@
 
 typedef struct input_array {
     npy_header header;
-    void *data; /* NULL unless it is waiting to be streamed */
+    void *data;           /* NULL unless it is waiting to be streamed */
+    char *path_in_bundle; /* if an archive or a folder gives this input among others */
 } input_array;
 
 typedef struct job {

@@ -1,7 +1,5 @@
 #include "tools/names.h"
 
-#include "tools/spelling.h"
-
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,20 +14,20 @@ name_list names_of_outputs(const ipu_onnx *model) {
 }
 
 static exit_code refuse(name_list names, const char *flag, const char *word) {
-    guess g = {.typed = word, .typed_length = strcspn(word, "=")};
+    size_t length = strcspn(word, "=");
+    const char *nearest = NULL;
     for (size_t i = 0; i < names.count; i++)
-        guess_offer(&g, names.name(names.model, i));
-    if (!word[g.typed_length])
+        nearest = ipu_nearer_word(word, length, nearest, names.name(names.model, i));
+    if (!word[length])
         say("%s %s: say which %s this is, as NAME=%s", flag, word, names.kind, word);
-    else if (g.nearest)
-        say("the model has no %s '%.*s'; did you mean '%s'?", names.kind, (int)g.typed_length, word,
-            g.nearest);
+    else if (nearest)
+        say("the model has no %s '%.*s'; did you mean '%s'?", names.kind, (int)length, word, nearest);
     else
-        say("the model has no %s '%.*s'", names.kind, (int)g.typed_length, word);
+        say("the model has no %s '%.*s'", names.kind, (int)length, word);
     fprintf(stderr, "Its %ss are:%s\n", names.kind, names.count ? "" : " none");
     for (size_t i = 0; i < names.count; i++)
         fprintf(stderr, "  %s\n", names.name(names.model, i));
-    return word[g.typed_length] ? EXIT_ERROR : EXIT_USAGE;
+    return word[length] ? EXIT_ERROR : EXIT_USAGE;
 }
 
 /* Names and paths may both hold '=', so the longest name that fits decides where the value starts. */

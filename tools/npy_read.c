@@ -1,60 +1,54 @@
-/* Reading a .npy file, from start to end, so that a pipe will do. */
+/* Decoding a .npy file. */
 #include "tools/npy.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 enum {
     MAGIC_BYTES = sizeof NPY_MAGIC - 1,
-    MAX_HEADER_BYTES = 1 << 20
+    VERSION_BYTES = 2
 };
 
-static bool refuse_unreadable(npy_fault *fault) {
+uint64_t little_endian(const uint8_t *bytes, int count) {
+    uint64_t value = 0;
+    while (count-- > 0)
+        value = value << 8 | bytes[count];
+    return value;
+}
+
+bool npy_refuse_unreadable(npy_fault *fault) {
     return NPY_REFUSE(fault, "cannot be read: %s", strerror(errno));
 }
 
-static bool read_header_bytes(FILE *file, void *out_bytes, size_t count, npy_fault *fault) {
-    if (fread(out_bytes, 1, count, file) == count)
-        return true;
-    return ferror(file) ? refuse_unreadable(fault) : NPY_REFUSE(fault, "is truncated inside its header");
+static bool check_header_reaches(byte_span file, size_t end_bytes, npy_fault *fault) {
+    return file.size_bytes >= end_bytes || NPY_REFUSE(fault, "is truncated inside its header");
 }
 
-static bool read_magic(FILE *file, npy_fault *fault) {
-    char magic[MAGIC_BYTES] = "";
-    size_t count = fread(magic, 1, sizeof magic, file);
-    if (ferror(file))
-        return refuse_unreadable(fault);
-    if (count == 0)
-        return NPY_REFUSE(fault, "is empty");
-    if (memcmp(magic, "PK\3\4", 4) == 0)
-        return NPY_REFUSE(fault, "is a zip archive, such as .npz: save the one array with numpy.save");
-    if (memcmp(magic, "version https://git-lfs", sizeof magic) == 0)
-        return NPY_REFUSE(fault, "looks like a Git LFS pointer: fetch the real file with 'git lfs pull'");
-    return memcmp(magic, NPY_MAGIC, count) == 0 || NPY_REFUSE(fault, "is not a .npy file");
-}
-
-static bool read_header(FILE *file, npy_header *out_header, npy_fault *fault) {
-    unsigned char version[2];
-    unsigned char length[4] = {0};
-    if (!read_magic(file, fault) || !read_header_bytes(file, version, sizeof version, fault))
+static bool read_header(byte_span file, npy_header *out_header, size_t *out_header_bytes, npy_fault *fault) {
+    size_t start = MAGIC_BYTES + VERSION_BYTES;
+    if (!check_header_reaches(file, start, fault))
         return false;
+    if (memcmp(file.bytes, NPY_MAGIC, MAGIC_BYTES) != 0)
+        return NPY_REFUSE(fault, "is not a .npy file");
+    const uint8_t *version = file.bytes + MAGIC_BYTES;
     if (version[0] < 1 || version[0] > 3 || version[1] != 0)
         return NPY_REFUSE(fault, "is in version %d.%d of the .npy format, and ipusim reads versions 1 to 3",
                           version[0], version[1]);
-    if (!read_header_bytes(file, length, version[0] == 1 ? 2 : 4, fault))
+    int length_bytes = version[0] == 1 ? 2 : 4;
+    start += (size_t)length_bytes;
+    if (!check_header_reaches(file, start, fault))
         return false;
-    size_t text_bytes =
-        length[0] | (size_t)length[1] << 8 | (size_t)length[2] << 16 | (size_t)length[3] << 24;
-    if (text_bytes > MAX_HEADER_BYTES)
+    size_t text_bytes = little_endian(version + VERSION_BYTES, length_bytes);
+    *out_header_bytes = start + text_bytes;
+    if (*out_header_bytes > NPY_MAX_HEADER_BYTES)
         return NPY_REFUSE(fault, "has a damaged .npy header, which claims %zu bytes", text_bytes);
-    char *text = calloc(text_bytes + 1, 1);
+    if (!check_header_reaches(file, *out_header_bytes, fault))
+        return false;
+    char *text = strndup((const char *)file.bytes + start, text_bytes);
     if (!text)
-        return refuse_unreadable(fault);
-    bool is_read =
-        read_header_bytes(file, text, text_bytes, fault) && npy_parse_header(text, out_header, fault);
+        return npy_refuse_unreadable(fault);
+    bool is_read = npy_parse_header(text, out_header, fault);
     free(text);
     return is_read;
 }
@@ -72,20 +66,6 @@ static bool count_data_bytes(const npy_header *header, size_t *out_bytes, npy_fa
     return true;
 }
 
-static bool refuse_truncated(const npy_header *header, size_t bytes, size_t found_bytes, npy_fault *fault) {
-    return NPY_REFUSE(fault, "is truncated: its %s needs %zu bytes of data, but it has %zu",
-                      header_label(header).chars, bytes, found_bytes);
-}
-
-/* Before any memory is spent on what the header claims. */
-static bool check_file_size(FILE *file, const npy_header *header, size_t bytes, npy_fault *fault) {
-    struct stat info;
-    if (fstat(fileno(file), &info) != 0 || !S_ISREG(info.st_mode))
-        return true;
-    size_t found_bytes = (size_t)(info.st_size - ftello(file));
-    return found_bytes >= bytes || refuse_truncated(header, bytes, found_bytes, fault);
-}
-
 static void swap_bytes(char *data, size_t bytes, size_t elem_bytes) {
     for (char *elem = data; elem < data + bytes; elem += elem_bytes) {
         for (size_t i = 0; i < elem_bytes / 2; i++) {
@@ -96,16 +76,14 @@ static void swap_bytes(char *data, size_t bytes, size_t elem_bytes) {
     }
 }
 
-/* Consumes `data`. NULL if memory ran out. */
-static char *to_row_major(char *data, size_t bytes, const npy_header *header) {
+static void copy_to_row_major(char *rows, const char *data, size_t bytes, const npy_header *header) {
     const shape *s = &header->shape;
     size_t elem_bytes = ipu_dtype_bytes(header->dtype);
     size_t stride_bytes[SHAPE_MAX_RANK] = {0};
     for (int axis = 0; axis < s->rank; axis++)
         stride_bytes[axis] = axis ? stride_bytes[axis - 1] * (size_t)s->dims[axis - 1] : elem_bytes;
     int64_t index[SHAPE_MAX_RANK] = {0};
-    char *rows = malloc(bytes);
-    for (size_t to = 0, from = 0; rows && to < bytes; to += elem_bytes) {
+    for (size_t to = 0, from = 0; to < bytes; to += elem_bytes) {
         memcpy(rows + to, data + from, elem_bytes);
         for (int axis = s->rank - 1; axis >= 0; axis--) {
             from += stride_bytes[axis];
@@ -115,35 +93,35 @@ static char *to_row_major(char *data, size_t bytes, const npy_header *header) {
             index[axis] = 0;
         }
     }
-    free(data);
-    return rows;
 }
 
-static bool read_data(FILE *file, const npy_header *header, size_t bytes, void **out_data, npy_fault *fault) {
-    char *data = malloc(bytes ? bytes : 1);
-    if (!data)
-        return refuse_unreadable(fault);
-    size_t found_bytes = fread(data, 1, bytes, file);
-    if (found_bytes < bytes) {
-        bool is_read =
-            ferror(file) ? refuse_unreadable(fault) : refuse_truncated(header, bytes, found_bytes, fault);
-        free(data);
-        return is_read;
-    }
-    if (header->is_byte_swapped)
-        swap_bytes(data, bytes, ipu_dtype_bytes(header->dtype));
-    *out_data = header->is_fortran_order && bytes > 0 ? to_row_major(data, bytes, header) : data;
-    return *out_data || refuse_unreadable(fault);
-}
-
-bool npy_read(const char *path, npy_header *out_header, void **out_data, npy_fault *fault) {
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        return refuse_unreadable(fault);
+bool npy_copy_data(const npy_header *header, const void *data, void **out_data, npy_fault *fault) {
     size_t bytes = 0;
-    bool is_read = read_header(file, out_header, fault) && count_data_bytes(out_header, &bytes, fault) &&
-                   check_file_size(file, out_header, bytes, fault) &&
-                   (!out_data || read_data(file, out_header, bytes, out_data, fault));
-    fclose(file);
-    return is_read;
+    if (!count_data_bytes(header, &bytes, fault))
+        return false;
+    char *rows = *out_data = malloc(bytes ? bytes : 1);
+    if (!rows)
+        return npy_refuse_unreadable(fault);
+    if (bytes == 0)
+        return true;
+    if (header->is_fortran_order)
+        copy_to_row_major(rows, data, bytes, header);
+    else
+        memcpy(rows, data, bytes);
+    if (header->is_byte_swapped)
+        swap_bytes(rows, bytes, ipu_dtype_bytes(header->dtype));
+    return true;
+}
+
+bool npy_decode(byte_span file, size_t whole_bytes, npy_header *out_header, void **out_data,
+                npy_fault *fault) {
+    size_t header_bytes = 0;
+    size_t data_bytes = 0;
+    if (!read_header(file, out_header, &header_bytes, fault) ||
+        !count_data_bytes(out_header, &data_bytes, fault))
+        return false;
+    if (whole_bytes - header_bytes < data_bytes)
+        return NPY_REFUSE(fault, "is truncated: its %s needs %zu bytes of data, but it has %zu",
+                          header_label(out_header).chars, data_bytes, whole_bytes - header_bytes);
+    return !out_data || npy_copy_data(out_header, file.bytes + header_bytes, out_data, fault);
 }

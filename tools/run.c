@@ -1,4 +1,5 @@
 /* ipusim run. */
+#include "tools/array_file.h"
 #include "tools/commands.h"
 #include "tools/output_file.h"
 #include "tools/progress.h"
@@ -17,6 +18,8 @@ typedef struct run {
 static exit_code check_output(run *r, size_t index) {
     const job *j = &r->job;
     const char *path = j->output_paths[index];
+    if (has_ending(path, ".npz") || has_ending(path, ".pb"))
+        return FAIL(EXIT_USAGE, "an output is written as a .npy file, so '%s' would be misnamed", path);
     TRY(output_file_check(path));
     if (output_file_same(path, j->args->model_path))
         return FAIL(EXIT_USAGE, "the output '%s' would replace the model", path);
@@ -49,6 +52,15 @@ static exit_code compile(run *r) {
     return EXIT_DOES_NOT_FIT;
 }
 
+static void note_conversion(const job *j, size_t index) {
+    const char *given = ipu_dtype_name(j->arrays[index].header.dtype);
+    const char *declared = ipu_onnx_input_description(j->model, index);
+    int length = (int)strcspn(declared, " ");
+    if (strncmp(given, declared, (size_t)length) != 0)
+        say("note: '%s' holds %s, which is converted to %.*s for input '%s'", j->input_paths[index], given,
+            length, declared, ipu_onnx_input_name(j->model, index));
+}
+
 /* The session has its own copy of the weights, and will have one of each input. */
 static exit_code hand_over(run *r) {
     job *j = &r->job;
@@ -61,6 +73,7 @@ static exit_code hand_over(run *r) {
         TRY(report(ipu_session_set_input(r->session, ipu_onnx_input_name(j->model, i), array->header.dtype,
                                          array->header.shape.rank, array->header.shape.dims, array->data),
                    j->input_paths[i]));
+        note_conversion(j, i);
         free(array->data);
         array->data = NULL;
     }

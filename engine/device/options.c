@@ -418,11 +418,16 @@ void ipu_options_destroy(ipu_options *options) {
 
 static ipu_status *unknown_option(const char *name) {
     ipu_text names = {0};
-    for (size_t i = 0; i < IPU_COUNT(table); i++)
+    const char *nearest = NULL;
+    name = name ? name : "";
+    for (size_t i = 0; i < IPU_COUNT(table); i++) {
         ipu_text_append(&names, "%s%s", i ? ", " : "", table[i].info.name);
-    ipu_status *status = names.failed ? ipu_no_memory()
-                                      : ipu_error(IPU_INVALID, "there is no option '%s'; the options are %s",
-                                                  name ? name : "", names.chars);
+        nearest = ipu_nearer_word(name, strlen(name), nearest, table[i].info.name);
+    }
+    ipu_status *status = names.failed
+                             ? ipu_no_memory()
+                             : ipu_error(IPU_INVALID, "there is no option '%s'%s; the options are %s", name,
+                                         ipu_suggestion_label(nearest).chars, names.chars);
     ipu_text_release(&names);
     return status;
 }

@@ -78,11 +78,16 @@ const char *ipu_onnx_describe_input(ipu_arena *arena, const ipu_onnx_input *inpu
 
 static ipu_status *unknown_input(const ipu_onnx *model, const char *name) {
     ipu_text names = {0};
-    for (size_t i = 0; i < model->inputs.count; i++)
+    const char *nearest = NULL;
+    name = name ? name : "";
+    for (size_t i = 0; i < model->inputs.count; i++) {
         ipu_text_append(&names, "%s'%s'", i ? ", " : "", model->inputs.items[i].info->name);
-    ipu_status *status = names.failed ? ipu_no_memory()
-                                      : ipu_error(IPU_INVALID, "the model has no input '%s': it has %s",
-                                                  name ? name : "", names.chars ? names.chars : "none");
+        nearest = ipu_nearer_word(name, strlen(name), nearest, model->inputs.items[i].info->name);
+    }
+    ipu_status *status =
+        names.failed ? ipu_no_memory()
+                     : ipu_error(IPU_INVALID, "the model has no input '%s'%s: it has %s", name,
+                                 ipu_suggestion_label(nearest).chars, names.chars ? names.chars : "none");
     ipu_text_release(&names);
     return status;
 }

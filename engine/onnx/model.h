@@ -71,6 +71,8 @@ ipu_status *ipu_onnx_external_data(ipu_onnx *model, const ipu_pb_tensor *tensor,
 /* wire.c. Says what is wrong with bytes that are not a model, and decodes those that are. */
 ipu_status *ipu_onnx_decode(ipu_arena *arena, const uint8_t *bytes, size_t size_bytes,
                             ipu_pb_model **out_proto);
+ipu_status *ipu_onnx_decode_tensor(ipu_arena *arena, const uint8_t *bytes, size_t size_bytes,
+                                   ipu_pb_tensor **out_tensor);
 bool ipu_onnx_is_lfs_pointer(const uint8_t *bytes, size_t size_bytes);
 
 /* order.c. Puts each node after those that it reads, in subgraphs too. */

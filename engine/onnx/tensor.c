@@ -98,6 +98,21 @@ ipu_status *ipu_onnx_read_tensor(ipu_onnx *model, ipu_arena *arena, const ipu_pb
     return NULL;
 }
 
+ipu_status *ipu_onnx_parse_tensor(ipu_onnx *model, const void *bytes, size_t size_bytes, ipu_dtype *out_dtype,
+                                  int *out_rank, const int64_t **out_dims, const void **out_data) {
+    ipu_pb_tensor *tensor = NULL;
+    ipu_onnx_array *array = IPU_NEW(&model->arena, ipu_onnx_array, 1);
+    if (!array)
+        return ipu_no_memory();
+    IPU_TRY(ipu_onnx_decode_tensor(&model->arena, bytes, size_bytes, &tensor));
+    IPU_TRY(ipu_onnx_read_tensor(model, &model->arena, tensor, array));
+    *out_dtype = array->type.dtype;
+    *out_rank = array->type.rank;
+    *out_dims = array->type.dims;
+    *out_data = array->data;
+    return NULL;
+}
+
 ipu_value *ipu_onnx_constant(ipu_graph *g, const ipu_onnx_array *array, bool *out_is_clamped) {
     ipu_type type = array->type;
     type.dtype = ipu_dtype_narrowed(type.dtype);

@@ -115,3 +115,17 @@ ipu_status *ipu_onnx_decode(ipu_arena *arena, const uint8_t *bytes, size_t size_
         return ipu_error(IPU_INVALID, "the ONNX model names no opset: it may be truncated");
     return NULL;
 }
+
+ipu_status *ipu_onnx_decode_tensor(ipu_arena *arena, const uint8_t *bytes, size_t size_bytes,
+                                   ipu_pb_tensor **out_tensor) {
+    verdict result =
+        size_bytes ? walk((reader){bytes, bytes + size_bytes}, &ipu_pb__tensor__descriptor, 0) : GARBLED;
+    if (result == CUT_SHORT)
+        return ipu_error(IPU_INVALID, "it is truncated, or is some other kind of file");
+    ProtobufCAllocator allocator = {allocate, keep, arena};
+    *out_tensor = result == SOUND ? ipu_pb__tensor__unpack(&allocator, size_bytes, bytes) : NULL;
+    if (*out_tensor && (*out_tensor)->has_data_type)
+        return NULL;
+    return arena->failed ? ipu_no_memory()
+                         : ipu_error(IPU_INVALID, "it is corrupt, or is some other kind of file");
+}

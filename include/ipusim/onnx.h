@@ -45,6 +45,12 @@ IPU_API bool ipu_onnx_input_decides_shape(const ipu_onnx *model, size_t index);
 IPU_API ipu_status *ipu_onnx_fix_input(ipu_onnx *model, const char *input, ipu_dtype dtype, int rank,
                                        const int64_t *dims, const void *data);
 
+/* Decodes a serialised TensorProto, such as a model's test data. *out_dims and *out_data, which is row-major
+ * and at any alignment, last until destroy. */
+IPU_API ipu_status *ipu_onnx_parse_tensor(ipu_onnx *model, const void *bytes, size_t size_bytes,
+                                          ipu_dtype *out_dtype, int *out_rank, const int64_t **out_dims,
+                                          const void **out_data);
+
 /* Builds a module with a stream for each input and output. The caller owns *out_module, which borrows the
  * model's weights: destroy it first. If ops are unsupported, the error lists them all. */
 IPU_API ipu_status *ipu_onnx_import(ipu_onnx *model, ipu_module **out_module);

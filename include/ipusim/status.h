@@ -2,6 +2,8 @@
 #ifndef IPUSIM_STATUS_H
 #define IPUSIM_STATUS_H
 
+#include <stddef.h>
+
 #define IPU_API __attribute__((visibility("default")))
 
 #ifdef __cplusplus
@@ -27,6 +29,11 @@ typedef enum ipu_code {
 IPU_API ipu_code ipu_status_code(const ipu_status *status);       /* IPU_OK for NULL */
 IPU_API const char *ipu_status_message(const ipu_status *status); /* valid until freed */
 IPU_API void ipu_status_free(ipu_status *status);                 /* accepts NULL */
+
+/* For an error about a misspelt name: `word` if it is near what was typed, and nearer than `nearest`; or else
+ * `nearest`. Start from NULL, and offer each valid word in turn. */
+IPU_API const char *ipu_nearer_word(const char *typed, size_t typed_length, const char *nearest,
+                                    const char *word);
 
 IPU_API const char *ipu_version(void);
 

@@ -1,7 +1,8 @@
 """The library's statuses as exceptions."""
 
+import difflib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from . import _exit_status
 from ._library import Pointer, ffi, lib
@@ -90,6 +91,13 @@ _EXCESSES: dict[int, type[Error]] = {
     lib.IPU_DOES_NOT_FIT: DoesNotFitError,
     lib.IPU_OVER_BUDGET: OverBudgetError,
 }
+
+
+def suggestion(typed: object, words: Iterable[str]) -> str:
+    """To follow a misspelt name in a message. Empty if no word is near."""
+    return "".join(
+        f" (did you mean '{word}'?)" for word in difflib.get_close_matches(str(typed), list(words), 1)
+    )
 
 
 def hold_cause(error: BaseException, message: str) -> None:

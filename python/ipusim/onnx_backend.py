@@ -13,7 +13,7 @@ from onnx import helper
 from onnx.backend import base
 
 from ._arrays import Array, as_tensor
-from ._errors import DoesNotFitError, Error
+from ._errors import DoesNotFitError, Error, suggestion
 from ._fit import Source, with_advice
 from ._library import lib
 from ._onnx import Model
@@ -32,7 +32,7 @@ def _tensors_by_name(names: Sequence[str], inputs: _Inputs) -> dict[str, Array]:
     if isinstance(inputs, Mapping):
         for name in inputs:
             if name not in names:
-                raise Error(f"there is no input {name!r}: {expected}")
+                raise Error(f"there is no input {name!r}{suggestion(name, names)}: {expected}")
         for name in names:
             if name not in inputs:
                 raise Error(f"input {name!r} is missing: {expected}")

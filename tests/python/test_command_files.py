@@ -3,10 +3,11 @@
 import io
 import os
 import resource
+import zipfile
 
 import numpy as np
 import pytest
-from onnx import helper
+from onnx import TensorProto, helper, numpy_helper
 
 from command_support import ipusim, refusal, save_identity, save_model, tensor
 
@@ -25,10 +26,23 @@ def with_header(text, data=b""):
     return b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text + data
 
 
-def npz():
+def npz(save=np.savez, **arrays):
     file = io.BytesIO()
-    np.savez(file, x=X)
+    save(file, **arrays)
     return file.getvalue()
+
+
+def zipped(members, compression=zipfile.ZIP_STORED):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", compression) as archive:
+        archive.comment = b"a remark"
+        for name, contents in members.items():
+            archive.writestr(name, contents)
+    return file.getvalue()
+
+
+def pb(array):
+    return numpy_helper.from_array(array).SerializeToString()
 
 
 @pytest.fixture
@@ -61,6 +75,14 @@ GOOD_FILES = {
     "version 2": npy(X, (2, 0)),
     "version 3": npy(X, (3, 0)),
     "float64": npy(X.astype(np.float64)),
+    "an archive's only array": npz(arr_0=X),
+    "an archive's array of that name": npz(w=-X, x=X, y=X + 1),
+    "compressed": npz(np.savez_compressed, w=-X, x=np.asfortranarray(X.astype(">f8"))),
+    "zipped by hand": zipped({"notes.txt": b"", "data/": b"", "data/a.npy": npy(X)}, zipfile.ZIP_DEFLATED),
+    "an ONNX tensor": pb(X),
+    "an ONNX tensor with typed fields": helper.make_tensor(
+        "t", TensorProto.FLOAT, X.shape, X.ravel()
+    ).SerializeToString(),
     "another writer": with_header(b'{"shape":(2L,3L,4L),"fortran_order":False,"descr":"<f4"}\n', X.tobytes()),
 }
 
@@ -70,15 +92,71 @@ def test_other_forms_of_the_same_array(folder, kind):
     (folder / "x.npy").write_bytes(GOOD_FILES[kind])
     ipusim(folder, *RUN)
     np.testing.assert_array_equal(np.load(folder / "y.npy"), X, strict=True)
+    ipusim(folder, "estimate", "net.onnx", "--input", "x.npy")
+
+
+def test_an_archive_with_64_bit_offsets(folder, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 10)
+    np.savez_compressed(folder / "big.npz", w=-X, x=X)
+    assert b"PK\6\6" in (folder / "big.npz").read_bytes()
+    ipusim(folder, "run", "net.onnx", "--input", "big.npz", "--output", "y.npy")
+    np.testing.assert_array_equal(np.load(folder / "y.npy"), X)
+
+
+def test_an_estimate_reads_the_header_of_a_long_compressed_array(tmp_path):
+    save_identity(tmp_path / "net.onnx", ["n"])
+    np.savez_compressed(tmp_path / "x.npz", np.zeros(1 << 19, np.float32))
+    by_shape = ipusim(tmp_path, "estimate", "net.onnx", "--json", "--shape", 1 << 19).stdout
+    assert ipusim(tmp_path, "estimate", "net.onnx", "--json", "--input", "x.npz").stdout == by_shape
+
+
+def test_one_archive_or_folder_gives_several_inputs(tmp_path):
+    inputs = [tensor("left", [2]), tensor("right", [2])]
+    save_model(
+        tmp_path / "net.onnx", [helper.make_node("Sub", ["left", "right"], ["y"])], inputs, [tensor("y", [2])]
+    )
+    left, right = np.float32([5, 7]), np.float32([1, 2])
+    np.savez(tmp_path / "both.npz", right=right, label=left * 2, left=left)
+    np.savez(tmp_path / "one.npz", lefts=left)
+    (tmp_path / "test_data_set_0").mkdir()
+    for index, array in enumerate((left, right)):
+        (tmp_path / f"test_data_set_0/input_{index}.pb").write_bytes(pb(array))
+
+    def result(*words):
+        ipusim(tmp_path, "run", "net.onnx", *(f"--input={word}" for word in words), "--output=y.npy")
+        return np.load(tmp_path / "y.npy").tolist()
+
+    assert result("both.npz") == result("test_data_set_0") == [4, 5]
+    assert result("left=one.npz", "right=test_data_set_0/input_1.pb") == [4, 5]
+    assert result("both.npz", "left=both.npz:label") == [9, 12]
+    assert "no array 'left' (it has 'lefts')" in refusal(tmp_path, "run", "net.onnx", "--input=one.npz")
+    message = refusal(tmp_path, "run", "net.onnx", "--input=both.npz", "--input=left=both.npz:lable")
+    assert "FILE.npz:label" in message
+
+
+@pytest.mark.parametrize(
+    ("declared", "given"), [("float32", "float64"), ("int32", "int64"), ("int64", "int64")]
+)
+def test_a_conversion_is_noted(tmp_path, declared, given):
+    save_identity(tmp_path / "net.onnx", [2], declared)
+    np.save(tmp_path / "x.npy", np.array([-3, 2**24], given))
+    note = f"ipusim: note: 'x.npy' holds {given}, which is converted to {declared} for input 'x'\n"
+    assert ipusim(tmp_path, *RUN).stderr == (note if given != declared else "")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.array([-3, 2**24], declared), strict=True)
 
 
 BAD_FILES = {
     "is empty": b"",
     "truncated inside its header": npy(X)[:30],
     "needs 96 bytes of data, but it has 91": npy(X)[:-5],
-    "not a .npy file": b"1,2,3\n4,5,6\n",
+    "not a .npy, .npz or .pb file": b"1,2,3\n4,5,6\n",
     "Git LFS": b"version https://git-lfs.github.com/spec/v1\n",
-    ".npz": npz(),
+    "damaged or truncated .npz": npz(x=X)[:-30],
+    "no array 'x' (it has 'a', 'b')": npz(a=X, b=X),
+    "no .npy file in it": zipped({"data.pkl": b""}),
+    "compressed in a way": zipped({"x.npy": npy(X)}, zipfile.ZIP_BZIP2),
+    "ONNX tensor: it is truncated": pb(X)[:-5],
+    "complex64 is not supported": pb(X.astype(np.complex64)),
     "version 9.0": b"\x93NUMPY\x09" + npy(X)[7:],
     "Python objects": npy(X.astype(object)),
     "strings": npy(X.astype(str)),
@@ -121,12 +199,24 @@ def test_damage_anywhere_in_a_header_is_survived(folder):
             np.testing.assert_array_equal(np.load(folder / "y.npy"), meaning(folder / "x.npy"))
 
 
-def test_values_that_an_integer_input_cannot_hold(tmp_path):
-    save_identity(tmp_path / "net.onnx", [2], np.int64)
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_damage_anywhere_in_an_archive_is_refused_or_harmless(folder, save):
+    whole = npz(save, x=X)
+    for position in range(0, len(whole), 7):
+        damaged = bytearray(whole)
+        damaged[position] ^= 0x81
+        (folder / "x.npy").write_bytes(damaged)
+        if ipusim(folder, *RUN, status=(0, 1), errors="replace").returncode == 0:
+            np.testing.assert_array_equal(np.load(folder / "y.npy"), X)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_values_that_an_integer_input_cannot_hold(tmp_path, dtype):
+    save_identity(tmp_path / "net.onnx", [2], dtype)
     np.save(tmp_path / "x.npy", np.array([1, 2**40]))
     assert "x.npy: input 'x': element 1 is 1099511627776" in refusal(tmp_path, *RUN)
     np.save(tmp_path / "x.npy", np.array([1.5, 2]))
-    assert "x.npy: input 'x': expected int64, but got float64" in refusal(tmp_path, *RUN)
+    assert f"x.npy: input 'x': expected {dtype.__name__}, but got float64" in refusal(tmp_path, *RUN)
 
 
 def test_names_and_paths_may_hold_anything(tmp_path):
@@ -177,6 +267,7 @@ def test_a_failed_write_leaves_the_old_file(folder):
         ("absent/y.npy", 1, "its folder does not exist"),
         (".", 1, "directory"),
         ("z=y.npy", 1, "no output 'z'"),
+        ("y.npz", 2, "misnamed"),
         ("./net.onnx", 2, "would replace the model"),
     ],
 )

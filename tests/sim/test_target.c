@@ -49,10 +49,12 @@ TEST(a_file_changes_only_the_keys_that_it_gives) {
 
 TEST(bad_files_are_explained) {
     static const char *const cases[][2] = {
-        {"", "line 1"},
+        {"", "it is empty"},
         {"{\n\"tiles\": ", "line 2"},
         {"[1]", "JSON object"},
-        {"{\"tile\": 4}", "unknown key \"tile\""},
+        {"{\"tile\": 4}", "unknown key \"tile\" (did you mean 'tiles'?)"},
+        {"{\"Base\": \"mk1\"}", "did you mean 'base'?"},
+        {"{\"base\": \"bwo\"}", "did you mean 'bow'?"},
         {"{\"tiles\": 4, \"tiles\": 5}", "duplicate"},
         {"{\"tiles\": 0}", "\"tiles\" must be a whole number from 1 to 16384"},
         {"{\"tiles\": 1.5}", "whole number"},
