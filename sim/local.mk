@@ -41,6 +41,7 @@ libcore_la_SOURCES += %reldir%/pages.c
 libcore_la_SOURCES += %reldir%/pages.h
 libcore_la_SOURCES += %reldir%/pool.c
 libcore_la_SOURCES += %reldir%/pool.h
+libcore_la_SOURCES += %reldir%/prefetch.h
 libcore_la_SOURCES += %reldir%/pricing.c
 libcore_la_SOURCES += %reldir%/pricing.h
 libcore_la_SOURCES += %reldir%/pricing_collectives.c

@@ -152,9 +152,25 @@ ipu_route *ipu_route_window(ipu_arena *arena, const ipu_tensor *source, const ip
     return route;
 }
 
+/* It starts where its buffer does, and its slots are dense. */
+static bool is_plain(const ipu_tensor *tensor) {
+    const ipu_layout *layout = &tensor->layout;
+    int64_t last_slot = 0, last_elem = 0;
+    for (int a = 0; a < layout->rank; a++) {
+        const ipu_axis *axis = &layout->axes[a];
+        last_slot += (ipu_axis_parts(axis) - 1) * axis->slot_stride;
+        last_elem += (axis->block - 1) * axis->elem_stride;
+    }
+    return tensor->buffer && !layout->first_slot && !layout->first_elem &&
+           last_slot + 1 == ipu_layout_slots(layout) && last_elem + 1 == ipu_layout_slot_elems(layout);
+}
+
 ipu_route *ipu_route_copy(ipu_arena *arena, const ipu_tensor *source, const ipu_tensor *dest) {
     ipu_window window = ipu_window_of(&dest->layout);
-    return ipu_route_window(arena, source, &window, dest->buffer);
+    ipu_route *route = ipu_route_window(arena, source, &window, dest->buffer);
+    if (route && ipu_layout_equal(&source->layout, &dest->layout) && is_plain(source) && is_plain(dest))
+        route->block_bytes = ipu_layout_slot_elems(&dest->layout) * route->elem_bytes;
+    return route;
 }
 
 ipu_route *ipu_route_host(ipu_arena *arena, const ipu_tensor *tensor) {

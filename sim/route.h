@@ -50,6 +50,7 @@ typedef struct ipu_route {
     /* Receivers are numbered from 0. When a route fills its whole destination, receiver r is slot r. */
     int64_t receiver_count, key_count;
     int64_t source_slot, source_offset_bytes, dest_slot, dest_offset_bytes;
+    int64_t block_bytes; /* if it only copies so much from the start of each slot to its namesake; else 0 */
     bool fills_gaps;
     uint64_t fill_word;
     int rank;

@@ -1,5 +1,6 @@
 /* Running a compute step's vertices. */
 #include "sim/machine_state.h"
+#include "sim/prefetch.h"
 #include "sim/subnormals.h"
 
 #include <pthread.h>
@@ -69,8 +70,12 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
             break;
         vertex.index = v;
         vertex.tile = (int)ipu_buffer_tile(operands[0].buffer, v);
-        for (size_t i = 0; i < step->operands.count; i++)
-            vertex.data[i] = is_fused && operands[i].route ? receive(c, workspace, i, v) : c->slots[i][v];
+        for (size_t i = 0; i < step->operands.count; i++) {
+            const bool lands = is_fused && operands[i].route;
+            vertex.data[i] = lands ? receive(c, workspace, i, v) : c->slots[i][v];
+            if (!lands && v + 1 < operands[i].buffer->slot_count)
+                ipu_prefetch(c->slots[i][v + 1], operands[i].buffer->slot_bytes);
+        }
         ipu_status *status = c->machine->strict ? ipu_run_guarded(step, &vertex) : step->kernel.run(&vertex);
         if (status)
             record_failure(c, &vertex, status);

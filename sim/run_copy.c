@@ -1,7 +1,9 @@
 /* Running copies: exchanges between tiles, and transfers over links, streams and to streaming memory. */
 #include "sim/machine_state.h"
+#include "sim/prefetch.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct copy {
     const ipu_route *route;
@@ -13,7 +15,10 @@ typedef struct copy {
 static void copy_receivers(void *context, int seat, int64_t begin, int64_t end) {
     (void)seat;
     const copy *c = context;
+    const bool fills_dest = c->route->receiver_count == c->route->dest->slot_count;
     for (int64_t r = begin; r < end; r++) {
+        if (fills_dest && r + 1 < end)
+            ipu_prefetch(c->dest_slots[r + 1], c->route->dest->slot_bytes);
         char *dest = c->dest_slots[ipu_route_dest_slot(c->route, r)];
         if (c->is_push)
             ipu_route_push(c->route, r, c->source_slots, dest);
@@ -22,11 +27,24 @@ static void copy_receivers(void *context, int seat, int64_t begin, int64_t end) 
     }
 }
 
+static void copy_blocks(void *context, int seat, int64_t begin, int64_t end) {
+    (void)seat;
+    const copy *c = context;
+    const int64_t block_bytes = c->route->block_bytes;
+    for (int64_t slot = begin; slot < end; slot++) {
+        if (slot + 2 < end) {
+            ipu_prefetch(c->source_slots[slot + 2], block_bytes);
+            ipu_prefetch(c->dest_slots[slot + 2], block_bytes);
+        }
+        memmove(c->dest_slots[slot], c->source_slots[slot], (size_t)block_bytes);
+    }
+}
+
 static void run_route(const ipu_actor *actor, const ipu_route *route, char *const *source_slots,
                       bool is_push) {
     copy c = {route, source_slots, ipu_machine_slots(actor->machine, actor->replica, route->dest), is_push};
-    ipu_pool_run(actor->machine->pool, actor->seat, copy_receivers, &c, route->receiver_count,
-                 ipu_route_guess_ns(route));
+    ipu_pool_run(actor->machine->pool, actor->seat, route->block_bytes ? copy_blocks : copy_receivers, &c,
+                 route->receiver_count, ipu_route_guess_ns(route));
 }
 
 void ipu_run_exchange(const ipu_actor *actor, const ipu_route *route) {

@@ -106,7 +106,12 @@ typedef struct ipu_gemm {
 
 typedef void ipu_gemm_loop(const ipu_gemm *gemm, const float *left, const float *right, float *out);
 
+/* The same, where row r and term k of the left matrix are at left[row_offsets[r] + depth_offsets[k]]. */
+typedef void ipu_windowed_gemm_loop(const ipu_gemm *gemm, const float *left, const int64_t *row_offsets,
+                                    const int64_t *depth_offsets, const float *right, float *out);
+
 typedef struct ipu_linear_loops {
+    ipu_windowed_gemm_loop *windowed;
     ipu_gemm_loop *row_by_row; /* at most IPU_MAX_ROW_WIDTH columns */
     ipu_gemm_loop *one_column; /* which is dense in `right` */
 } ipu_linear_loops;

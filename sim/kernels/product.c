@@ -1,5 +1,6 @@
 /* Each group is one matrix product, whose depth runs over the taps too. It is done in panels that fit the
- * cache. An operand that already is a float32 matrix is used in place, and any other is packed into scratch.
+ * cache. An operand that already is a float32 matrix is used in place, and so are a convolution's windows,
+ * once their input is float32. Anything else is packed into scratch.
  *
  * Only a short block of depth needs care: rows, groups and columns past the tensor's end are computed, and
  * nothing reads their results. */
@@ -15,6 +16,8 @@ enum {
     PANEL_DEPTH = 384,
     PANEL_COLUMNS = 256,
     RIGHT_PANEL_ELEMS = PANEL_DEPTH * PANEL_COLUMNS,
+    MAX_WINDOWED_COLUMNS = 64, /* more repay the packing that the library needs */
+    MAX_WIDENED_ELEMS = 1 << 18,
     MAX_STRIDE = 1 << 19, /* generated code reaches across a panel with 32-bit displacements */
     SCRATCH_ALIGN_BYTES = 64
 };
@@ -22,7 +25,8 @@ enum {
 /* What depends on how much of the block's depth is inside the tensor. */
 typedef struct depth_plan {
     int64_t depth, panel_depth; /* taps included */
-    ipu_walk left_runs;         /* within one window */
+    ipu_walk left_terms;        /* within one window */
+    ipu_walk left_runs;         /* likewise */
     int64_t run_elems;
     ipu_walk right_rows;
     bool packs_left, packs_right;
@@ -42,6 +46,8 @@ typedef struct product {
     int64_t left_group_bytes, right_group_bytes;
     int64_t left_stride; /* if it is used in place */
     ipu_walk windows;
+    bool reads_windows;    /* where they lie */
+    int64_t widened_elems; /* of a narrow left operand, which is then converted whole */
     ipu_short_block short_block;
     depth_plan plans[2]; /* for a full block and a short one */
     size_t window_offsets_at, depth_offsets_at, left_at, right_at, sums_at; /* bytes into scratch */
@@ -116,6 +122,15 @@ static void store_sums(const task *t, const float *sums, char *out) {
         p->store(out + row * out_stride * p->output_bytes, sums + row * width, NULL, NULL, width, 0);
 }
 
+static void multiply_windows(task *t, const float *right, float *sums) {
+    const product *p = t->p;
+    int64_t *windows = (int64_t *)(t->scratch + p->window_offsets_at);
+    int64_t *terms = (int64_t *)(t->scratch + p->depth_offsets_at);
+    ipu_walk_offsets(&p->windows, t->row, t->gemm.rows, windows);
+    ipu_walk_offsets(&t->plan->left_terms, t->depth, t->gemm.depth, terms);
+    p->linear->windowed(&t->gemm, (const float *)t->left, windows, terms, right, sums);
+}
+
 static void compute_output_panel(task *t) {
     const product *p = t->p;
     const depth_plan *plan = t->plan;
@@ -129,10 +144,12 @@ static void compute_output_panel(task *t) {
     for (t->depth = 0; t->depth < plan->depth; t->depth += plan->panel_depth) {
         gemm->depth = (int)ipu_min64(plan->panel_depth, plan->depth - t->depth);
         gemm->accumulates = t->depth > 0;
-        const float *left = left_panel(t);
         const float *right = right_panel(t);
-        ipu_gemm_run(p->linear, gemm, &code[gemm->depth < plan->panel_depth][gemm->accumulates], left, right,
-                     sums);
+        if (p->reads_windows)
+            multiply_windows(t, right, sums);
+        else
+            ipu_gemm_run(p->linear, gemm, &code[gemm->depth < plan->panel_depth][gemm->accumulates],
+                         left_panel(t), right, sums);
         bool is_last = t->depth + gemm->depth == plan->depth;
         int64_t count = (int64_t)gemm->rows * gemm->columns;
         if (p->overflow && (is_last || p->round_partial))
@@ -150,8 +167,13 @@ static ipu_status *run_product(const ipu_vertex *vertex) {
               .plan = &p->plans[ipu_has_short_block(&p->short_block, vertex->index)],
               .factor = p->multiply ? vertex->data[2] : NULL,
               .scratch = vertex->scratch};
+    const char *left = vertex->data[0];
+    if (p->widened_elems) {
+        p->pack_left((float *)(t.scratch + p->left_at), 0, left, &(int64_t){0}, 1, p->widened_elems);
+        left = t.scratch + p->left_at;
+    }
     for (int64_t group = 0; group < p->groups; group++) {
-        t.left = vertex->data[0] + group * p->left_group_bytes;
+        t.left = left + group * p->left_group_bytes;
         t.right = vertex->data[1] + group * p->right_group_bytes;
         t.out = vertex->data[p->multiply ? 3 : 2] + group * p->columns * p->output_bytes;
         for (t.row = 0; t.row < p->rows; t.row += p->panel_rows)
@@ -171,6 +193,7 @@ static bool plan_depth(ipu_arena *arena, const ipu_product_spec *spec, const pro
     ipu_walk unused = {0};
     ipu_walk_add_outer(&plan->left_runs, depth, 1);
     ipu_walk_add_sweeps(&unused, &plan->left_runs, spec->row_rank, spec->rows, p->groups * spec->depth.block);
+    plan->left_terms = plan->left_runs;
     plan->run_elems = ipu_walk_take_run(&plan->left_runs);
     ipu_walk_add_outer(&plan->right_rows, depth, p->columns);
     ipu_walk_add_outer(&plan->right_rows, taps, spec->depth.block * p->columns);
@@ -202,8 +225,8 @@ static size_t lay_out_scratch(product *p) {
     size_t used_bytes = 0;
     p->window_offsets_at = reserve(&used_bytes, p->panel_rows, sizeof(int64_t));
     p->depth_offsets_at = reserve(&used_bytes, depth, sizeof(int64_t));
-    p->left_at =
-        reserve(&used_bytes, full->packs_left || rest->packs_left ? p->panel_rows * depth : 0, sizeof(float));
+    const int64_t packed_elems = full->packs_left || rest->packs_left ? p->panel_rows * depth : 0;
+    p->left_at = reserve(&used_bytes, p->reads_windows ? p->widened_elems : packed_elems, sizeof(float));
     p->right_at = reserve(&used_bytes, full->packs_right || rest->packs_right ? depth * p->panel_columns : 0,
                           sizeof(float));
     p->sums_at = reserve(&used_bytes, p->store ? p->panel_rows * p->panel_columns : 0, sizeof(float));
@@ -228,6 +251,17 @@ static void choose_loops(const ipu_product_spec *spec, product *p) {
         p->round_partial = loops->elementwise->confine[IPU_FLOAT16];
 }
 
+static void choose_windows(const ipu_product_spec *spec, int64_t taps, product *p) {
+    int64_t left_elems = p->groups * spec->depth.block;
+    for (int axis = 0; axis < spec->row_rank; axis++)
+        left_elems *= ipu_sweep_span(&spec->rows[axis]);
+    const bool is_narrow = spec->input_dtype != IPU_FLOAT32;
+    p->reads_windows = (taps > 1 || p->windows.rank > 1) && p->rows > 1 && p->columns > 1 &&
+                       p->columns <= MAX_WINDOWED_COLUMNS && !(is_narrow && left_elems > MAX_WIDENED_ELEMS);
+    p->widened_elems = p->reads_windows && is_narrow ? left_elems : 0;
+    p->left_group_bytes = spec->depth.block * (p->widened_elems ? (int64_t)sizeof(float) : p->input_bytes);
+}
+
 static ipu_status *prepare_panels(ipu_arena *arena, const ipu_product_spec *spec,
                                   const ipu_product_counts *counts, ipu_kernel *out_kernel) {
     product *p = IPU_NEW(arena, product, 1);
@@ -241,12 +275,12 @@ static ipu_status *prepare_panels(ipu_arena *arena, const ipu_product_spec *spec
     p->panel_columns = even_part(p->columns, p->rows > 1 ? PANEL_COLUMNS : IPU_MAX_ROW_WIDTH, 64);
     p->input_bytes = (int64_t)ipu_dtype_bytes(spec->input_dtype);
     p->output_bytes = (int64_t)ipu_dtype_bytes(spec->output_dtype);
-    p->left_group_bytes = depth * p->input_bytes;
     p->right_group_bytes = counts->taps * depth * p->columns * p->input_bytes;
     choose_loops(spec, p);
     ipu_walk unused = {0};
     ipu_walk_add_sweeps(&p->windows, &unused, spec->row_rank, spec->rows, p->groups * depth);
     p->left_stride = p->windows.rank ? p->windows.strides[0] : counts->taps * depth;
+    choose_windows(spec, counts->taps, p);
     p->short_block = ipu_cut_short_block(&spec->depth);
     if (!plan_depth(arena, spec, p, counts->taps, depth, &p->plans[0]) ||
         (short_depth && !plan_depth(arena, spec, p, counts->taps, short_depth, &p->plans[1])))

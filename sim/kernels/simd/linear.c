@@ -1,10 +1,14 @@
-/* Products with one row or one column. A matrix library would sum these in a single chain, which is slow and
- * loses accuracy with depth. */
+/* Products that a matrix library serves badly. It would sum one row or one column in a single chain, which is
+ * slow and loses accuracy with depth, and it would need a convolution's windows unrolled. */
 #include "base/arithmetic.h"
 #include "sim/kernels/simd/vector.h"
 
 enum {
-    BAND_ROWS = 16 /* of the right matrix: summed as floats, and few enough for the prefetcher to follow */
+    BAND_ROWS = 16, /* of the right matrix: summed as floats, and few enough for the prefetcher to follow */
+    /* Patches of the output that stay in 16 registers, with enough sums to hide a multiply-add's latency. */
+    WIDE_PATCH_ROWS = 6,
+    NARROW_PATCH_ROWS = 8,
+    PAIR_COLUMNS = 2 * LANES
 };
 
 static inline void add_band(doubles *total, const float *left, const float *right, int64_t depth,
@@ -65,4 +69,59 @@ static SPECIALISED void one_column(const ipu_gemm *gemm, const float *left, cons
     }
 }
 
-const ipu_linear_loops VERSIONED(ipu_linear) = {.row_by_row = row_by_row, .one_column = one_column};
+/* Two whole vectors of columns, or one with `count`. Rows past the end repeat the last. */
+static inline void multiply_patch(const ipu_gemm *gemm, const float *left, const int64_t *row_offsets,
+                                  int64_t rows, const int64_t *depth_offsets, const float *right, float *out,
+                                  const int patch_rows, const int vectors, int64_t count) {
+    const int64_t out_stride = gemm->out_stride, right_stride = gemm->right_stride;
+    const float *windows[NARROW_PATCH_ROWS];
+    floats sums[NARROW_PATCH_ROWS][2];
+#pragma GCC unroll 8
+    for (int r = 0; r < patch_rows; r++) {
+        const int64_t row = ipu_min64(r, rows - 1);
+        windows[r] = left + row_offsets[row];
+#pragma GCC unroll 2
+        for (int64_t v = 0; v < vectors; v++)
+            sums[r][v] =
+                gemm->accumulates ? load_floats(out, row * out_stride + v * LANES, count, false) : splat(0);
+    }
+    for (const int64_t *term = depth_offsets, *end = term + gemm->depth; term < end;
+         term++, right += right_stride) {
+        const floats weights[2] = {load_floats(right, 0, count, false),
+                                   vectors > 1 ? load_floats(right, LANES, count, false) : splat(0)};
+#pragma GCC unroll 8
+        for (int r = 0; r < patch_rows; r++) {
+            const floats x = splat(windows[r][*term]);
+#pragma GCC unroll 2
+            for (int64_t v = 0; v < vectors; v++)
+                sums[r][v] = multiply_add(x, weights[v], sums[r][v]);
+        }
+    }
+#pragma GCC unroll 8
+    for (int r = 0; r < patch_rows; r++)
+#pragma GCC unroll 2
+        for (int64_t v = 0; v < vectors; v++)
+            if (r < rows)
+                store_floats(out, r * out_stride + v * LANES, sums[r][v], count, false);
+}
+
+static inline void multiply_strip(const ipu_gemm *gemm, const float *left, const int64_t *row_offsets,
+                                  const int64_t *depth_offsets, const float *right, float *out,
+                                  const int vectors, int64_t count) {
+    const int patch_rows = vectors > 1 ? WIDE_PATCH_ROWS : NARROW_PATCH_ROWS;
+    for (int64_t row = 0; row < gemm->rows; row += patch_rows)
+        multiply_patch(gemm, left, row_offsets + row, gemm->rows - row, depth_offsets, right,
+                       out + row * gemm->out_stride, patch_rows, vectors, count);
+}
+
+static SPECIALISED void windowed(const ipu_gemm *gemm, const float *left, const int64_t *row_offsets,
+                                 const int64_t *depth_offsets, const float *right, float *out) {
+    int64_t columns = gemm->columns;
+    for (; columns >= PAIR_COLUMNS; columns -= PAIR_COLUMNS, right += PAIR_COLUMNS, out += PAIR_COLUMNS)
+        multiply_strip(gemm, left, row_offsets, depth_offsets, right, out, 2, LANES);
+    EACH_VECTOR(columns,
+                multiply_strip(gemm, left, row_offsets, depth_offsets, right + at, out + at, 1, count));
+}
+
+const ipu_linear_loops VERSIONED(ipu_linear) = {
+    .windowed = windowed, .row_by_row = row_by_row, .one_column = one_column};
