@@ -1,5 +1,6 @@
 #include "base/arena.h"
 
+#include "base/cancel.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -16,7 +17,7 @@ typedef struct ipu_arena_chunk {
 } ipu_arena_chunk;
 
 static char *add_chunk(ipu_arena *arena, size_t size_bytes) {
-    ipu_arena_chunk *chunk = calloc(1, sizeof *chunk + size_bytes);
+    ipu_arena_chunk *chunk = ipu_should_cancel() ? NULL : calloc(1, sizeof *chunk + size_bytes);
     if (!chunk) {
         arena->failed = true;
         return NULL;

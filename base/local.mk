@@ -1,6 +1,8 @@
 libcore_la_SOURCES += %reldir%/arena.c
 libcore_la_SOURCES += %reldir%/arena.h
 libcore_la_SOURCES += %reldir%/arithmetic.h
+libcore_la_SOURCES += %reldir%/cancel.c
+libcore_la_SOURCES += %reldir%/cancel.h
 libcore_la_SOURCES += %reldir%/dtype.c
 libcore_la_SOURCES += %reldir%/dtype.h
 libcore_la_SOURCES += %reldir%/half.c

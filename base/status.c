@@ -1,5 +1,6 @@
 #include "base/status.h"
 
+#include "base/cancel.h"
 #include "base/text.h"
 
 #include <stdlib.h>
@@ -11,9 +12,15 @@ struct ipu_status {
 
 static char no_memory_message[] = "this computer is out of memory";
 static ipu_status no_memory = {IPU_HOST_MEMORY, no_memory_message};
+static char cancelled_message[] = "the work was cancelled";
+static ipu_status cancelled = {IPU_CANCELLED, cancelled_message};
+
+static bool is_static(const ipu_status *status) {
+    return status == &no_memory || status == &cancelled;
+}
 
 ipu_status *ipu_no_memory(void) {
-    return &no_memory;
+    return ipu_was_cancelled() ? &cancelled : &no_memory;
 }
 
 ipu_status *ipu_error_v(ipu_code code, const char *format, va_list args) {
@@ -37,7 +44,7 @@ ipu_status *ipu_error(ipu_code code, const char *format, ...) {
 }
 
 ipu_status *ipu_annotate(ipu_status *status, const char *format, ...) {
-    if (!status || status == &no_memory)
+    if (!status || is_static(status))
         return status;
     ipu_text text = {0};
     va_list args;
@@ -67,7 +74,7 @@ const char *ipu_status_message(const ipu_status *status) {
 }
 
 void ipu_status_free(ipu_status *status) {
-    if (!status || status == &no_memory)
+    if (!status || is_static(status))
         return;
     free(status->message);
     free(status);

@@ -29,6 +29,7 @@ CLIENTS = ("examples", "tools")
 PUBLIC = "include/ipusim"
 # The lowest layer that may see each public header.
 PUBLIC_HEADER_LAYERS = {
+    "cancel.h": "base",
     "dtype.h": "base",
     "status.h": "base",
     "instances.h": "sim",

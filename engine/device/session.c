@@ -6,6 +6,7 @@
 #include "engine/profile/profile.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static ipu_status *refuse_host_calls(const ipu_module *module) {
     for (size_t g = 0; g < module->graphs.count; g++) {
@@ -74,6 +75,8 @@ ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *opti
     if (!options)
         IPU_TRY(ipu_options_create(&defaults));
     ipu_session *session = calloc(1, sizeof *session);
+    if (session)
+        session->process = getpid();
     ipu_status *status = session ? start(session, module, options ? options : defaults) : ipu_no_memory();
     ipu_options_destroy(defaults);
     if (status)
@@ -88,7 +91,7 @@ void ipu_session_seed_rounding(ipu_session *session, uint64_t seed) {
 }
 
 void ipu_session_destroy(ipu_session *session) {
-    if (!session)
+    if (!session || session->process != getpid()) /* the profile and any real IPUs are still the parent's */
         return;
     ipu_status_free(ipu_session_flush_profile(session));
     if (session->loaded)

@@ -29,6 +29,7 @@ typedef struct ipu_times {
 } ipu_times;
 
 struct ipu_session {
+    long process; /* that made it */
     ipu_arena arena;
     const ipu_device *device;
     ipu_loaded *loaded;

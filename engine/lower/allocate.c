@@ -3,6 +3,7 @@
 #include "engine/lower/allocate.h"
 
 #include "base/arithmetic.h"
+#include "base/cancel.h"
 #include "engine/lower/heap.h"
 #include "engine/lower/liveness.h"
 #include "engine/lower/tile_contents.h"
@@ -212,6 +213,8 @@ static void allocate_ipu(allocator *a, int ipu, ipu_memory_use *use) {
     int64_t tiles = a->program->target.tiles;
     for (int64_t tile = 0; tile < tiles; tile++) {
         if (tile % BATCH_TILES == 0) {
+            if (ipu_should_cancel())
+                return;
             a->first_tile = tile;
             a->tile_count = ipu_min64(BATCH_TILES, tiles - tile);
             allocate_batch(a, events);
@@ -254,7 +257,7 @@ static ipu_status *allocate(allocator *a, ipu_executable *executable, ipu_sequen
         return ipu_no_memory();
     for (int ipu = 0; ipu < program->ipus; ipu++)
         allocate_ipu(a, ipu, &executable->memory[ipu]);
-    return a->arena->failed || program->arena.failed ? ipu_no_memory() : NULL;
+    return a->arena->failed || program->arena.failed || ipu_was_cancelled() ? ipu_no_memory() : NULL;
 }
 
 ipu_status *ipu_allocate(ipu_executable *executable, size_t frame_count, ipu_sequence *const *frames,

@@ -1,4 +1,5 @@
 /* Static values are computed like any others: as a program, on the host's target. */
+#include "base/cancel.h"
 #include "engine/lower/lower.h"
 #include "engine/passes/compile.h"
 #include "engine/passes/passes.h"
@@ -54,6 +55,12 @@ static ipu_status *add_output(evaluation *e, ipu_value *value) {
                                                                      : ipu_no_memory();
 }
 
+static bool goes_on(void *context, double fraction_done) {
+    (void)context;
+    (void)fraction_done;
+    return !ipu_should_cancel();
+}
+
 static ipu_status *run(evaluation *e, ipu_module *module, ipu_machine *machine) {
     ipu_contents *contents = IPU_NEW(&module->arena, ipu_contents, e->stored.count);
     for (size_t i = 0; contents && i < e->stored.count; i++) {
@@ -63,7 +70,7 @@ static ipu_status *run(evaluation *e, ipu_module *module, ipu_machine *machine) 
     }
     if (!contents || module->arena.failed)
         return ipu_no_memory();
-    IPU_TRY(ipu_machine_execute(machine, NULL, NULL));
+    IPU_TRY(ipu_machine_execute(machine, goes_on, NULL));
     for (size_t i = 0; i < e->stored.count; i++)
         e->stored.items[i]->contents = &contents[i];
     return NULL;

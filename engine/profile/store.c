@@ -56,9 +56,13 @@ ipu_status *ipu_replace_file(const char *folder, const char *name, const void *b
     static atomic_uint drafts; /* sessions on several threads may share a folder */
     ipu_arena scratch = {0};
     const char *path = ipu_arena_format(&scratch, "%s/%s", folder, name);
-    const char *draft = ipu_arena_format(&scratch, "%s/.%s-%ld-%u.tmp", folder, name, (long)getpid(),
-                                         atomic_fetch_add(&drafts, 1));
-    int error = scratch.failed ? ENOMEM : write_file(draft, bytes, size_bytes);
+    const char *draft = NULL;
+    int error = EEXIST;
+    while (error == EEXIST) { /* in a container, a process that was killed had the same id */
+        draft = ipu_arena_format(&scratch, "%s/.%s-%ld-%u.tmp", folder, name, (long)getpid(),
+                                 atomic_fetch_add(&drafts, 1));
+        error = scratch.failed ? ENOMEM : write_file(draft, bytes, size_bytes);
+    }
     if (!error && rename(draft, path) != 0)
         error = errno;
     if (error && draft)

@@ -1,3 +1,4 @@
+pkginclude_HEADERS += %reldir%/cancel.h
 pkginclude_HEADERS += %reldir%/dtype.h
 pkginclude_HEADERS += %reldir%/edit.h
 pkginclude_HEADERS += %reldir%/fit.h

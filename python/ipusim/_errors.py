@@ -122,11 +122,40 @@ def check(status: Pointer, failure: type[Error] = Error) -> None:
     raise kind(message)
 
 
+def _go_on(_context: Pointer) -> bool:
+    """Entering any Python function runs pending signal handlers, so Ctrl-C raises here."""
+    return True
+
+
+def _hold_interruption(_kind: type, error: BaseException, _traceback: object) -> None:
+    _held.interruption = error
+
+
+_GO_ON = ffi.callback("ipu_go_on_fn", _go_on, error=False, onerror=_hold_interruption)
+
+
+def call_interruptibly(function: Callable[..., Pointer], *arguments: object) -> None:
+    """As `check(function(*arguments))`, but Ctrl-C stops it, and spoils whatever it was changing."""
+    try:
+        lib.ipu_cancel_unless(_GO_ON, ffi.NULL)
+        status = function(*arguments)
+    finally:
+        lib.ipu_cancel_unless(ffi.NULL, ffi.NULL)
+        interruption = vars(_held).pop("interruption", None)
+    if interruption is not None:
+        lib.ipu_status_free(status)
+        raise interruption
+    check(status)
+
+
 def create(kind: str, function: Callable[..., Pointer], *arguments: object) -> Pointer:
     """Calls a function whose last parameter receives a new `kind`, such as "ipu_session".
 
     The handle is destroyed when it is collected, or at the end of a `with` block.
     """
     out = ffi.new(f"{kind} **")
-    check(function(*arguments, out))
-    return ffi.gc(out[0], getattr(lib, f"{kind}_destroy"))
+    try:
+        call_interruptibly(function, *arguments, out)
+    finally:  # Ctrl-C may come when it has just been made
+        handle = ffi.gc(out[0], getattr(lib, f"{kind}_destroy"))
+    return handle

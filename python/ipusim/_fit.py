@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ._errors import Error, check, create
+from ._errors import Error, call_interruptibly, check, create
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
 
@@ -32,7 +32,7 @@ def with_advice(misfit: Error, source: Source, options: Options) -> str:
         return str(misfit)
     try:
         with start(source, options) as fit:
-            check(lib.ipu_fit_advise(fit))
+            call_interruptibly(lib.ipu_fit_advise, fit)
             return f"{misfit}\n{decode(lib.ipu_fit_summary(fit))}"
     except Error as failure:
         return f"{misfit}\nThe search for a remedy failed: {failure}"

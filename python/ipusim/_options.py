@@ -62,9 +62,15 @@ class Options:
             return
         with _counting:
             number = _sessions_in_folder[folder] + 1 if self._numbers_sessions else 1
+            _sessions_in_folder[folder] = number
+        try:
             self.set("profile", folder if number == 1 else folder / f"session-{number}")
             yield self.handle
-            _sessions_in_folder[folder] = number
+        except BaseException:
+            with _counting:
+                if _sessions_in_folder[folder] == number:  # or else another thread has taken the next
+                    _sessions_in_folder[folder] -= 1
+            raise
 
     @property
     def batches(self) -> int:

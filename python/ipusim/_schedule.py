@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arrays import DTYPES, Array
-from ._errors import Error, check, create
+from ._errors import Error, call_interruptibly, check, create
 from ._fit import Source
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
@@ -117,7 +117,7 @@ class Schedule:
         """`owner` is kept alive, for a model that borrows its weights."""
         self._model, self._owner = model, owner
         out = ffi.new("const ipu_module **")
-        check(lib.ipu_schedule_build(self.handle, model, options.handle, out))
+        call_interruptibly(lib.ipu_schedule_build, self.handle, model, options.handle, out)
         self.program = out[0]
         self.kept = {kept.name: kept for kept in self._list_kept()}
 

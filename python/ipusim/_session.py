@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from ._errors import Error, check, create
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
 from ._report import FILE_NAME, Report, open_report
+from ._turns import Turns
 
 
 class Stream(NamedTuple):
@@ -33,13 +33,10 @@ def _keep_running(_context: Pointer, _fraction_done: float) -> bool:
     return True
 
 
-def _flush_last_profile(handle: Pointer, lock: threading.RLock) -> None:
-    # At exit, a daemon thread may still be running the session.
-    if lock.acquire(blocking=False):
-        try:
+def _flush_last_profile(handle: Pointer, lock: Turns) -> None:
+    with lock.for_tidying() as is_free:
+        if is_free:
             check(lib.ipu_session_flush_profile(handle))
-        finally:
-            lock.release()
 
 
 class Session:
@@ -49,7 +46,7 @@ class Session:
         with options.for_new_session() as handle:
             self._handle = create("ipu_session", lib.ipu_session_create, module, handle)
             profile_folder = options.get("profile")
-        self._lock = threading.RLock()
+        self._lock = Turns("this session")
         self._is_running = False
         self._raised: list[BaseException] = []
         self._progress = self._callback("ipu_progress_fn", _keep_running)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from . import _exit_status
 from ._errors import check
 from ._library import Pointer, decode, ffi, lib
+from ._turns import Turns
 
 _MOST_PROGRAMS = 10
 
@@ -18,20 +19,17 @@ _describers: list[Callable[[], object]] = []
 _counting = threading.Lock()
 
 
-def _describe(number: int, handle: Pointer, lock: threading.RLock) -> None:
-    # At exit, a daemon thread may still be running the session.
-    if lock.acquire(blocking=False):
-        try:
+def _describe(number: int, handle: Pointer, lock: Turns) -> None:
+    with lock.for_tidying() as is_free:
+        if is_free:
             text = ffi.new("const char **")
             check(lib.ipu_session_describe_times(handle, text))
             times = decode(text[0])
             check(lib.ipu_session_describe_checks(handle, text))
             _descriptions[number] = times + decode(text[0])
-        finally:
-            lock.release()
 
 
-def watch(session: object, handle: Pointer, lock: threading.RLock) -> None:
+def watch(session: object, handle: Pointer, lock: Turns) -> None:
     global _count
     if not _exit_status.is_command():
         return

@@ -1,7 +1,6 @@
 """ONNX's backend interface. The module itself can be given to onnx.backend.test.BackendTest."""
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -20,6 +19,7 @@ from ._onnx import Model
 from ._options import Options
 from ._session import Session
 from ._stop import before_compiling
+from ._turns import Turns
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -50,7 +50,7 @@ class BackendRep(base.BackendRep):
         self._model = model
         self._options = options
         self._outputs_type = base.namedtupledict("Outputs", model.outputs)
-        self._lock = threading.Lock()
+        self._lock = Turns("this model")
         self._session: Session | None = None
         self._compiled_for: object = None
         self._has_run = False

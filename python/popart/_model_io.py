@@ -12,8 +12,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import TensorProto, numpy_helper
 
 from ipusim._arrays import Array
-from ipusim._errors import Error
+from ipusim._errors import Error, create
 from ipusim._files import replacing
+from ipusim._library import lib
 
 from . import _data_types
 
@@ -39,6 +40,15 @@ def _unpack(model: onnx.ModelProto) -> None:
                 tensor.ClearField("int32_data")
 
 
+def _fault_of(path: ModelSource) -> str:
+    """In the importer's words, which name an empty file or a Git LFS pointer."""
+    try:
+        create("ipu_onnx", lib.ipu_onnx_open, os.fsencode(path))
+    except Error as error:
+        return f": {str(error).removeprefix(f'{os.fsdecode(path)}: ')}"
+    return ""
+
+
 def load_model(source: ModelSource) -> onnx.ModelProto:
     """From a serialised model or a file. External data stays where it is."""
     is_file = os.path.isfile(source)  # noqa: PTH113 - it takes bytes, and ones that cannot be a path
@@ -53,7 +63,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
         _unpack(model)
         return model
     if is_file:
-        raise Error(f"Failed to parse ModelProto from {os.fsdecode(source)}")
+        raise Error(f"Failed to parse ModelProto from {os.fsdecode(source)}{_fault_of(source)}")
     shown = source[:100].decode("ascii", "replace") if isinstance(source, bytes) else os.fspath(source)
     raise Error(
         f"Failed to load a ModelProto from the string '{shown}'.\nCheck that it is either a valid path to an "

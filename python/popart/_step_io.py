@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ipusim._arrays import Array
-from ipusim._errors import Error, popart_runtime_error, poplar_application_runtime_error
+from ipusim._errors import Error, popart_runtime_error, poplar_application_runtime_error, suggestion
 from ipusim._session import Session, Stream
 from ipusim._streaming import as_input, reinterpreted, run_on_arrays
 
@@ -90,10 +90,12 @@ class PyStepIO(IStepIO):
         for name in self._inputs.keys() - ports.inputs.keys() - ports.initializers:
             raise popart_runtime_error(
                 f"The tensor '{name}' has been provided as one of the inputs to the stepIO, but the model's "
-                f"inputs are {list(ports.inputs)}"
+                f"inputs are {list(ports.inputs)}{suggestion(name, ports.inputs)}"
             )
         for name in self._outputs.keys() - ports.anchors.keys() - ports.absent:
-            raise popart_runtime_error(f"the stepIO has an output '{name}', which is not an anchor")
+            raise popart_runtime_error(
+                f"the stepIO has an output '{name}', which is not an anchor{suggestion(name, ports.anchors)}"
+            )
 
     def _run(self, ports: Ports) -> None:
         if self._checks_sizes:

@@ -13,7 +13,7 @@ from onnx import TensorProto, helper
 
 from ipusim._arrays import Array
 from ipusim._errors import Error, create, popart_runtime_error
-from ipusim._files import replacing
+from ipusim._files import replacing, sync
 from ipusim._library import Pointer, encode, ffi, lib
 
 from ._model_io import ModelSource, graphs_of, load_model, read_array, store_array
@@ -128,6 +128,8 @@ class StoredModel:
                 elif tensor.name in values:
                     _write_inline(tensor, values[tensor.name])
             model_file.write(_serialised(saved))
+            for file in (model_file, *files.values()):  # none is replaced unless there is room for all
+                sync(file)
         for tensor in saved.graph.initializer:
             if tensor.name in added and _external(tensor):  # the next save uses the same bytes of the file
                 self.state[tensor.name] = self.tensors[tensor.name] = added[tensor.name]

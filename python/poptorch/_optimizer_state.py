@@ -38,8 +38,10 @@ class SavedState(NamedTuple):
         if "ipu_state" not in state or "ipu_param" not in state:
             raise RuntimeError("Only IPU optimizer states can be loaded onto the IPU.")
         version, checksum = state.get("ipu_format", (_VERSION, None))[:2]
-        if version != _VERSION:
-            raise RuntimeError(f"The optimizer's state has format {version}, but ipusim reads {_VERSION}.")
+        if version > _VERSION:
+            raise RuntimeError(
+                f"The optimizer's state is version {version} of its format: it needs a later ipusim"
+            )
         return SavedState(
             _copied(state["ipu_state"], "ipu_state"), _copied(state["ipu_param"], "ipu_param"), checksum
         )

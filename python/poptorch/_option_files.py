@@ -16,12 +16,17 @@ class ConfigFileError(Exception):
     __module__ = "poptorch.options"
 
 
+def _read_text(path: Path) -> str:
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data))  # UTF-8 or UTF-16, with or without a mark
+
+
 def apply_file(options: object, path: str | os.PathLike[str]) -> None:
     """Each line is Python, as the format requires, so the file is trusted like the program itself."""
     names = {"options": options, "poptorch": importlib.import_module("poptorch")}
     names["torch"] = importlib.import_module("torch")
     calls = []
-    for number, line in enumerate(map(str.strip, Path(path).read_text("utf-8").splitlines()), 1):
+    for number, line in enumerate(map(str.strip, _read_text(Path(path)).splitlines()), 1):
         if line and not line.startswith("#"):
             try:  # the blank lines make a traceback show the right line of the file
                 calls.append(compile("\n" * (number - 1) + f"options.{line}", path, "exec"))

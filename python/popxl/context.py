@@ -7,6 +7,7 @@ import inspect
 import operator
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -53,8 +54,8 @@ class _OpenOp:
 
 
 @dataclass
-class Context:
-    """The settings in force."""
+class Context(threading.local):
+    """The settings in force, which each thread has its own of."""
 
     ipu_id: int | None = 0
     io_tile_set: bool = False

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ipusim._errors import check, create
+from ipusim._files import replacing
 from ipusim._library import Pointer, decode, encode, ffi, lib
 from ipusim._log import get_logger
 from ipusim._session_options import SessionOptions, explicit_options
@@ -118,7 +119,8 @@ class Ir:
         if {name.upper() for name in chosen if name} & {"ALL", check.upper()}:
             folder = Path(self._options.logDir)
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / f"{check}.dot").write_text(draw(self._all_graphs()), "utf-8")
+            with replacing(folder / f"{check}.dot") as file:
+                file.write(draw(self._all_graphs()).encode())
 
     def get_all_h2d_streams(self) -> set[HostToDeviceStream]:
         """Those that some op loads from."""

@@ -2,6 +2,8 @@
 
 A checkpoint is first written whole to a hidden folder. Renaming that to `_COMMITTED` is the moment when it
 replaces the old one. Its files then move to their places, and readers look in both folders.
+
+That layout is version 1, and has no lasting mark. A later version N must leave an entry named `_MARK` + N.
 """
 
 from __future__ import annotations
@@ -21,7 +23,15 @@ MODEL = "model"
 SESSION_INFO = "session_info.json"
 DATALOADER = "dataloader.bin"
 _DRAFT = ".ipusim-checkpoint-draft"
-_COMMITTED = ".ipusim-checkpoint-v1"
+_MARK, _VERSION = ".ipusim-checkpoint-v", 1
+_COMMITTED = f"{_MARK}{_VERSION}"
+
+
+def _check_version(folder: Path) -> None:
+    for mark in folder.glob(f"{_MARK}*"):
+        version = mark.name.removeprefix(_MARK)
+        if version.isdecimal() and int(version) > _VERSION:
+            raise ValueError(f"'{folder}' is version {version} of its format: it needs a later ipusim")
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -43,6 +53,7 @@ def _install(folder: Path) -> list[Path]:
 @contextlib.contextmanager
 def writing(folder: Path, out_names: list[Path]) -> Iterator[Path]:
     """Gives a folder to fill. If the block succeeds, its files replace their namesakes in `folder`."""
+    _check_version(folder)
     folder.mkdir(parents=True, exist_ok=True)
     _install(folder)  # finishes a save that was interrupted
     draft = folder / _DRAFT
@@ -61,12 +72,14 @@ def writing(folder: Path, out_names: list[Path]) -> Iterator[Path]:
 
 def locate(folder: Path, name: str) -> Path:
     """Where the checkpoint's file `name` is, or would be."""
+    _check_version(folder)
     pending = folder / _COMMITTED / name
     return pending if pending.exists() else folder / name
 
 
 def model_files(folder: Path) -> dict[str, Path]:
     """The files of variables, by file name."""
+    _check_version(folder)
     places = folder / MODEL, folder / _COMMITTED / MODEL
     return {path.name: path for place in places for path in sorted(place.glob("*.np[yz]"))}
 

@@ -1,33 +1,18 @@
-"""Files that are either whole or absent, and variables mapped from them."""
+"""Variables as raw bytes in files."""
 
 from __future__ import annotations
 
 import math
-import os
-import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import numpy.typing as npt
 
+from ipusim._files import written_whole
+
 Array = npt.NDArray[Any]
-
-
-@contextmanager
-def written_whole(path: Path) -> Iterator[BinaryIO]:
-    """What the block writes appears at `path` only if the block finishes."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_raw(file: BinaryIO, array: Array) -> None:

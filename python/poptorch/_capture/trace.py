@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 
 from ipusim._library import encode, lib
+from ipusim._turns import Turns
 
 from .._errors import Error
 from . import dtypes, shapes
@@ -18,6 +19,9 @@ from .source import following_layers
 from .state import State, swapped_out
 from .tensors import Tensors, tensor_of, value_of
 from .values import Value, apply
+
+# Capture changes settings of PyTorch's that all threads share. What follows it runs side by side.
+_capturing = Turns("PopTorch's capture of models")
 
 
 class Port(NamedTuple):
@@ -89,7 +93,7 @@ def capture(
     """
     builder = Builder(is_training)
     # The caller's own no_grad says nothing about the model.
-    with builder.activated(), torch.inference_mode(False), torch.enable_grad():
+    with _capturing, builder.activated(), torch.inference_mode(False), torch.enable_grad():
         builder.tensors = Tensors()
         loaded = builder.inputs = [_load(builder, port) for port in inputs]
         fakes = [tensor_of(value, port.dtype) for value, port in zip(loaded, inputs, strict=True)]
