@@ -71,6 +71,7 @@ include tests/base/local.mk
 include tests/build/local.mk
 include tests/device/local.mk
 include tests/engine/local.mk
+include tests/fuzz/local.mk
 include tests/kernels/local.mk
 include tests/onnx/local.mk
 include tests/schedule/local.mk

@@ -1,28 +1,45 @@
 #include "base/arena.h"
 
 #include "base/cancel.h"
+#include "base/host_memory.h"
 #include "base/text.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
     ALIGN_BYTES = 16,
-    CHUNK_BYTES = 32 * 1024
+    CHUNK_BYTES = 32 * 1024,
+    CHECK_INTERVAL_BYTES = 64 * 1024 * 1024
 };
 
 typedef struct ipu_arena_chunk {
     struct ipu_arena_chunk *next;
+    size_t size_bytes;
     _Alignas(ALIGN_BYTES) char bytes[];
 } ipu_arena_chunk;
 
+/* In all arenas. A system that overcommits would kill the process rather than fail an allocation. */
+static atomic_size_t held_bytes;
+
+static bool leaves_room(size_t old_bytes, size_t new_bytes) {
+    const double most_share = 0.875;
+    return old_bytes / CHECK_INTERVAL_BYTES == new_bytes / CHECK_INTERVAL_BYTES ||
+           (double)new_bytes <= most_share * ipu_host_memory_bytes();
+}
+
 static char *add_chunk(ipu_arena *arena, size_t size_bytes) {
-    ipu_arena_chunk *chunk = ipu_should_cancel() ? NULL : calloc(1, sizeof *chunk + size_bytes);
+    size_t old_bytes = atomic_fetch_add(&held_bytes, size_bytes);
+    bool may_grow = !ipu_should_cancel() && leaves_room(old_bytes, old_bytes + size_bytes);
+    ipu_arena_chunk *chunk = may_grow ? calloc(1, sizeof *chunk + size_bytes) : NULL;
     if (!chunk) {
+        held_bytes -= size_bytes;
         arena->failed = true;
         return NULL;
     }
     chunk->next = arena->chunks;
+    chunk->size_bytes = size_bytes;
     arena->chunks = chunk;
     return chunk->bytes;
 }
@@ -92,6 +109,7 @@ bool ipu_arena_grow(ipu_arena *arena, void *items_address, size_t count, size_t 
 void ipu_arena_release(ipu_arena *arena) {
     while (arena->chunks) {
         ipu_arena_chunk *next = arena->chunks->next;
+        held_bytes -= arena->chunks->size_bytes;
         free(arena->chunks);
         arena->chunks = next;
     }

@@ -29,6 +29,7 @@ test|has_python_headers|python3-dev|
 lint|has clang-format|clang-format|clang-format=14
 lint|has clang-tidy|clang-tidy|clang-tools=14
 lint|has shellcheck|shellcheck|shellcheck
+fuzz|has_libfuzzer|clang libclang-rt-dev|clang compiler-rt
 TABLE
     [ "$(uname)" != Linux ] || echo 'build|has ar|binutils|binutils'
     case $(uname -m) in
@@ -44,6 +45,7 @@ python_packages() {
     oracles) echo ml_dtypes torch==2.13.0 ;;
     models) echo huggingface_hub onnxruntime ;;
     transformers) echo transformers ;;
+    fuzz) echo atheris torch==2.13.0 ;;
     lint) echo huggingface_hub mypy==2.5.0 ruff==0.17.8 types-cffi==2.1.0.20261217 types-setuptools==84.2.0.20261204 ;;
     esac
 }
@@ -66,6 +68,10 @@ has_header() {
 
 has_python() {
     python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 10))'
+}
+
+has_libfuzzer() {
+    echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' | clang -fsanitize=fuzzer -x c -o /dev/null -
 }
 
 has_python_headers() {

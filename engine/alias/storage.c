@@ -20,8 +20,8 @@ static ipu_value **stage_share(ipu_resolver *r, const ipu_value *storage, const 
         return &share->current;
     share = IPU_NEW(&r->scratch, ipu_stage_share, 1);
     ipu_value *parameter = ipu_value_create(t->pure, &like->type);
-    if (!share || !parameter || !IPU_PUSH(&r->scratch, t->shares, share) ||
-        !ipu_map_put(&r->scratch, &t->shares_by_stage, key, sizeof key, share))
+    if (!share || !parameter || !ipu_map_put(&r->scratch, &t->shares_by_stage, key, sizeof key, share) ||
+        !IPU_PUSH(&r->scratch, t->shares, share))
         return ipu_module_fail(r->pure, ipu_no_memory());
     parameter->ipu = like->ipu;
     parameter->on_io_tiles = like->on_io_tiles;

@@ -1,8 +1,8 @@
 /* The device `ipu`: real IPUs, through a bridge to the vendor's SDK. It never simulates instead. */
 #include "engine/device/hardware.h"
 
+#include "base/host_memory.h"
 #include "engine/bridge/translator.h"
-#include "engine/device/host_memory.h"
 #include "engine/passes/compile.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Variables and remote buffers on real IPUs. The SDK moves them whole, so the host keeps a copy, sends it
  * with the next run after a write, and fetches it at the first read after a run. */
 #include "base/arithmetic.h"
+#include "base/host_memory.h"
 #include "engine/device/hardware.h"
-#include "engine/device/host_memory.h"
 #include "engine/ops/primitives.h"
 
 #include <stdlib.h>
@@ -22,11 +22,9 @@ static size_t size_of(const ipu_mirror *mirror) {
 
 static ipu_status *add(ipu_loaded *loaded, const char *name, const ipu_type *type, int64_t entries,
                        const ipu_contents *initial) {
-    const double surely_fits_bytes = 1 << 26;
     ipu_arena *arena = &loaded->arena;
     double bytes = (double)entries * loaded->replicas * (double)(ipu_type_bytes(type) + 16);
-    if (bytes > surely_fits_bytes)
-        IPU_TRY(ipu_annotate(ipu_check_host_memory(bytes), "'%s'", name));
+    IPU_TRY(ipu_annotate(ipu_check_host_memory(bytes), "'%s'", name));
     ipu_mirror *mirror = IPU_NEW(arena, ipu_mirror, 1);
     if (!mirror || !IPU_PUSH(arena, loaded->mirrors, mirror))
         return ipu_no_memory();

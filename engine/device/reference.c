@@ -1,7 +1,7 @@
 #include "engine/device/reference.h"
 
 #include "base/arithmetic.h"
-#include "engine/device/host_memory.h"
+#include "base/host_memory.h"
 #include "engine/passes/compile.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The devices `sim` and `cpu`: the compiler and the machine, for a modelled target or for the host. */
 #include "base/arithmetic.h"
+#include "base/host_memory.h"
 #include "engine/device/checks.h"
 #include "engine/device/device.h"
-#include "engine/device/host_memory.h"
 #include "engine/passes/compile.h"
 #include "engine/profile/profile.h"
 

@@ -1,6 +1,6 @@
 /* A session's inputs and outputs: their checks, conversions and memory. */
 #include "base/arithmetic.h"
-#include "engine/device/host_memory.h"
+#include "base/host_memory.h"
 #include "engine/device/session.h"
 
 #include <inttypes.h>
@@ -41,13 +41,8 @@ static void unbind(ipu_port *port) {
 
 /* Zeroed, and never NULL on success. */
 static ipu_status *allocate_items(const ipu_port *port, int64_t items, ipu_dtype dtype, void **out_data) {
-    enum {
-        SURELY_FITS_BYTES = 1 << 26 /* small arrays come often, so spare them the system calls */
-    };
     int64_t elems = ipu_type_elems(&port->stream.type);
-    double bytes = (double)items * (double)elems * (double)ipu_dtype_bytes(dtype);
-    if (bytes > SURELY_FITS_BYTES)
-        IPU_TRY(ipu_check_host_memory(bytes));
+    IPU_TRY(ipu_check_host_memory((double)items * (double)elems * (double)ipu_dtype_bytes(dtype)));
     *out_data = calloc((size_t)ipu_max64(items * elems, 1), ipu_dtype_bytes(dtype));
     return *out_data ? NULL : ipu_no_memory();
 }

@@ -16,6 +16,7 @@ typedef struct ipu_op ipu_op;
 enum {
     IPU_UNPLACED = -1,
     IPU_MAX_NESTING = 32,
+    IPU_MAX_NODES = 1 << 22, /* that a module ever makes, its passes included */
     IPU_MAX_STAGES = 1024
 };
 #define IPU_MAX_ELEMS ((int64_t)1 << 40)
@@ -188,7 +189,7 @@ struct ipu_module {
     IPU_VECTOR(ipu_unportable) unportable;
     ipu_map stream_names[2]; /* inputs, outputs */
     ipu_map state_names;     /* of variables and remote buffers */
-    size_t value_count;
+    size_t value_count, node_count;
     ipu_origin source; /* from ipu_module_set_source */
     ipu_text dump;
 };

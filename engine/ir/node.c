@@ -123,6 +123,9 @@ static ipu_status *add_outputs(ipu_node *node) {
 static ipu_status *build(ipu_node *node, ipu_value *const *inputs, const ipu_attr *attrs) {
     if (node->graph->is_sealed)
         return ipu_error(IPU_INVALID, "graph '%s' is in use, and cannot be changed", node->graph->name);
+    if (++node->graph->module->node_count > IPU_MAX_NODES)
+        return ipu_error(IPU_UNSUPPORTED, "the program is over the limit of %d ops, once they are expanded",
+                         IPU_MAX_NODES);
     if ((node->input_count && !inputs) || (node->attr_count && !attrs))
         return ipu_error(IPU_INVALID, "the list of inputs or of attributes is NULL");
     node->in = ipu_arena_copy(&node->graph->module->arena, inputs, node->input_count, sizeof(ipu_value *));

@@ -201,10 +201,11 @@ static ipu_lane lane_of(const ipu_move *move) {
 }
 
 void ipu_add_moves(ipu_lowering *l, size_t count, ipu_move *moves) {
-    ipu_step *(*steps)[IPU_LANE_BOTH + 1] =
-        ipu_arena_alloc(&l->scratch, (size_t)l->program->ipus, sizeof *steps);
-    if (!steps || !moves)
+    if (!moves)
         return;
+    /* Not in the arena: a deep pipeline comes here for each stage of each cycle. */
+    ipu_step *steps[IPU_MAX_IPUS][IPU_LANE_BOTH + 1];
+    memset(steps, 0, (size_t)l->program->ipus * sizeof *steps);
     set_aside_overwritten_sources(l, count, moves);
     for (const ipu_move *move = moves; move < moves + count; move++) {
         if (is_needless(move))

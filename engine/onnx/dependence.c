@@ -87,7 +87,7 @@ static void walk_op(walker *w, ipu_map *needed, const ipu_pb_node *node,
             need(w, needed, node->input[i]);
 }
 
-/* Past either limit it stops, and leaves the error to the import. */
+/* It stops at either limit. The import reports the depth, since it can name the node. */
 static void walk(walker *w, ipu_map *needed, ipu_pb_node *const *nodes, size_t count) {
     w->depth++;
     while (count > 0 && w->depth <= IPU_ONNX_MAX_DEPTH && w->visits++ < IPU_ONNX_MAX_NODES) {
@@ -113,5 +113,7 @@ ipu_status *ipu_onnx_find_deciding_inputs(ipu_onnx *model) {
             ipu_names_put(&model->arena, &model->deciding_initializers, graph->initializer[i]->name, graph);
     ipu_status *status = w.arena.failed || model->arena.failed ? ipu_no_memory() : NULL;
     ipu_arena_release(&w.arena);
+    if (!status && w.visits > IPU_ONNX_MAX_NODES)
+        return ipu_error(IPU_UNSUPPORTED, "the model expands to more than %d nodes", IPU_ONNX_MAX_NODES);
     return status;
 }

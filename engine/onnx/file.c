@@ -86,7 +86,43 @@ static bool climbs(const char *location) {
     return false;
 }
 
-/* A download cache links the model and its data into one store of blobs, so a link may lead there too. */
+/* Hugging Face's cache has models in CACHE/KIND--NAME/snapshots, as links that end in the `blobs` beside that
+ * folder, or in CACHE/blobs. */
+static bool is_in_same_cache(ipu_arena *arena, const char *path, const char *folder) {
+    for (const char *end = strstr(folder, "/snapshots/"); end; end = strstr(end + 1, "/snapshots/")) {
+        const char *repository = ipu_arena_format(arena, "%.*s", (int)(end - folder), folder);
+        const char *name = repository ? strrchr(repository, '/') : NULL;
+        if (name && strstr(name, "--") &&
+            (is_inside(path, ipu_arena_format(arena, "%s/blobs", repository)) ||
+             is_inside(path, ipu_arena_format(arena, "%.*s/blobs", (int)(name - repository), repository))))
+            return true;
+    }
+    return false;
+}
+
+/* `path` is resolved. Other stores link a model and its data into one folder, so a link may lead there. */
+static ipu_status *check_confined(ipu_onnx *model, const char *path) {
+    if (is_inside(path, model->folder) || is_inside(path, model->store) ||
+        is_in_same_cache(&model->arena, path, model->folder))
+        return NULL;
+    return model->arena.failed
+               ? ipu_no_memory()
+               : ipu_error(IPU_INVALID, "it leads to %s, but must lie inside the model's folder", path);
+}
+
+ipu_status *ipu_onnx_check_external_file(const char *model_path, const char *file) {
+    if (!file)
+        return ipu_error(IPU_INVALID, "the file's path is NULL");
+    ipu_onnx model = {0};
+    ipu_status *status = ipu_onnx_locate(&model, model_path, ".");
+    if (!status)
+        status = resolve(&model.arena, file, &file);
+    if (!status)
+        status = check_confined(&model, file);
+    ipu_arena_release(&model.arena);
+    return status;
+}
+
 static ipu_status *map_location(ipu_onnx *model, const char *location, ipu_mapping *out_mapping) {
     if (location[0] == '/' || climbs(location))
         return ipu_error(IPU_INVALID, "it must lie inside the model's folder");
@@ -94,8 +130,7 @@ static ipu_status *map_location(ipu_onnx *model, const char *location, ipu_mappi
         return ipu_error(IPU_INVALID, "the model has no folder: open it by its path");
     const char *path = ipu_arena_format(&model->arena, "%s/%s", model->folder, location);
     IPU_TRY(ipu_annotate(resolve(&model->arena, path, &path), "in %s", model->folder));
-    if (!is_inside(path, model->folder) && !is_inside(path, model->store))
-        return ipu_error(IPU_INVALID, "it links to %s, but must lie inside the model's folder", path);
+    IPU_TRY(check_confined(model, path));
     return ipu_mapping_open(path, out_mapping);
 }
 

@@ -102,6 +102,11 @@ ipu_status *ipu_onnx_decode(ipu_arena *arena, const uint8_t *bytes, size_t size_
     if (ipu_onnx_is_lfs_pointer(bytes, size_bytes))
         return ipu_error(IPU_INVALID,
                          "this is a Git LFS pointer, not the model: fetch it with 'git lfs pull'");
+    if (size_bytes > INT32_MAX)
+        return ipu_error(
+            IPU_INVALID,
+            "this has %s, but an ONNX file must be under 2 GiB: keep its weights as external data",
+            ipu_bytes_label((int64_t)size_bytes).chars);
     verdict result = walk((reader){bytes, bytes + size_bytes}, &ipu_pb__model__descriptor, 0);
     if (result != SOUND)
         return explain(result, bytes, size_bytes);

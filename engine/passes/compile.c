@@ -29,8 +29,10 @@ static const ipu_pass pipeline[] = {
 ipu_status *ipu_run_passes(ipu_compilation *c, const ipu_pass *passes) {
     for (const ipu_pass *pass = passes; pass->name; pass++) {
         ipu_status *status = pass->run(c);
-        if (!status && c->scratch.failed)
+        if (c->scratch.failed) { /* any other error follows from this */
+            ipu_status_free(status);
             status = ipu_no_memory();
+        }
         ipu_arena_release(&c->scratch);
         IPU_TRY(status);
         IPU_TRY(ipu_module_check(c->module));

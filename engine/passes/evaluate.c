@@ -1,5 +1,6 @@
 /* Static values are computed like any others: as a program, on the host's target. */
 #include "base/cancel.h"
+#include "base/host_memory.h"
 #include "engine/lower/lower.h"
 #include "engine/passes/compile.h"
 #include "engine/passes/passes.h"
@@ -76,6 +77,18 @@ static ipu_status *run(evaluation *e, ipu_module *module, ipu_machine *machine) 
     return NULL;
 }
 
+static ipu_status *check_room(const evaluation *e, const ipu_executable *executable) {
+    double bytes = (double)executable->memory->total_bytes;
+    for (size_t i = 0; i < e->stored.count; i++)
+        bytes += (double)ipu_type_bytes(&e->stored.items[i]->type);
+    ipu_status *status = ipu_check_host_memory(bytes);
+    if (!status || ipu_type_elems(&e->stored.items[0]->type) > 1)
+        return status;
+    ipu_status_free(status); /* its advice is wrong here: an estimate computes scalars too */
+    return ipu_error(IPU_HOST_MEMORY, "%s follows from constants, but computing it needs %.1f GiB of memory",
+                     ipu_value_label(e->stored.items[0]).chars, bytes / 0x1p30);
+}
+
 static ipu_status *evaluate(evaluation *e, ipu_module *module, size_t count, ipu_value *const *values) {
     static const ipu_pass passes[] = {{"expand", ipu_pass_expand}, {"prune", ipu_pass_prune},
                                       {"fuse", ipu_pass_fuse},     {"prune", ipu_pass_prune},
@@ -88,8 +101,10 @@ static ipu_status *evaluate(evaluation *e, ipu_module *module, size_t count, ipu
     IPU_TRY(ipu_run_passes(&e->c, passes));
     ipu_executable *executable;
     IPU_TRY(ipu_lower(e->c.module, &e->c.options, &executable));
-    ipu_machine *machine;
-    ipu_status *status = ipu_executable_load(executable, (ipu_machine_config){.threads = 1}, &machine);
+    ipu_machine *machine = NULL;
+    ipu_status *status = check_room(e, executable);
+    if (!status)
+        status = ipu_executable_load(executable, (ipu_machine_config){.threads = 1}, &machine);
     if (!status)
         status = run(e, module, machine);
     ipu_machine_destroy(machine);

@@ -115,6 +115,9 @@ bool ipu_saved_open(const char *file, ipu_saved *out_saved) {
     if (!check(saved,
                path ? sqlite3_open_v2(path, &saved->database, SQLITE_OPEN_READONLY, NULL) : SQLITE_NOMEM))
         return false;
+#ifdef SQLITE_DBCONFIG_ENABLE_VIEW /* we write no views, and one could compute for ever */
+    sqlite3_db_config(saved->database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+#endif
     ipu_saved_rows(saved, "PRAGMA temp_store = MEMORY");
     ipu_saved_fail(saved, read_summary(saved));
     if (!saved->failure && saved->is_modelled &&

@@ -108,6 +108,7 @@ ipu_status *ipu_schedule_build(ipu_schedule *schedule, const ipu_module *model, 
     }
     if (!ipu_scheduler_failed(&s))
         *out_program = s.module;
+    bool ran_out = s.scratch.failed || schedule->arena.failed; /* any other error follows from this */
     ipu_arena_release(&s.scratch);
-    return ipu_module_check(s.module);
+    return ran_out ? ipu_no_memory() : ipu_module_check(s.module);
 }

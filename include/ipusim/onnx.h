@@ -16,6 +16,9 @@ IPU_API ipu_status *ipu_onnx_open(const char *path, ipu_onnx **out_model);
 IPU_API ipu_status *ipu_onnx_parse(const void *bytes, size_t size_bytes, const char *folder,
                                    ipu_onnx **out_model);
 IPU_API void ipu_onnx_destroy(ipu_onnx *model); /* accepts NULL */
+/* For a front end that opens external data itself: an error unless that model may keep data in `file`.
+ * A model whose path is NULL has the working directory as its folder. */
+IPU_API ipu_status *ipu_onnx_check_external_file(const char *model_path, const char *file);
 
 /* The ops that can be imported, such as "Conv" and "ai.graphcore.Scale". NULL past the last. */
 IPU_API const char *ipu_onnx_supported_op(size_t index);

@@ -1,7 +1,6 @@
 """The file of compileAndExport: a NumPy archive that says what the program is, and holds its weights."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,20 +54,24 @@ def save(path: Path, program: Program, weights: Mapping[str, Array]) -> None:
 def _read(path: Path) -> tuple[dict[str, Any], onnx.GraphProto, dict[str, Array]]:
     with np.load(path, allow_pickle=False) as archive:
         manifest = json.loads(str(archive["manifest"]))
-        if manifest["format"] != _FORMAT or manifest["version"] > _VERSION:
+        if manifest["format"] != _FORMAT:
+            raise ValueError(f"its format is {manifest['format']!r}")
+        if manifest["version"] > _VERSION:
             raise Error(f"{path} is version {manifest['version']} of its format: it needs a later ipusim")
-        weights = {name: archive[f"arr_{i}"] for i, name in enumerate(manifest["weights"])}
-        return manifest["program"], onnx.GraphProto.FromString(archive["graph"].tobytes()), weights
+        weights = {str(name): np.asarray(archive[f"arr_{i}"]) for i, name in enumerate(manifest["weights"])}
+        return dict(manifest["program"]), onnx.GraphProto.FromString(archive["graph"].tobytes()), weights
 
 
 def load(path: Path, program: Program) -> dict[str, Array]:
     """The weights, if the file was exported from such a program."""
     try:
         described, graph, weights = _read(path)
+    except Error:
+        raise
     except OSError as error:
-        raise Error(f"Could not open file {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
-        raise Error(f"{path} is not an executable that ipusim exported") from None
+        raise Error(f"Could not open file {path}: {error.strerror or error}") from None
+    except Exception as error:  # damage surfaces as almost any exception of NumPy's, zipfile's or protobuf's
+        raise Error(f"{path} is not an executable that ipusim exported, or it is damaged") from error
     different = [key for key, value in _describe(program).items() if described.get(key, value) != value]
     if _wiring(graph) != _wiring(program.model.proto.graph):
         different.append("ops")

@@ -16,7 +16,7 @@ from ipusim._errors import Error, create
 from ipusim._files import replacing
 from ipusim._library import lib
 
-from . import _data_types
+from . import _data_types, _external_data
 
 ModelSource = bytes | str | os.PathLike[str]
 
@@ -28,16 +28,20 @@ _NARROW_BYTES: dict[int, int] = {
 _PACKED_FLOATS_TAG = bytes([TensorProto.FLOAT_DATA_FIELD_NUMBER << 3 | 2])
 
 
+def _tensors_of(model: onnx.ModelProto) -> Iterator[TensorProto]:
+    for graph in graphs_of(model.graph):
+        yield from graph.initializer
+        yield from (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
+
+
 def _unpack(model: onnx.ModelProto) -> None:
     """The vendor's PopART fills int32_data with the bytes of narrow elements, where ONNX has one in each."""
-    for graph in graphs_of(model.graph):
-        constants = (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
-        for tensor in (*graph.initializer, *constants):
-            elements, words = math.prod(tensor.dims), len(tensor.int32_data)
-            size_bytes = elements * _NARROW_BYTES.get(tensor.data_type, 0)
-            if 0 < words < elements and words == (size_bytes + 3) // 4:
-                tensor.raw_data = np.array(tensor.int32_data, "<i4").tobytes()[:size_bytes]
-                tensor.ClearField("int32_data")
+    for tensor in _tensors_of(model):
+        elements, words = math.prod(tensor.dims), len(tensor.int32_data)
+        size_bytes = elements * _NARROW_BYTES.get(tensor.data_type, 0)
+        if 0 < words < elements and words == (size_bytes + 3) // 4:
+            tensor.raw_data = np.array(tensor.int32_data, "<i4").tobytes()[:size_bytes]
+            tensor.ClearField("int32_data")
 
 
 def _fault_of(path: ModelSource) -> str:
@@ -72,7 +76,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
 
 
 def _external_files(model: onnx.ModelProto) -> Iterator[tuple[str, Path]]:
-    for tensor in model.graph.initializer:
+    for tensor in _tensors_of(model):
         if tensor.data_location == TensorProto.EXTERNAL:
             yield from (
                 (tensor.name, Path(item.value)) for item in tensor.external_data if item.key == "location"
@@ -85,6 +89,7 @@ def load_to_edit(source: ModelSource) -> onnx.ModelProto:
     for name, path in _external_files(model):
         if not path.is_file():
             raise Error(f"Tensor '{name}' has its data in {path}, but it doesn't exist or is not accessible")
+        _external_data.admit(_external_data.check(name, path, _external_data.path_of(source)))
     return model
 
 
@@ -129,7 +134,7 @@ def store_array(tensor: TensorProto, value: Any) -> None:
 def _external_bytes(tensor: TensorProto) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     try:
-        with Path(entries.get("location", "")).open("rb") as file:
+        with _external_data.check(tensor.name, Path(entries.get("location", "")), None).open("rb") as file:
             file.seek(int(entries.get("offset", 0)))
             return file.read(int(entries.get("length", -1)))
     except (OSError, ValueError) as error:
@@ -167,6 +172,7 @@ def save_externally(model: onnx.ModelProto, ids: Iterable[str], filename: str | 
         for name, path in _external_files(model):
             if path.resolve() == Path(location).resolve():
                 raise Error(f"{location} holds the data of tensor '{name}', which would be lost")
+    _external_data.admit(Path(location))
     for name, (length, offset) in extents.items():
         tensor = initializers[name]
         _clear_data(tensor)

@@ -16,6 +16,7 @@ from ipusim._errors import Error, create, popart_runtime_error
 from ipusim._files import replacing, sync
 from ipusim._library import Pointer, encode, ffi, lib
 
+from . import _external_data
 from ._model_io import ModelSource, graphs_of, load_model, read_array, store_array
 
 _LAST_IR_WITH_INITIALIZERS_AS_INPUTS = 3
@@ -48,7 +49,8 @@ class StoredModel:
 
     def __init__(self, source: ModelSource) -> None:
         self.proto = load_model(source)
-        self._folder = Path() if isinstance(source, bytes) else Path(source).absolute().parent
+        self._path = _external_data.path_of(source)
+        self._folder = self._path.parent if self._path else Path()
         graph = self.proto.graph
         read = {name for inner in graphs_of(graph) for node in inner.node for name in node.input}
         state = {t.name for t in graph.initializer if _STATE_NAME.search(t.name) and t.name not in read}
@@ -67,7 +69,7 @@ class StoredModel:
         location = _external(tensor).get("location", "")
         for path in (self._folder / location, Path(location)):
             if path.is_file():
-                return path.resolve()
+                return _external_data.check(tensor.name, path, self._path)
         raise Error(f"Unrecognised file name '{location}' for the external data of tensor '{tensor.name}'")
 
     def value_of(self, name: str) -> Array:
@@ -147,7 +149,7 @@ class StoredModel:
         with contextlib.suppress(OSError):
             Path(new).parent.mkdir(parents=True, exist_ok=True)
         with replacing(Path(new), start_from=self._file_of(moved[0])):
-            pass
+            _external_data.admit(Path(new))
         for tensor in moved:
             _set_external(tensor, location=new)
 

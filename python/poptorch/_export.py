@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from ipusim._files import replacing
 
@@ -25,6 +25,18 @@ def write(path: Path, contents: Mapping[str, object]) -> None:
         pickle.dump(dict(contents), file, protocol=4)
 
 
+def _unpickle(file: BinaryIO, path: Path) -> dict[str, Any]:
+    try:
+        contents = dict(pickle.load(file))
+    except (ImportError, AttributeError) as error:
+        raise Error(f"{path} needs code that cannot be imported here, or is damaged: {error}") from error
+    except Exception as error:  # a damaged pickle can raise anything
+        raise Error(f"Invalid file {path}: it is damaged or cut short ({error})") from error
+    if missing := {"args", "kwargs", "training", "modes"} - contents.keys():
+        raise Error(f"Invalid file {path}: it is damaged, and has no '{min(missing)}'")
+    return contents
+
+
 def read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
@@ -33,8 +45,6 @@ def read(path: Path) -> dict[str, Any]:
                 raise Error(f"Invalid file {path}: it is not an executable that ipusim's poptorch exported")
             if int(version) > _VERSION:
                 raise Error(f"{path} is version {int(version)} of its format: it needs a later ipusim")
-            return dict(pickle.load(file))
+            return _unpickle(file, path)
     except OSError as error:
         raise Error(f"Could not open file {path}: {error.strerror}") from None
-    except (EOFError, pickle.UnpicklingError) as error:
-        raise Error(f"Invalid file {path}: it is damaged or cut short ({error})") from None

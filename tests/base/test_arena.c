@@ -1,6 +1,8 @@
 #include "base/arena.h"
 #include "tests/support/check.h"
 
+#include <sys/resource.h>
+
 TEST(allocations_are_zeroed_aligned_and_apart) {
     ipu_arena arena = {0};
     uint64_t seed = 1;
@@ -56,10 +58,27 @@ TEST(a_vector_keeps_its_items_as_it_grows) {
     ipu_arena_release(&arena);
 }
 
+/* Linux does not enforce this limit, just as it lets a process take more than there is. */
+TEST(arenas_together_stay_within_the_memory_of_the_host) {
+    const size_t mib = 1 << 20;
+    struct rlimit old;
+    assert_int_equal(getrlimit(RLIMIT_RSS, &old), 0);
+    assert_int_equal(setrlimit(RLIMIT_RSS, &(struct rlimit){150 * mib, old.rlim_max}), 0);
+    ipu_arena first = {0};
+    ipu_arena second = {0};
+    assert_non_null(ipu_arena_alloc(&first, 70, mib));
+    assert_null(ipu_arena_alloc(&second, 70, mib));
+    ipu_arena_release(&first);
+    assert_non_null(ipu_arena_alloc(&second, 70, mib));
+    ipu_arena_release(&second);
+    assert_int_equal(setrlimit(RLIMIT_RSS, &old), 0);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(allocations_are_zeroed_aligned_and_apart),
         cmocka_unit_test(a_failure_is_remembered_until_release),
+        cmocka_unit_test(arenas_together_stay_within_the_memory_of_the_host),
         cmocka_unit_test(strings_are_copied),
         cmocka_unit_test(a_vector_keeps_its_items_as_it_grows),
     };

@@ -1,3 +1,6 @@
+check_PROGRAMS += %reldir%/test_bounds
+%canon_reldir%_test_bounds_SOURCES = %reldir%/fixture.c %reldir%/test_bounds.c
+
 check_PROGRAMS += %reldir%/test_bridge
 %canon_reldir%_test_bridge_SOURCES = %reldir%/fixture.c %reldir%/test_bridge.c
 

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx import helper
 
+import popart
 from ipusim import Error
 from onnx_oracle import assert_same, model_of, noise, run
 
@@ -46,13 +47,55 @@ def test_links_as_in_a_download_cache(tmp_path):
     assert_same(run(snapshot / "model.onnx", X)[0], EXPECTED)
 
 
+def save_in_cache(cache, blobs):
+    """As huggingface_hub does: each file links to its repository's blob, which may link to a shared one."""
+    repository = cache / "models--team--net"
+    path = save(repository / "snapshots/1f/onnx")
+    for file, blob in zip((path, path.with_name("weights.bin")), blobs, strict=True):
+        own = repository / "blobs" / file.suffix[1:]
+        real = cache / blob if blob else own
+        for folder in (own.parent, real.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+        file.rename(real)
+        file.symlink_to(f"../../../blobs/{own.name}")
+        if blob:
+            own.symlink_to(f"../../{blob}")
+    return path
+
+
+def run_in_popart(source):
+    device = popart.DeviceManager().createCpuDevice()
+    session = popart.InferenceSession(source, popart.DataFlow(1, ["y"]), device)
+    session.prepareDevice()
+    anchors = session.initAnchorArrays()
+    session.run(popart.PyStepIO(X, anchors))
+    return anchors["y"]
+
+
+@pytest.mark.parametrize("blobs", [(None, None), (None, "blobs/2b/2b0"), ("blobs/1a/1a0", "blobs/2b/2b0")])
+def test_a_hugging_face_cache(tmp_path, blobs):
+    path = save_in_cache(tmp_path, blobs)
+    assert_same(run(path, X)[0], EXPECTED)
+    assert_same(run_in_popart(path), EXPECTED)
+
+
+def test_a_hugging_face_cache_opens_only_its_blobs(tmp_path):
+    with pytest.raises(Error, match="inside the model's folder"):
+        run(save_in_cache(tmp_path, (None, "blobs.old/token")), X)
+
+
 @pytest.mark.parametrize("location", ["../model2/weights.bin", "link.bin", "{outside}"])
-def test_external_data_stays_in_the_folder(tmp_path, location):
+def test_external_data_stays_in_the_folder(tmp_path, monkeypatch, location):
     outside = save(tmp_path / "model2").with_name("weights.bin")
     path = save(tmp_path / "model", location=location.format(outside=outside))
     path.with_name("link.bin").symlink_to(outside)
     with pytest.raises(Error, match="inside the model's folder"):
         run(path, X)
+    monkeypatch.chdir(path.parent)
+    for source in (path, path.read_bytes()):
+        for use in (run_in_popart, popart.Builder, popart.GraphTransformer):
+            with pytest.raises(Error, match=r"tensor 'w'.*inside the model's folder"):
+                use(source)
 
 
 @pytest.mark.parametrize(

@@ -80,11 +80,16 @@ def test_gather_nd(batch_dims, depth):
     check("GatherND", noise(5, 6, 7, 5), noise(5, 6, depth, dtype=np.int64) // 2, batch_dims=batch_dims)
 
 
-@pytest.mark.parametrize("op", ["GatherElements", "GatherND"])
-@pytest.mark.parametrize("index", [4, -5])
-def test_an_index_out_of_range_does_not_read_the_next_row(op, index):
-    with pytest.raises(Error, match=f"{op} 'subject'.*ind"):
-        run_op(op, noise(3, 4), np.int64([[1, index]]), **({"axis": 1} if op == "GatherElements" else {}))
+@pytest.mark.parametrize("op", ["Gather", "GatherElements", "GatherND", "ScatterElements", "ScatterND"])
+@pytest.mark.parametrize("index", [4, -5, 2**30, 2**31 - 1, -(2**31), 2**32 + 1, SMALLEST])
+@pytest.mark.parametrize(
+    "kind", [np.int64, lambda indices: Constant(np.int64(indices))], ids=["fed", "fixed"]
+)
+def test_an_index_out_of_range_does_not_reach_another_row(op, index, kind):
+    updates = {"ScatterElements": [noise(1, 2)], "ScatterND": [noise(1)]}.get(op, [])
+    for indices in ([[1, index]], [[index, 1]]):
+        with pytest.raises(Error, match=r"'subject'.*ind|32 bits|int32"):
+            run_op(op, noise(4, 4), kind(indices), *updates, **({} if op.endswith("ND") else {"axis": 1}))
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])

@@ -10,6 +10,10 @@ check_PROGRAMS += %reldir%/test_serial_matmul
 check_PROGRAMS += %reldir%/test_refusals
 check_PROGRAMS += %reldir%/test_models
 if HAVE_LINKER_WRAP
+check_PROGRAMS += %reldir%/test_allocation_failures
+%canon_reldir%_test_allocation_failures_LDFLAGS = \
+	-Wl,--wrap=malloc,--wrap=calloc,--wrap=aligned_alloc,--wrap=realloc,--wrap=free,--wrap=mmap,--wrap=munmap \
+	-Wl,--wrap=pthread_create,--wrap=ipu_arena_alloc,--wrap=ipu_arena_copy,--wrap=ipu_arena_string,--wrap=ipu_arena_grow
 check_PROGRAMS += %reldir%/test_fit_memory
 %canon_reldir%_test_fit_memory_LDFLAGS = -Wl,--wrap=calloc
 endif

@@ -1,0 +1,129 @@
+/* Imports an ONNX model, in each of the ways that front ends do. */
+#include "engine/onnx/model.h"
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+
+/* Inputs with symbolic extents take the first rank that they accept. */
+static void settle_shapes(ipu_onnx *model) {
+    static const int64_t dims[] = {2, 2, 2, 2};
+    for (size_t i = 0; i < ipu_onnx_input_count(model); i++)
+        for (int rank = 1; rank <= (int)IPU_COUNT(dims) && ipu_onnx_input_needs_shape(model, i); rank++)
+            succeeds(ipu_onnx_set_shape(model, ipu_onnx_input_name(model, i), rank, dims));
+}
+
+static void check_import(ipu_status *status, ipu_module *const *module) {
+    if (succeeds(status))
+        succeeds(ipu_module_verify(*module));
+    ipu_module_destroy(*module);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
+    ipu_onnx *model;
+    if (!succeeds(ipu_onnx_parse(data, size_bytes, ".", &model)))
+        return 0;
+    settle_shapes(model);
+    ipu_module *module = NULL;
+    ipu_onnx_draft *draft = NULL;
+    size_t way = size_bytes % 6; /* so that most of the time goes to the plain import */
+    if (way <= IPU_ONNX_INFERENCE)
+        check_import(ipu_onnx_import_forward(model, (ipu_onnx_purpose)way, &module), &module);
+    else if (way > 2)
+        check_import(ipu_onnx_import(model, &module), &module);
+    else if (succeeds(ipu_onnx_draft_create(NULL, &draft)))
+        succeeds(ipu_onnx_draft_add(draft, data, size_bytes));
+    ipu_onnx_draft_destroy(draft);
+    ipu_onnx_destroy(model);
+    return 0;
+}
+
+/* Changed bytes seldom leave a message whole, so most mutations change a field of the decoded model. */
+typedef struct mutation {
+    uint64_t seed;
+    ipu_arena arena;
+    IPU_VECTOR(int64_t *) longs;
+    IPU_VECTOR(int32_t *) ints;
+    IPU_VECTOR(float *) reals;
+    IPU_VECTOR(const char **) words;
+    IPU_VECTOR(size_t *) counts;
+    IPU_VECTOR(ipu_pb_node *) nodes;
+} mutation;
+
+static void collect(mutation *m, ProtobufCMessage *message);
+
+static void collect_item(mutation *m, ProtobufCType type, void *items, size_t index) {
+    if (type == PROTOBUF_C_TYPE_INT64)
+        (void)IPU_PUSH(&m->arena, m->longs, (int64_t *)items + index);
+    else if (type == PROTOBUF_C_TYPE_INT32)
+        (void)IPU_PUSH(&m->arena, m->ints, (int32_t *)items + index);
+    else if (type == PROTOBUF_C_TYPE_FLOAT)
+        (void)IPU_PUSH(&m->arena, m->reals, (float *)items + index);
+    else if (type == PROTOBUF_C_TYPE_STRING && *((const char **)items)[index])
+        (void)IPU_PUSH(&m->arena, m->words, (const char **)items + index);
+    else if (type == PROTOBUF_C_TYPE_MESSAGE && ((ProtobufCMessage **)items)[index])
+        collect(m, ((ProtobufCMessage **)items)[index]);
+}
+
+static void collect(mutation *m, ProtobufCMessage *message) {
+    const size_t most_numbers = 8; /* of a list, so that weights do not crowd out shapes */
+    if (message->descriptor == &ipu_pb__node__descriptor)
+        (void)IPU_PUSH(&m->arena, m->nodes, (ipu_pb_node *)message);
+    for (unsigned f = 0; f < message->descriptor->n_fields; f++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
+        void *member = (char *)message + field->offset;
+        void *quantifier = (char *)message + field->quantifier_offset;
+        if (field->label != PROTOBUF_C_LABEL_REPEATED) {
+            if (!field->quantifier_offset || *(protobuf_c_boolean *)quantifier)
+                collect_item(m, field->type, member, 0);
+            continue;
+        }
+        size_t *count = quantifier;
+        if (*count)
+            (void)IPU_PUSH(&m->arena, m->counts, count);
+        for (size_t i = 0; i < *count && (i < most_numbers || field->type == PROTOBUF_C_TYPE_MESSAGE); i++)
+            collect_item(m, field->type, *(void **)member, i);
+    }
+}
+
+static void change_op(mutation *m, ipu_pb_node *node) {
+    size_t count = 1;
+    while (ipu_onnx_supported_op(count))
+        count++;
+    const char *name = ipu_onnx_supported_op(pick(&m->seed, count));
+    const char *dot = strrchr(name, '.');
+    node->op_type = (char *)(dot ? dot + 1 : name);
+    node->domain = dot ? "ai.graphcore" : "";
+}
+
+#define ANY(m, list) ((m)->list.items[pick(&(m)->seed, (m)->list.count)])
+
+static void change_field(mutation *m) {
+    size_t kind = pick(&m->seed, 10);
+    if (kind == 0 && m->ints.count)
+        *ANY(m, ints) = (int32_t)awkward_number(&m->seed);
+    else if (kind == 1 && m->reals.count)
+        *ANY(m, reals) = (float)awkward_number(&m->seed) / (float)pick(&m->seed, 4);
+    else if (kind == 2 && m->words.count) {
+        const char *word = pick(&m->seed, 4) ? *ANY(m, words) : "";
+        *ANY(m, words) = word;
+    } else if (kind == 3 && m->counts.count)
+        --*ANY(m, counts);
+    else if (kind == 4 && m->nodes.count)
+        change_op(m, ANY(m, nodes));
+    else if (m->longs.count)
+        *ANY(m, longs) = awkward_number(&m->seed);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size_bytes, size_t most_bytes, unsigned seed) {
+    mutation m = {.seed = seed};
+    ipu_pb_model *proto = NULL;
+    size_t packed_bytes = 0;
+    if (pick(&m.seed, 4) && succeeds(ipu_onnx_decode(&m.arena, data, size_bytes, &proto))) {
+        collect(&m, &proto->base);
+        change_field(&m);
+        if (ipu_pb__model__get_packed_size(proto) <= most_bytes)
+            packed_bytes = ipu_pb__model__pack(proto, data);
+    }
+    ipu_arena_release(&m.arena);
+    return packed_bytes ? packed_bytes : LLVMFuzzerMutate(data, size_bytes, most_bytes);
+}
