@@ -19,6 +19,14 @@ LAYERS = """<ir_version: 8, opset_import: ["": 17]>
 layers (float[2,2] x) => (float[2,2] y) <float[2,2] w = {1, 2, 3, 4}> {
     a = MatMul(x, w)  b = Relu(a)  c = MatMul(b, w)  y = Softmax(c)
 }"""
+CALLS = """<ir_version: 8, opset_import: ["": 17, "own": 1]>
+calls (float[2,2] x, bool c) => (y) <int64 n = {3}> {
+    y, rows = Loop(n, , x) <body = b (int64 i, bool go, float[2,2] v) => (again, next, row) {
+        again = Identity(go)  next = own.f <along = 1> (v)
+        row = If(c) <then_branch = t () => (p) { p = Relu(v) }, else_branch = e () => (q) { q = Neg(x) }>
+    }>
+}
+<domain: "own", opset_import: ["": 17]> f <along> (x) => (y) { y = Softmax <axis: int = @along> (x) }"""
 
 
 def with_constant_inputs(model: onnx.ModelProto, values: list[object]) -> onnx.ModelProto:
@@ -39,6 +47,7 @@ def onnx_models(scratch: Path) -> Iterator[bytes]:
     for case in cases:
         if case.model and case.data_sets and case.model.ByteSize() < 3000:
             yield with_constant_inputs(case.model, list(case.data_sets[0][0])).SerializeToString()
+    yield parser.parse_model(CALLS).SerializeToString()
     model = parser.parse_model(LAYERS)
     model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.eye(2, dtype=np.float32), "w"))
     (scratch / "w.bin").unlink(missing_ok=True)

@@ -1,5 +1,5 @@
 /* Imports an ONNX model, in each of the ways that front ends do. */
-#include "engine/onnx/model.h"
+#include "engine/onnx/convert.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>
@@ -93,12 +93,42 @@ static void change_op(mutation *m, ipu_pb_node *node) {
     const char *dot = strrchr(name, '.');
     node->op_type = (char *)(dot ? dot + 1 : name);
     node->domain = dot ? "ai.graphcore" : "";
+    node->n_attribute = 0;
+}
+
+/* One of those that the op takes, of any kind. */
+static void add_attribute(mutation *m, ipu_pb_node *node) {
+    static const int32_t kinds[] = {IPU_ONNX_KIND(FLOAT), IPU_ONNX_KIND(INT), IPU_ONNX_KIND(INTS)};
+    ipu_onnx model = {0};
+    ipu_onnx_index_converters(&model);
+    const ipu_onnx_converter *converter = ipu_onnx_converter_of(&model, node);
+    ipu_arena_release(&model.arena);
+    const char *names = converter ? converter->attributes : NULL;
+    if (!names || !*names)
+        return;
+    const char *name = names + pick(&m->seed, strlen(names));
+    while (name > names && name[-1] != ' ')
+        name--;
+    ipu_pb_attribute *added = IPU_NEW(&m->arena, ipu_pb_attribute, 1);
+    ipu_pb__attribute__init(added);
+    added->name = (char *)ipu_arena_format(&m->arena, "%.*s", (int)strcspn(name, " "), name);
+    added->has_type = added->has_i = added->has_f = true;
+    added->type = kinds[pick(&m->seed, IPU_COUNT(kinds))];
+    added->i = awkward_number(&m->seed);
+    added->f = (float)added->i;
+    added->n_ints = added->type == IPU_ONNX_KIND(INTS) ? pick(&m->seed, 5) : 0;
+    added->ints = IPU_NEW(&m->arena, int64_t, added->n_ints);
+    for (size_t i = 0; i < added->n_ints; i++)
+        added->ints[i] = pick(&m->seed, 2) ? 1 : awkward_number(&m->seed);
+    size_t capacity = node->n_attribute;
+    if (ipu_arena_grow(&m->arena, &node->attribute, node->n_attribute, &capacity, sizeof added))
+        node->attribute[node->n_attribute++] = added;
 }
 
 #define ANY(m, list) ((m)->list.items[pick(&(m)->seed, (m)->list.count)])
 
 static void change_field(mutation *m) {
-    size_t kind = pick(&m->seed, 10);
+    size_t kind = pick(&m->seed, 12);
     if (kind == 0 && m->ints.count)
         *ANY(m, ints) = (int32_t)awkward_number(&m->seed);
     else if (kind == 1 && m->reals.count)
@@ -110,6 +140,8 @@ static void change_field(mutation *m) {
         --*ANY(m, counts);
     else if (kind == 4 && m->nodes.count)
         change_op(m, ANY(m, nodes));
+    else if (kind <= 6 && m->nodes.count)
+        add_attribute(m, ANY(m, nodes));
     else if (m->longs.count)
         *ANY(m, longs) = awkward_number(&m->seed);
 }
