@@ -9,8 +9,9 @@ import torch
 
 from benchmarks import compiling, estimates, memory, scaling, speed, starting, steps
 
-# Each has its function, and its number of rounds.
-WORKLOADS: dict[str, tuple[Callable[[int], object], int]] = {
+Workload = tuple[Callable[[int], object], int]  # with its usual number of rounds
+
+WORKLOADS: dict[str, Workload] = {
     "models": (speed.time_models, 9),
     "cores": (scaling.time_cores, 15),
     "ipus": (scaling.time_ipus, 9),
@@ -20,7 +21,7 @@ WORKLOADS: dict[str, tuple[Callable[[int], object], int]] = {
     "memory": (memory.measure_memory, 1),
     "estimate": (estimates.time_estimates, 3),
 }
-PARTS = {name: (partial(speed.time_model, name), 9) for name in speed.MODELS}
+PARTS: dict[str, Workload] = {name: (partial(speed.time_model, name), 9) for name in speed.MODELS}
 
 
 def main() -> None:

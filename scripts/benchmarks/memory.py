@@ -60,9 +60,7 @@ def growth_bytes(runs: int, programs: int) -> int:
 
 
 def measure_memory(_rounds: int) -> None:
-    print(
-        f"\nPeak anonymous memory above the imports; {SIMULATED_FACTOR}x the tiles' data, the weights and 150 MB"
-    )
+    print("\nPeak anonymous memory above the imports, and 1.3x the tiles' data plus the weights and 150 MB")
     for name, make_job in (("ResNet-50", resnet), ("BERT-base", bert), ("The transformer", transformer)):
         row(name, *(f"{size / 1e6:7.0f} MB" for size in in_new_process(peak_and_budget, make_job)))
     for name, runs, programs in (("10,000 runs", 10_000, 1), ("500 programs", 1, 500)):

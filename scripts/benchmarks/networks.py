@@ -20,7 +20,9 @@ class FirstOutput(nn.Module):
 
 
 def resnet50() -> nn.Module:
-    model = FirstOutput(transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000)))
+    config = transformers.ResNetConfig()
+    config.num_labels = 1000
+    model = FirstOutput(transformers.ResNetForImageClassification(config))
     with torch.no_grad():
         model(torch.randn(2, 3, 64, 64))  # so that the running statistics are not all alike
     return model.eval()

@@ -6,5 +6,6 @@ check_PROGRAMS += %reldir%/test_bindings
 check_PROGRAMS += %reldir%/test_clocks
 check_PROGRAMS += %reldir%/test_machine
 check_PROGRAMS += %reldir%/test_pricing
+check_PROGRAMS += %reldir%/test_routes
 check_PROGRAMS += %reldir%/test_target
 check_PROGRAMS += %reldir%/test_workers
