@@ -15,17 +15,19 @@ LT_INIT([pic-only])
 m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config's macros were not found. Install pkg-config.])])
 PKG_PROG_PKG_CONFIG
 AS_IF([test -z "$PKG_CONFIG"], [IPU_MISSING([pkg-config], [pkg-config], [pkg-config])])
+IPU_STOP_IF_MISSING
 
 AC_SEARCH_LIBS([pthread_create], [pthread])
 AC_SEARCH_LIBS([exp], [m])
 AC_SEARCH_LIBS([dlopen], [dl])
-IPU_REQUIRE_MODULE([HWLOC], [hwloc >= 2], [libhwloc-dev], [libhwloc])
+IPU_REQUIRE_MODULE([HWLOC], [hwloc >= 2], [libhwloc-dev], [libhwloc libxml2-devel])
 IPU_REQUIRE_MODULE([SQLITE], [sqlite3], [libsqlite3-dev], [libsqlite])
 IPU_REQUIRE_MODULE([JANSSON], [jansson], [libjansson-dev], [jansson])
 IPU_REQUIRE_MODULE([PROTOBUF_C], [libprotobuf-c], [libprotobuf-c-dev], [protobuf-c])
 IPU_REQUIRE_MODULE([ZLIB], [zlib >= 1.2.9], [zlib1g-dev], [zlib])
 m4_include([m4/kernels.m4])
 m4_include([m4/onnx.m4])
+IPU_STOP_IF_MISSING
 
 PKG_CHECK_MODULES([CMOCKA], [cmocka],
   [AC_DEFINE([HAVE_CMOCKA], [1], [Define to 1 if the tests can be built.])],

@@ -22,6 +22,8 @@ def build_c(folder: Path) -> None:
     missing = [package for tool, package in TOOL_PACKAGES.items() if not shutil.which(tool)]
     if not (shutil.which("libtoolize") or shutil.which("glibtoolize")):
         missing.append("libtool")
+    if not any(map(shutil.which, os.environ.get("CC", "").split()[:1] or ["gcc", "cc", "clang"])):
+        missing.append("gcc")
     if missing:
         sys.exit(f"Building ipusim needs these system packages: {' '.join(missing)}. See docs/building.md.")
     leftovers = shutil.ignore_patterns("*.o", "*.lo", ".deps", ".dirstamp", ".libs", "__pycache__")

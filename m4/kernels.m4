@@ -42,8 +42,9 @@ AS_IF([test -z "$KERNEL_LIBS"], [
         IPU_TRY_PRODUCTS([$ipu_openblas_path $ipu_openblas], [cblas.h],
             [openblas_set_num_threads(1); cblas_sdot(0, 0, 1, 0, 1)], [OPENBLAS])
     done])
-AS_IF([test -z "$KERNEL_LIBS"],
-    [IPU_MISSING([A library for matrix products], [libxsmm-dev on x86-64 or libopenblas-dev], [openblas])])
+AS_IF([test -n "$KERNEL_LIBS"], [],
+    [test "$with_libxsmm" != no && test "$ipu_x86_64" = yes], [IPU_MISSING([LIBXSMM], [libxsmm-dev], [libxsmm=1.17])],
+    [IPU_MISSING([OpenBLAS], [libopenblas-dev], [openblas])])
 
 AC_SUBST([KERNEL_CFLAGS])
 AC_SUBST([KERNEL_LIBS])

@@ -1,7 +1,15 @@
 dnl IPU_MISSING(WHAT, DEBIAN-PACKAGE, CONDA-PACKAGE)
-dnl Stops, naming the package to install.
+dnl Notes packages to install, so that one attempt names them all.
 AC_DEFUN([IPU_MISSING],
-  [AC_MSG_ERROR([$1 was not found. Install $2 (Debian, Ubuntu) or $3 (conda-forge).])])
+  [ipu_missing="${ipu_missing:+$ipu_missing, }$1"
+   ipu_debian_packages="$ipu_debian_packages $2"
+   ipu_conda_packages="$ipu_conda_packages $3"])
+
+AC_DEFUN([IPU_STOP_IF_MISSING],
+  [AS_IF([test -n "$ipu_missing"],
+     [AC_MSG_ERROR([not found: $ipu_missing. Install these packages, or your system's equivalents:
+  Debian, Ubuntu:$ipu_debian_packages
+  conda-forge:$ipu_conda_packages])])])
 
 dnl IPU_REQUIRE_MODULE(PREFIX, MODULE, DEBIAN-PACKAGE, CONDA-PACKAGE)
 dnl Sets PREFIX_CFLAGS and PREFIX_LIBS.

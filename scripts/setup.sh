@@ -30,6 +30,7 @@ lint|has clang-format|clang-format|clang-format=14
 lint|has clang-tidy|clang-tidy|clang-tools=14
 lint|has shellcheck|shellcheck|shellcheck
 fuzz|has_libfuzzer|clang libclang-rt-dev|clang compiler-rt
+arm|has qemu-aarch64|qemu-user|
 TABLE
     [ "$(uname)" != Linux ] || echo 'build|has ar|binutils|binutils'
     case $(uname -m) in
@@ -46,6 +47,7 @@ python_packages() {
     models) echo huggingface_hub onnxruntime ;;
     transformers) echo transformers ;;
     fuzz) echo atheris torch==2.13.0 ;;
+    packaging) echo auditwheel build patchelf ;;
     lint) echo huggingface_hub mypy==2.5.0 ruff==0.17.8 types-cffi==2.1.0.20261217 types-setuptools==84.2.0.20261204 ;;
     esac
 }

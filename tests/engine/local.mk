@@ -13,3 +13,4 @@ check_PROGRAMS += %reldir%/test_passes
 check_PROGRAMS += %reldir%/test_pipeline
 check_PROGRAMS += %reldir%/test_primitives
 check_PROGRAMS += %reldir%/test_rounding
+check_PROGRAMS += %reldir%/test_subnormals
