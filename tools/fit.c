@@ -111,7 +111,7 @@ static exit_code start(batcher *b, ipu_fit **out_fit) {
     progress_begin("Searching");
     TRY(report(ipu_fit_create(IPU_FRONT_END_COMMAND, b->job->module, NULL, b->job->args->options, out_fit),
                NULL));
-    ipu_fit_free_batch(*out_fit, b->batch, import_batch, b);
+    ipu_fit_vary_batch(*out_fit, b->batch, import_batch, b);
     return EXIT_OK;
 }
 

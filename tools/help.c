@@ -61,12 +61,14 @@ static void print_option(const ipu_option_info *option) {
 }
 
 void print_help(void) {
-    puts("Runs ONNX models and PopXL programs on simulated Graphcore IPUs, with cycles\nand tile memory.\n");
+    puts("Runs PopTorch, PopXL and PopART scripts and ONNX models on simulated Graphcore\n"
+         "IPUs, and reports their cycles and tile memory.\n");
     print_usage(stdout);
     puts("\n"
          "  run       Compute the outputs, and report what that would cost on IPUs\n"
          "  estimate  Report the same costs without computing anything\n"
          "  fit       Search for the fastest settings that fit, as lines to paste\n"
+         "  export    Write the split model, for the vendor's PopART to run\n"
          "  report    Summarise saved profiles, and write a web page and a trace for each\n"
          "  diff      Show which layers changed between saved profiles\n"
          "  devices   List the devices and the built-in targets\n"
@@ -80,11 +82,13 @@ void print_help(void) {
     print_own_flag("program", "N", "Stop a script at its Nth program, not its first");
     print_own_flag("json", NULL, "Print one JSON object in place of the summary");
     puts("\nExamples:\n"
-         "  ipusim run resnet.onnx --input image.npy --output logits.npy\n"
-         "  ipusim run resnet.onnx --input images.npy --ipus 4 --iterations 32\n"
-         "  ipusim estimate resnet.onnx --ipus 4 --iterations 32 --no-pipeline\n"
-         "  ipusim estimate bert.onnx --shape input_ids=1x128 --half --json\n"
+         "  ipusim run model.onnx --input x.npy --output y.npy\n"
+         "  ipusim run model.onnx --input x.npy --ipus 4 --iterations 32\n"
+         "  ipusim estimate model.onnx --shape x=1x128 --half --json\n"
          "  ipusim run --target bow --profile out train.py --epochs 2\n"
+         "  ipusim report out\n"
+         "  ipusim diff old out --max-cycles 2000000\n"
+         "  ipusim fit --ipus 4 train.py\n"
          "\nExit status: 0 success, 1 error, 2 usage, 3 the program does not fit its tiles\n"
          "or its budget. A script's own status is passed on.");
 }

@@ -53,7 +53,7 @@ ipu_status *ipu_fit_add_layer(ipu_fit *fit, const char *name, size_t first_node)
     return fit->arena.failed ? ipu_no_memory() : NULL;
 }
 
-void ipu_fit_free_batch(ipu_fit *fit, int64_t batch, ipu_batch_fn import, void *context) {
+void ipu_fit_vary_batch(ipu_fit *fit, int64_t batch, ipu_batch_fn import, void *context) {
     if (fit->front_end != IPU_FRONT_END_COMMAND || batch < 1 || !import)
         return;
     fit->batch = batch;

@@ -51,6 +51,7 @@ static void fill_graph(cloner *c, const ipu_graph *original, ipu_graph *graph) {
 
 void ipu_module_copy_channels(const ipu_module *module, ipu_module *clone) {
     ipu_arena *arena = &clone->arena;
+    clone->micro_batches = module->micro_batches;
     for (size_t i = 0; i < module->unportable.count; i++)
         (void)IPU_PUSH(arena, clone->unportable, module->unportable.items[i]);
     for (size_t i = 0; i < module->streams.count; i++)

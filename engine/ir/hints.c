@@ -28,7 +28,7 @@ void ipu_value_mark_checkpoint(ipu_value *value) {
         hints->recomputation = IPU_HINT_CHECKPOINT;
 }
 
-void ipu_value_serialise(ipu_value *product, ipu_serial_axis axis, int64_t factor, bool keeps_precision) {
+void ipu_value_serialize(ipu_value *product, ipu_serial_axis axis, int64_t factor, bool keeps_precision) {
     ipu_hints *hints = own_hints(product);
     if (!hints)
         return;

@@ -29,10 +29,6 @@ const char *ipu_node_op(const ipu_node *node) {
     return node ? node->op->name : NULL;
 }
 
-const char *ipu_node_kind(const ipu_node *node) {
-    return node && node->site.origin && node->site.origin->kind ? node->site.origin->kind : ipu_node_op(node);
-}
-
 int ipu_node_ipu(const ipu_node *node) {
     return node ? node->site.ipu : IPU_UNPLACED;
 }

@@ -180,7 +180,8 @@ struct ipu_module {
     ipu_site site;     /* stamped on each new node */
     /* The compiler may place unplaced ops and copy between IPUs, as for an ONNX model. */
     bool is_implicit;
-    bool is_editable; /* it may have writes and shared storage, and seals no graph */
+    bool is_editable;      /* it may have writes and shared storage, and seals no graph */
+    int64_t micro_batches; /* that a schedule put in one execution of the main graph; otherwise 0 */
     int open_ops;
     size_t group_count, search_count;
     IPU_VECTOR(ipu_graph *) graphs; /* the main graph is first */

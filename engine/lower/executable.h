@@ -81,6 +81,7 @@ typedef struct ipu_executable {
     ipu_memory_use *memory; /* for each IPU of one replica */
     ipu_tile_use *tiles;    /* for each of their tiles */
     int stages;             /* that overlap in a pipeline; 1 if there is none */
+    int64_t micro_batches;  /* as in ipu_module */
     ipu_module *module;     /* after the passes; it holds folded constants until they are loaded */
     /* For numerical checks. */
     IPU_VECTOR(struct ipu_probe *) probes;

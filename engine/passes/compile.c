@@ -52,6 +52,7 @@ static ipu_status *attempt(const ipu_module *module, ipu_compilation *c, ipu_exe
     }
     (*out_executable)->module = c->module;
     (*out_executable)->stages = c->stages;
+    (*out_executable)->micro_batches = c->module->micro_batches;
     return NULL;
 }
 

@@ -1,3 +1,4 @@
+#include "base/arithmetic.h"
 #include "engine/profile/report.h"
 
 #include <stdlib.h>
@@ -13,8 +14,9 @@ struct ipu_profile {
 
 static ipu_report add_up(const ipu_costs *costs, bool fits) {
     const ipu_program *program = costs->executable->program;
-    ipu_report report = {
-        .costs = costs, .program = program, .batches = costs->iterations * program->replicas, .fits = fits};
+    ipu_report report = {.costs = costs, .program = program, .fits = fits};
+    report.batches = ipu_count_product(costs->iterations * program->replicas,
+                                       ipu_max64(costs->executable->micro_batches, 1));
     for (int replica = 0; replica < program->replicas; replica++) {
         for (int ipu = 0; ipu < program->ipus; ipu++) {
             ipu_clock clock = ipu_costs_clock(costs, replica, ipu);

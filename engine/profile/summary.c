@@ -37,6 +37,16 @@ static void append_table(const ipu_report *report, ipu_text *text) {
     }
 }
 
+static const char *batch_word(const ipu_report *report) {
+    return report->costs->executable->micro_batches ? "micro-batch" : "batch";
+}
+
+static void append_cycles(const ipu_report *report, ipu_text *text) {
+    ipu_text_append(text, "%s cycles for %s %s%s", ipu_grouped(report->cycles).chars,
+                    ipu_grouped(report->batches).chars, batch_word(report),
+                    ipu_plural(report->batches, "es"));
+}
+
 /* Simulated time comes last, so that a caller can print wall time under it. */
 static void append_speed(const ipu_report *report, ipu_text *text) {
     const char *target = report->program->target.name;
@@ -48,12 +58,13 @@ static void append_speed(const ipu_report *report, ipu_text *text) {
     }
     if (is_bound)
         ipu_text_append(text, "Branches depend on data, so the cycles are an upper bound.\n");
-    ipu_text_append(text, "Throughput      %s%s batches/s on %s\n", is_bound ? "at least " : "",
-                    ipu_rounded(report->batches_per_second).chars, target);
+    ipu_text_append(text, "Throughput      %s%s %ses/s on %s\n", is_bound ? "at least " : "",
+                    ipu_rounded(report->batches_per_second).chars, batch_word(report), target);
     ipu_text_append(text, "Simulated time  %s", is_bound ? "at most " : "");
     ipu_text_append(text, "%s", ipu_duration_label(report->seconds).chars);
-    ipu_text_append(text, " on %s (%s cycles for %s batch%s)\n", target, ipu_grouped(report->cycles).chars,
-                    ipu_grouped(report->batches).chars, ipu_plural(report->batches, "es"));
+    ipu_text_append(text, " on %s (", target);
+    append_cycles(report, text);
+    ipu_text_append(text, ")\n");
 }
 
 static void append_unmodelled(const ipu_costs *costs, ipu_text *text) {
@@ -67,9 +78,10 @@ void ipu_report_summary(const ipu_report *report, ipu_text *text) {
     if (report->costs->is_hardware) {
         ipu_text_append(text, "Device %s: the Poplar SDK runs it on ", report->costs->device);
         append_ipus(report, text);
-        if (report->cycles)
-            ipu_text_append(text, ".\nIt counted %s cycles for %s batch%s", ipu_grouped(report->cycles).chars,
-                            ipu_grouped(report->batches).chars, ipu_plural(report->batches, "es"));
+        if (report->cycles) {
+            ipu_text_append(text, ".\nIt counted ");
+            append_cycles(report, text);
+        }
         ipu_text_append(text, ".\n");
         return;
     }

@@ -49,7 +49,8 @@ static void follow_held(ipu_value **value, void *context) {
     follow(value);
 }
 
-void ipu_follow_replacements(ipu_scheduler *s) {
+/* After a rewrite: brings the values that the scheduler holds up to date. */
+static void follow_replacements(ipu_scheduler *s) {
     for_each_held(s, follow_held, NULL);
 }
 
@@ -62,7 +63,7 @@ void ipu_scheduler_prune(ipu_scheduler *s) {
     bool *is_used = IPU_NEW(&s->scratch, bool, s->module->value_count);
     if (ipu_scheduler_failed(s))
         return;
-    ipu_follow_replacements(s);
+    follow_replacements(s);
     for_each_held(s, mark_used, is_used);
     ipu_node **nodes = s->g->nodes.items;
     size_t first_kept = s->g->nodes.count;
@@ -101,10 +102,11 @@ ipu_status *ipu_schedule_build(ipu_schedule *schedule, const ipu_module *model, 
                        .is_pipelined = ipu_setting_int(schedule, NULL, "pipelining", 0),
                        .stages = 1,
                        .phases = 1};
+    s.module->micro_batches = s.batches * s.accumulation;
     for (size_t i = 0; i < IPU_COUNT(steps) && !ipu_scheduler_failed(&s); i++) {
         s.module->site = (ipu_site){.stage = IPU_UNPLACED, .phase = IPU_UNPLACED};
         steps[i](&s);
-        ipu_follow_replacements(&s);
+        follow_replacements(&s);
     }
     if (!ipu_scheduler_failed(&s))
         *out_program = s.module;

@@ -55,8 +55,6 @@ typedef struct ipu_scheduler {
 bool ipu_scheduler_failed(ipu_scheduler *s);
 /* Starts one of our own ops, so that its elementwise parts fuse. It keeps the current stage and phase. */
 void ipu_scheduler_begin_op(ipu_scheduler *s, const char *kind, const char *name, int ipu);
-/* After a rewrite: brings the values that the scheduler holds up to date. The list of steps does it too. */
-void ipu_follow_replacements(ipu_scheduler *s);
 /* Drops the nodes that no anchor, gradient, assignment or effect needs. */
 void ipu_scheduler_prune(ipu_scheduler *s);
 /* The value whose elements this one shows, through any views and identities; or else itself. */

@@ -72,8 +72,7 @@ IPU_API ipu_value *ipu_graph_result(const ipu_graph *graph, size_t index);
 IPU_API ipu_node *ipu_graph_node(const ipu_graph *graph, size_t index);
 IPU_API size_t ipu_graph_node_count(const ipu_graph *graph);
 
-IPU_API const char *ipu_node_op(const ipu_node *node);   /* as in docs/ops.md, or "call", "host_load"... */
-IPU_API const char *ipu_node_kind(const ipu_node *node); /* of the user's op that it is part of */
+IPU_API const char *ipu_node_op(const ipu_node *node); /* as in docs/ops.md, or "call", "host_load"... */
 IPU_API int ipu_node_ipu(const ipu_node *node);
 IPU_API int ipu_node_stage(const ipu_node *node); /* -1 for none */
 IPU_API ipu_value *ipu_node_input(const ipu_node *node, size_t index);

@@ -36,7 +36,7 @@ IPU_API ipu_status *ipu_fit_add_layer(ipu_fit *fit, const char *name, size_t fir
 typedef bool (*ipu_batch_fn)(void *context, int64_t batch, const ipu_module **out_model,
                              const char **out_flags);
 /* For the command: lets the batch size change. `batch` is that of the model that was given. */
-IPU_API void ipu_fit_free_batch(ipu_fit *fit, int64_t batch, ipu_batch_fn import, void *context);
+IPU_API void ipu_fit_vary_batch(ipu_fit *fit, int64_t batch, ipu_batch_fn import, void *context);
 
 /* Finds the fastest configuration for `ipus` in each replica, or with 0, for each of a few counts. */
 IPU_API ipu_status *ipu_fit_search(ipu_fit *fit, int ipus);

@@ -122,10 +122,8 @@ IPU_API ipu_status *ipu_sim_bind_input(ipu_sim_machine *machine, const char *str
 IPU_API ipu_status *ipu_sim_bind_output(ipu_sim_machine *machine, const char *stream, void *data,
                                         size_t size_bytes);
 
-/* Called on the running caller's thread about ten times a second. Returning false cancels the run. */
-typedef bool (*ipu_sim_progress_fn)(void *context, double fraction_done);
 /* `progress` may be NULL. The machine can run again after an error. */
-IPU_API ipu_status *ipu_sim_run(ipu_sim_machine *machine, ipu_sim_progress_fn progress, void *context);
+IPU_API ipu_status *ipu_sim_run(ipu_sim_machine *machine, ipu_progress_fn progress, void *context);
 
 typedef enum ipu_sim_activity {
     IPU_SIM_TOTAL = 0,

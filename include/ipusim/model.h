@@ -28,7 +28,7 @@ typedef enum ipu_serial_axis { /* of a [rows, depth] x [depth, columns] product 
 } ipu_serial_axis;
 
 /* The matmul that gave `product` runs in `factor` slices. `keeps_precision` adds them up in float32. */
-IPU_API void ipu_value_serialise(ipu_value *product, ipu_serial_axis axis, int64_t factor,
+IPU_API void ipu_value_serialize(ipu_value *product, ipu_serial_axis axis, int64_t factor,
                                  bool keeps_precision);
 
 /* Copies out, row-major, what a value of the main graph holds after the ops added so far. If that depends on

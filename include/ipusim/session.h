@@ -53,8 +53,6 @@ IPU_API void ipu_session_destroy(ipu_session *session); /* accepts NULL */
 IPU_API ipu_status *ipu_session_set_input(ipu_session *session, const char *stream, ipu_dtype dtype, int rank,
                                           const int64_t *dims, const void *data);
 
-/* Called on the running caller's thread about ten times a second. Returning false cancels the run. */
-typedef bool (*ipu_progress_fn)(void *context, double fraction_done);
 /* `progress` may be NULL. */
 IPU_API ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void *context);
 

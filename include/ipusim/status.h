@@ -2,6 +2,7 @@
 #ifndef IPUSIM_STATUS_H
 #define IPUSIM_STATUS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define IPU_API __attribute__((visibility("default")))
@@ -34,6 +35,9 @@ IPU_API void ipu_status_free(ipu_status *status);                 /* accepts NUL
  * `nearest`. Start from NULL, and offer each valid word in turn. */
 IPU_API const char *ipu_nearer_word(const char *typed, size_t typed_length, const char *nearest,
                                     const char *word);
+
+/* Called on the running caller's thread about ten times a second. Returning false cancels the run. */
+typedef bool (*ipu_progress_fn)(void *context, double fraction_done);
 
 IPU_API const char *ipu_version(void);
 

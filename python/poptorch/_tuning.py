@@ -63,7 +63,7 @@ def serializedMatMul(
     product = torch.matmul(lhs, rhs)
     axis = _SERIAL_AXES.get(MatMulSerializationMode(mode))
     if axis and factor and current() and (node := _planned_source(product)):
-        lib.ipu_value_serialise(lib.ipu_node_output(node, 0), axis, factor, keep_precision)
+        lib.ipu_value_serialize(lib.ipu_node_output(node, 0), axis, factor, keep_precision)
         active().check()
     return product
 

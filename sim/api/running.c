@@ -115,7 +115,7 @@ ipu_status *ipu_sim_bind_output(ipu_sim_machine *machine, const char *stream, vo
     return bind_stream(machine, stream, true, data, size_bytes);
 }
 
-ipu_status *ipu_sim_run(ipu_sim_machine *machine, ipu_sim_progress_fn progress, void *context) {
+ipu_status *ipu_sim_run(ipu_sim_machine *machine, ipu_progress_fn progress, void *context) {
     if (!machine)
         return ipu_error(IPU_INVALID, "the machine is NULL");
     IPU_TRY(ipu_sim_program_check(machine->program)); /* such as a step added too late to run */

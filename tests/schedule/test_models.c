@@ -35,7 +35,7 @@ TEST(a_model_trains_across_ipus_with_a_serial_product) {
     ipu_value *w = ipu_variable(g, "w", IPU_FLOAT32, DIMS(4, 1), (float[]){1, 1, 1, 1});
     ipu_module_set_placement(model, 0, -1);
     ipu_value *y = OP("matmul", x, w);
-    ipu_value_serialise(y, IPU_SERIAL_DEPTH, 2, false);
+    ipu_value_serialize(y, IPU_SERIAL_DEPTH, 2, false);
     ipu_value_mark_checkpoint(y);
     ipu_module_set_placement(model, 1, -1);
     named(OP("reduce_sum", y), "loss");
