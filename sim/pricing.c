@@ -2,6 +2,7 @@
 #include "sim/pricing.h"
 
 #include "base/arithmetic.h"
+#include "base/cancel.h"
 
 #include <string.h>
 
@@ -199,7 +200,7 @@ static ipu_status *finish(ipu_program *program, ipu_arena *scratch) {
         return ipu_no_memory();
     for (size_t i = 0; i < program->steps.count; i++) {
         program->steps.items[i]->index = i;
-        IPU_TRY(price_step(&p, program->steps.items[i]));
+        IPU_TRY(ipu_should_cancel() ? ipu_no_memory() : price_step(&p, program->steps.items[i]));
     }
     IPU_TRY(ipu_finish_sync_groups(program, scratch));
     IPU_TRY(price_collectives(&p));

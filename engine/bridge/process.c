@@ -1,6 +1,7 @@
 #include "engine/bridge/process.h"
 
 #include "base/arithmetic.h"
+#include "base/cancel.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -59,6 +60,7 @@ static bool has_ended(const ipu_bridge *bridge) {
 /* Returns its wait status, or -1 if it had to be killed or the program reaps children itself. */
 static int end_process(ipu_bridge *bridge, int patience_ms) {
     const int nap_ms = 2;
+    shutdown(bridge->channel, SHUT_RDWR); /* forked workers may hold it open too */
     close(bridge->channel);
     for (int waited_ms = 0; waited_ms < patience_ms && !has_ended(bridge); waited_ms += nap_ms)
         (void)poll(NULL, 0, nap_ms);
@@ -73,7 +75,7 @@ static int end_process(ipu_bridge *bridge, int patience_ms) {
 }
 
 void ipu_bridge_stop(ipu_bridge *bridge) {
-    if (bridge->pid)
+    if (bridge->pid && bridge->owner == getpid())
         end_process(bridge, DETACH_MS);
 }
 
@@ -94,7 +96,7 @@ static ipu_status *await(ipu_bridge *bridge, short event) {
     while (poll(&channel, 1, TICK_MS) <= 0) {
         if (has_ended(bridge) && poll(&channel, 1, 0) <= 0)
             return report_death(bridge);
-        if (bridge->progress && !bridge->progress(bridge->context, bridge->fraction_done)) {
+        if (bridge->progress ? !bridge->progress(bridge->context, bridge->fraction_done) : ipu_should_cancel()) {
             end_process(bridge, 0);
             return ipu_error(IPU_CANCELLED, "the run was cancelled");
         }
@@ -173,6 +175,10 @@ static int append_chunk(const char *chars, size_t length, void *bytes) {
 ipu_status *ipu_bridge_ask(ipu_bridge *bridge, json_t *request, const ipu_bytes *payload,
                            ipu_reply *out_reply) {
     *out_reply = (ipu_reply){0};
+    if (bridge->pid && bridge->owner != getpid()) {
+        json_decref(request);
+        return ipu_error(IPU_INVALID, "a forked process cannot use its parent's real IPUs");
+    }
     size_t size_bytes = payload ? payload->size_bytes : 0;
     ipu_bytes line = {0};
     bool failed = json_object_set_new(request, "bytes", json_integer((json_int_t)size_bytes)) != 0 ||
@@ -271,6 +277,7 @@ static ipu_status *launch(ipu_bridge *bridge, const char *const *python) {
     if (error)
         return ipu_error(IPU_UNAVAILABLE, "cannot start the bridge to the Poplar SDK: %s", strerror(error));
     bridge->pid = pid;
+    bridge->owner = getpid();
     bridge->channel = channel[0];
     bridge->lifeline = lifeline[0];
     return NULL;

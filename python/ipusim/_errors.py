@@ -3,6 +3,7 @@
 import difflib
 import threading
 from collections.abc import Callable, Iterable
+from types import TracebackType
 
 from . import _exit_status
 from ._library import Pointer, ffi, lib
@@ -127,8 +128,8 @@ def _go_on(_context: Pointer) -> bool:
     return True
 
 
-def _hold_interruption(_kind: type, error: BaseException, _traceback: object) -> None:
-    _held.interruption = error
+def _hold_interruption(_kind: type, error: BaseException, traceback: TracebackType | None) -> None:
+    _held.interruption = error.with_traceback(traceback)
 
 
 _GO_ON = ffi.callback("ipu_go_on_fn", _go_on, error=False, onerror=_hold_interruption)

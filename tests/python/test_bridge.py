@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -16,7 +17,8 @@ import onnx_oracle
 import popxl
 import stand_in_sdk
 from command_support import ipusim, profile, reference, refusal, save_identity, save_network
-from ipusim import Error
+from forking import exit_code_of
+from ipusim import Error, onnx_backend
 from onnx_oracle import ints, noise
 
 ROOT = Path(__file__).parents[2]
@@ -201,6 +203,37 @@ def test_the_bridge_dies_with_the_command(faulty, tmp_path):
     with subprocess.Popen(["ipusim", *RUN], cwd=tmp_path) as command:
         wait_until(lambda: len(started(tmp_path)) == 2)
         command.send_signal(signal.SIGKILL)
+
+
+def test_ctrl_c_ends_the_sdks_compiling(faulty, tmp_path):
+    faulty(FAKE_POPART.format(then="time.sleep(60)") + "popart.InferenceSession().prepareDevice = lambda: run(0)")
+    main = threading.get_ident()
+
+    def press():
+        wait_until(lambda: len(started(tmp_path)) == 2)
+        signal.pthread_kill(main, signal.SIGINT)
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
+    try:
+        threading.Thread(target=press).start()
+        with pytest.raises(KeyboardInterrupt) as raised:
+            onnx_backend.run_model(tmp_path / "model.onnx", noise(2), ipusim_device="ipu")
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert raised.traceback[-1].name == "_go_on"  # while the library was still waiting
+
+
+def test_a_forked_process_leaves_its_parents_ipus_alone(sdk, tmp_path):
+    save_identity(tmp_path / "model.onnx", [2])
+    x, reps = noise(2), [onnx_backend.prepare(tmp_path / "model.onnx", ipusim_device="ipu")]
+    reps[0].run(x)
+
+    def use_and_drop():
+        with pytest.raises(Error, match="its parent's real IPUs"):
+            reps.pop().run(x)
+
+    assert exit_code_of(use_and_drop) == 0
+    np.testing.assert_array_equal(reps[0].run(-x)[0], -x)
 
 
 def test_refusals_come_before_the_sdk_is_started(faulty, tmp_path):
