@@ -164,7 +164,7 @@ static ipu_status *reported_error(const json_t *header) {
     ipu_code code = IPU_UNAVAILABLE;
     for (size_t i = 0; i < IPU_COUNT(kinds); i++)
         code = strcmp(kind, kinds[i].kind) == 0 ? kinds[i].code : code;
-    return ipu_error(code, "%s", message ? message : kind);
+    return ipu_error(code, "%s", message && *message ? message : "the Poplar SDK failed, and gave no reason");
 }
 
 static int append_chunk(const char *chars, size_t length, void *bytes) {

@@ -93,10 +93,11 @@ static ipu_status *unpack_outputs(ipu_loaded *loaded, step *s) {
         ipu_port *port = &loaded->ports[i];
         if (!loaded->pass_items[i])
             continue;
-        int64_t items = json_integer_value(json_array_get(moved, i)) * loaded->replicas;
+        int64_t transfers = json_integer_value(json_array_get(moved, i));
+        int64_t items = transfers < 0 ? -1 : ipu_count_product(transfers, loaded->replicas);
         size_t size_bytes = port->stream.to_host ? (size_t)items * item_bytes(port) : 0;
         if (items < 0 || items > step_items(loaded, i) || size_bytes > s->reply.payload.size_bytes - offset)
-            return ipu_error(IPU_INTERNAL, "the Poplar SDK moved the wrong amount of '%s'",
+            return ipu_error(IPU_UNAVAILABLE, "the Poplar SDK moved the wrong amount of '%s'",
                              port->stream.name);
         s->offsets[i] = offset;
         for (int64_t item = 0; port->stream.to_host && !port->callback && item < items; item++)
@@ -129,7 +130,8 @@ static ipu_status *take_step(ipu_loaded *loaded, step *s, int64_t *cycles) {
         return status;
     }
     IPU_TRY(fetching);
-    *cycles += json_integer_value(json_object_get(s->reply.header, "cycles"));
+    int64_t counted = json_integer_value(json_object_get(s->reply.header, "cycles"));
+    *cycles = ipu_count_sum(*cycles, ipu_max64(counted, 0));
     return unpack_outputs(loaded, s);
 }
 

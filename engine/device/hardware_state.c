@@ -79,7 +79,7 @@ static ipu_status *fetch(ipu_loaded *loaded, ipu_mirror *mirror) {
     json_t *request = json_pack("{ss sI}", "request", "read", "state", (json_int_t)mirror->index);
     ipu_status *status = ipu_hardware_ask(loaded, request, NULL, &reply);
     if (!status && reply.payload.size_bytes != size_of(mirror))
-        status = ipu_error(IPU_INTERNAL, "the Poplar SDK returned %zu bytes, not %zu",
+        status = ipu_error(IPU_UNAVAILABLE, "the Poplar SDK returned %zu bytes, not %zu",
                            reply.payload.size_bytes, size_of(mirror));
     if (!status) {
         memcpy(mirror->data, reply.payload.data, size_of(mirror));

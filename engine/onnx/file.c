@@ -103,7 +103,7 @@ static bool is_in_same_cache(ipu_arena *arena, const char *path, const char *fol
 /* `path` is resolved. Other stores link a model and its data into one folder, so a link may lead there. */
 static ipu_status *check_confined(ipu_onnx *model, const char *path) {
     if (is_inside(path, model->folder) || is_inside(path, model->store) ||
-        is_in_same_cache(&model->arena, path, model->folder))
+        (model->folder && is_in_same_cache(&model->arena, path, model->folder)))
         return NULL;
     return model->arena.failed
                ? ipu_no_memory()

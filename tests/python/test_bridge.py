@@ -170,7 +170,17 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+ANSWERS = """
+import json
+channel = open(3, "rb")
+for reply in ({{"protocol": 1}}, {{}}, {last}):
+    channel.read(json.loads(channel.readline())["bytes"])
+    os.write(3, json.dumps(reply | {{"bytes": 0}}).encode() + b"\\n")
+os._exit(0)
+"""
 FAULTS = {
+    "moved the wrong amount of 'x'": ANSWERS.format(last={"moved": [-(2**63)] * 2}),
+    "failed, and gave no reason": ANSWERS.format(last={"error": "refused", "message": ""}),
     "found no free IPU": FAKE_POPART.format(then="")
     + "popart.DeviceManager().tryAcquireAvailableDevice.return_value = None",
     "IPUSIM_SDK_PYTHON must name an interpreter": "sys.modules['popart'] = None",

@@ -89,6 +89,9 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path):
     assert (tmp_path / "site/index.html").read_text().endswith("mine")
 
 
+ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n ipu, n cycles FROM c"
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
@@ -96,6 +99,7 @@ def test_a_file_of_the_users_is_not_replaced(tmp_path):
         ("PRAGMA application_id = 7", "not a profile"),
         ("DROP TABLE costs", "no such table"),
         ("DELETE FROM summary", "damaged"),
+        (f"DROP TABLE costs; CREATE VIEW costs AS {ENDLESS}", "cannot read"),
     ],
 )
 def test_a_damaged_profile_is_refused(tmp_path, damage, message):
@@ -104,6 +108,15 @@ def test_a_damaged_profile_is_refused(tmp_path, damage, message):
         database.executescript(damage)
     assert message in refusal(tmp_path, "report", "out/profile.pop")
     assert message in refusal(tmp_path, "diff", "out", "out")
+
+
+def test_absurd_numbers_do_not_overflow_in_a_trace(tmp_path):
+    out = profile_chain(tmp_path, "out", "a")
+    with closing(sqlite3.connect(out / "profile.pop")) as database:
+        database.executescript(f"UPDATE timeline SET ipu = {2**63 - 1}, start = {-(2**63)}, cycles = -1")
+    ipusim(tmp_path, "report", "out")
+    events = json.loads((out / "trace.json").read_text())["traceEvents"]
+    assert all(event["pid"] > 0 and event.get("args", {}).get("cycles", 0) >= 0 for event in events)
 
 
 def test_changed_bytes_never_crash_a_reader(tmp_path):
