@@ -1,10 +1,11 @@
 """Reading a profile's database, in the shape of the vendor's report."""
 
+from __future__ import annotations
+
 import collections
 import enum
 import json
 import os
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -12,8 +13,12 @@ from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 from ._errors import Error
+
+if TYPE_CHECKING:
+    import sqlite3
 
 FILE_NAME = "profile.pop"
 _APPLICATION_ID, _FORMAT_VERSION = 1230001491, 1
@@ -42,13 +47,13 @@ class Program:
 
     type: Type
     name: str
-    children: list["Program"] = field(default_factory=list, repr=False)
+    children: list[Program] = field(default_factory=list, repr=False)
     computeset: SimpleNamespace | None = None
     repeatCount: int = 1
     _ipu: int | None = None  # None for a step that all IPUs wait for
     _cycles: int = 0
 
-    def accept(self, visitor: "ProgramVisitor") -> None:
+    def accept(self, visitor: ProgramVisitor) -> None:
         getattr(visitor, f"visit{self.type.name}", lambda _program: None)(self)
 
 
@@ -157,7 +162,6 @@ class Report:
     """All its figures are modelled, and are those of one replica."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
-        database.row_factory = sqlite3.Row
         summary = database.execute("SELECT * FROM summary").fetchone()
         facts = json.loads(summary["json"])
 
@@ -206,6 +210,8 @@ def summary_text(report: Report) -> str:
 
 def open_report(path: str | os.PathLike[str]) -> Report:
     """Reads the whole file, which is not needed afterwards."""
+    import sqlite3  # only now, since some Pythons are built without it
+
     file = Path(path)
     if not file.is_file():
         raise FileNotFoundError(f"there is no profile '{file}'")
@@ -213,6 +219,7 @@ def open_report(path: str | os.PathLike[str]) -> Report:
         with closing(
             sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro&immutable=1", uri=True)
         ) as database:
+            database.row_factory = sqlite3.Row
             database.text_factory = lambda raw: raw.decode("utf-8", "replace")
             owner, version = (
                 database.execute(f"PRAGMA {n}").fetchone()[0] for n in ("application_id", "user_version")

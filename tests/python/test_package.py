@@ -35,6 +35,11 @@ def test_importing_the_package_does_not_import_onnx():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
+def test_only_reading_a_profile_needs_pythons_sqlite():
+    code = "import sys; sys.modules['_sqlite3'] = None; import ipusim.onnx_backend, popart, popxl_addons"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_the_command_runs_from_any_folder_with_no_environment(tmp_path):
     moved = shutil.copy(shutil.which("ipusim"), tmp_path)
     assert ipusim.__version__ in subprocess.check_output([moved, "--version"], env={}, text=True)
