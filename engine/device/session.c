@@ -48,6 +48,7 @@ static ipu_status *check_job(const ipu_module *module, const ipu_options *option
 
 static ipu_status *start(ipu_session *session, const ipu_module *module, const ipu_options *options) {
     IPU_TRY(check_job(module, options));
+    session->process = getpid();
     session->device = options->device;
     session->times.target = options->compile.target;
     session->replicas = options->compile.replicas;
@@ -68,6 +69,17 @@ static ipu_status *start(ipu_session *session, const ipu_module *module, const i
     return status;
 }
 
+static void release(ipu_session *session) {
+    ipu_status_free(ipu_session_flush_profile(session));
+    if (session->loaded)
+        session->device->unload(session->loaded);
+    ipu_session_release_ports(session);
+    ipu_text_release(&session->times.text);
+    ipu_text_release(&session->checks_text);
+    ipu_arena_release(&session->arena);
+    free(session);
+}
+
 ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *options,
                                ipu_session **out_session) {
     *out_session = NULL;
@@ -75,12 +87,10 @@ ipu_status *ipu_session_create(const ipu_module *module, const ipu_options *opti
     if (!options)
         IPU_TRY(ipu_options_create(&defaults));
     ipu_session *session = calloc(1, sizeof *session);
-    if (session)
-        session->process = getpid();
     ipu_status *status = session ? start(session, module, options ? options : defaults) : ipu_no_memory();
     ipu_options_destroy(defaults);
-    if (status)
-        ipu_session_destroy(session);
+    if (status && session)
+        release(session);
     else
         *out_session = session;
     return status;
@@ -91,16 +101,9 @@ void ipu_session_seed_rounding(ipu_session *session, uint64_t seed) {
 }
 
 void ipu_session_destroy(ipu_session *session) {
-    if (!session || session->process != getpid()) /* the profile and any real IPUs are still the parent's */
-        return;
-    ipu_status_free(ipu_session_flush_profile(session));
-    if (session->loaded)
-        session->device->unload(session->loaded);
-    ipu_session_release_ports(session);
-    ipu_text_release(&session->times.text);
-    ipu_text_release(&session->checks_text);
-    ipu_arena_release(&session->arena);
-    free(session);
+    if (session &&
+        session->process == getpid()) /* in a child, the profile and any real IPUs are the parent's */
+        release(session);
 }
 
 ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void *context) {
