@@ -4,7 +4,7 @@
 
 /* Members that should have met. */
 typedef struct party {
-    const ipu_step *const *waits_at;
+    const ipu_step *_Atomic *waits_at;
     int size, stride;
     const char *noun;
     int first_number;
