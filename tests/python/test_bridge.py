@@ -216,7 +216,9 @@ def test_the_bridge_dies_with_the_command(faulty, tmp_path):
 
 
 def test_ctrl_c_ends_the_sdks_compiling(faulty, tmp_path):
-    faulty(FAKE_POPART.format(then="time.sleep(60)") + "popart.InferenceSession().prepareDevice = lambda: run(0)")
+    faulty(
+        FAKE_POPART.format(then="time.sleep(60)") + "popart.InferenceSession().prepareDevice = lambda: run(0)"
+    )
     main = threading.get_ident()
 
     def press():
