@@ -96,7 +96,8 @@ static ipu_status *await(ipu_bridge *bridge, short event) {
     while (poll(&channel, 1, TICK_MS) <= 0) {
         if (has_ended(bridge) && poll(&channel, 1, 0) <= 0)
             return report_death(bridge);
-        if (bridge->progress ? !bridge->progress(bridge->context, bridge->fraction_done) : ipu_should_cancel()) {
+        if (bridge->progress ? !bridge->progress(bridge->context, bridge->fraction_done)
+                             : ipu_should_cancel()) {
             end_process(bridge, 0);
             return ipu_error(IPU_CANCELLED, "the run was cancelled");
         }

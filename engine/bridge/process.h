@@ -11,7 +11,7 @@
 
 /* Start from {0}. */
 typedef struct ipu_bridge {
-    pid_t pid; /* and its process group; 0 unless it is running */
+    pid_t pid;   /* and its process group; 0 unless it is running */
     pid_t owner; /* this process, unless it was forked since */
     int channel, lifeline;
     /* While they are set, waiting reports this fraction, and can be cancelled. */

@@ -17,7 +17,7 @@ static const char *const destinations[] = {
     [IPU_FRONT_END_POPART] = "The lines go before the session is made, and `opts` are its SessionOptions.",
     [IPU_FRONT_END_POPTORCH] =
         ("The lines go before the model is wrapped, and `opts` are its Options. Where they place "
-        "layers,\nforward must have no poptorch.Block of its own.")};
+         "layers,\nforward must have no poptorch.Block of its own.")};
 
 static const char *unit_of(const ipu_fit *fit) {
     if (fit->import)
