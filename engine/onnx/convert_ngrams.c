@@ -7,6 +7,10 @@ enum {
     INVERSE_DOCUMENT_FREQUENCY
 };
 
+enum {
+    MOST_POSITIONS = 1 << 24 /* each distance between a gram's items has a table of them */
+};
+
 /* How often each of `grams` [count, length] occurs in each of `rows`, with up to `most_skipped` items between
  * its own. The result is float32 [rows, count]. */
 static ipu_value *count_grams(ipu_graph *g, ipu_value *rows, ipu_value *grams, int64_t most_skipped) {
@@ -14,8 +18,15 @@ static ipu_value *count_grams(ipu_graph *g, ipu_value *rows, ipu_value *grams, i
     int64_t items = rows->type.dims[1];
     ipu_value *counts =
         ipu_filled(g, &(ipu_type){IPU_FLOAT32, 2, {rows->type.dims[0], grams->type.dims[0]}}, 0);
-    for (int64_t step = 1;
-         counts && step <= (length > 1 ? most_skipped + 1 : 1) && (length - 1) * step < items; step++) {
+    int64_t steps = length > 1
+                        ? ipu_min64(ipu_count_sum(ipu_max64(most_skipped, -1), 1), (items - 1) / (length - 1))
+                        : items > 0;
+    if (steps > 1 && ipu_count_product(steps, items) > MOST_POSITIONS)
+        return ipu_module_fail(g->module,
+                               ipu_error(IPU_UNSUPPORTED,
+                                         "'max_skip_count' times a row's length is over the limit of %d",
+                                         MOST_POSITIONS));
+    for (int64_t step = 1; counts && step <= steps; step++) {
         ipu_value *starts = ipu_along_axis(g, ipu_iota(g, items - (length - 1) * step), 0, 3);
         ipu_value *places = ipu_add(g, starts, ipu_times(g, ipu_iota(g, length), (double)step));
         ipu_value *matches =
@@ -65,7 +76,7 @@ static ipu_value *convert_tf_idf(ipu_onnx_node *n) {
                                 ipu_type_label(type).chars);
     int64_t width = 0;
     for (size_t i = 0; i < columns.count; i++)
-        width = ipu_max64(width, columns.items[i] + 1);
+        width = ipu_max64(width, ipu_count_sum(ipu_max64(columns.items[i], -1), 1));
     int64_t row_count = type->rank == 2 ? type->dims[0] : 1;
     ipu_value *rows = ipu_reshape(g, n->in[0], IPU_DIMS(row_count, type->dims[type->rank - 1]));
     ipu_value *counts = ipu_filled(g, &(ipu_type){IPU_FLOAT32, 2, {row_count, width}}, 0);
@@ -73,7 +84,7 @@ static ipu_value *convert_tf_idf(ipu_onnx_node *n) {
     for (int64_t length = 1; rows && length <= (int64_t)starts.count; length++) {
         int64_t start = starts.items[length - 1];
         int64_t end = length < (int64_t)starts.count ? starts.items[length] : (int64_t)pool.count;
-        int64_t count = (end - start) / length;
+        int64_t count = start >= 0 && end >= start ? (end - start) / length : 0;
         if (start < 0 || end < start || end > (int64_t)pool.count || (end - start) % length ||
             earlier + count > (int64_t)columns.count)
             return ipu_onnx_invalid(n, "'ngram_counts' and 'ngram_indexes' do not suit 'pool_int64s'");

@@ -43,6 +43,12 @@ def functions(bodies):
     return "g (float[2] x) => (y) { y = own.f0(x) }\n" + "\n".join(defined)
 
 
+def bigrams(items, skips):
+    settings = "min_gram_length = 2, max_gram_length = 2, ngram_counts = [0, 0], ngram_indexes = [0]"
+    node = f'TfIdfVectorizer <{settings}, pool_int64s = [1, 2], mode = "TF", max_skip_count = {skips}> (x)'
+    return f"g (int32[{items}] x) => (y) {{ y = {node} }}"
+
+
 def doubling_calls(levels):
     return functions([*(f"t = own.f{i + 1}(x) y = own.f{i + 1}(t)" for i in range(levels)), "y = Relu(x)"])
 
@@ -58,9 +64,10 @@ def doubling_calls(levels):
         (f"g (float[4] x) => (y) <int64[2] n = {{{2**62}, {2**62}}}> {{ y = Pad(x, n) }}", "", "Pad"),
         (doubling_calls(40), "", f"more than {2**20} nodes"),
         (functions(["y = own.f0(x)"]), "", "recursive, or nested more than 64 deep"),
+        (bigrams(65535, 65536), "", "'max_skip_count' times a row's length is over the limit"),
         (relu(2), "--ipus 64 --replicas 32", "1024"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_model_over_a_limit(tmp_path, model, flags, message):
     save(tmp_path, model)
@@ -80,9 +87,10 @@ def test_an_option_over_a_limit(tmp_path, flag):
         (relu(2**20, 2**20), "--allow-oom"),
         (nested_branches(30), ""),
         (doubling_calls(10), ""),
+        (bigrams(8, 2**63 - 1), ""),
         (relu(2), "--replicas 1024 --iterations 1000000000"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_model_within_the_limits(tmp_path, model, flags):
     save(tmp_path, model)
