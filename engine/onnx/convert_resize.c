@@ -5,6 +5,7 @@
 
 enum {
     FULL_RESIZE_OPSET = 11,
+    MOST_CROP_SAMPLES = 1 << 24, /* along an axis: each is tried, to see whether it falls outside */
     CROP = IPU_TF_HALF_PIXEL + 1 /* the mode after the ipu_coordinates */
 };
 
@@ -146,6 +147,8 @@ static ipu_value *convert_resize(ipu_onnx_node *n) {
         return ipu_onnx_invalid(n, "'roi' needs a start and an end for each axis");
     ipu_value *y = n->in[0];
     for (int i = 0; i < listed.count; i++) {
+        if (mode == CROP && axes[i].size > MOST_CROP_SAMPLES)
+            return ipu_onnx_unsupported(n, "an axis of its crop is over the limit of %d", MOST_CROP_SAMPLES);
         if (mode == CROP)
             place_crop(&axes[i], roi.items[i], roi.items[listed.count + i]);
         else

@@ -49,6 +49,12 @@ def bigrams(items, skips):
     return f"g (int32[{items}] x) => (y) {{ y = {node} }}"
 
 
+def crop(size):
+    constants = f"float[2] roi = {{2, 3}}, int64[1] sizes = {{{size}}}"
+    node = 'Resize <coordinate_transformation_mode = "tf_crop_and_resize"> (x, roi, , sizes)'
+    return f"g (float[4] x) => (y) <{constants}> {{ y = {node} }}"
+
+
 def doubling_calls(levels):
     return functions([*(f"t = own.f{i + 1}(x) y = own.f{i + 1}(t)" for i in range(levels)), "y = Relu(x)"])
 
@@ -65,9 +71,10 @@ def doubling_calls(levels):
         (doubling_calls(40), "", f"more than {2**20} nodes"),
         (functions(["y = own.f0(x)"]), "", "recursive, or nested more than 64 deep"),
         (bigrams(65535, 65536), "", "'max_skip_count' times a row's length is over the limit"),
+        (crop(2**31 - 1), "", "its crop is over the limit"),
         (relu(2), "--ipus 64 --replicas 32", "1024"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_model_over_a_limit(tmp_path, model, flags, message):
     save(tmp_path, model)
