@@ -53,8 +53,10 @@ static ipu_status *map_arenas(const ipu_machine *machine, const tile_map *map, i
         int64_t bytes = map->ipu_bytes[ipu];
         bool is_dense = 2 * map->touched_bytes[ipu] >= (double)bytes;
         if (!ipu_pages_map(&replica->arenas[ipu], (size_t)bytes, is_dense))
-            return ipu_error(IPU_HOST_MEMORY, "this computer has no room for the %s that IPU %d uses",
-                             ipu_bytes_label(bytes).chars, ipu);
+            return ipu_error(
+                IPU_HOST_MEMORY,
+                "this computer has no room for the %s that IPU %d uses: `ipusim estimate` needs none",
+                ipu_bytes_label(bytes).chars, ipu);
         if (machine->strict)
             memset(replica->arenas[ipu].bytes, IPU_POISON, (size_t)bytes);
     }

@@ -6,6 +6,7 @@ typedef struct walker {
     ipu_arena arena;
     size_t visits;
     int depth;
+    bool is_too_deep;
 } walker;
 
 static void walk(walker *w, ipu_map *needed, ipu_pb_node *const *nodes, size_t count);
@@ -89,8 +90,8 @@ static void walk_op(walker *w, ipu_map *needed, const ipu_pb_node *node,
 
 /* It stops at either limit. The import reports the depth, since it can name the node. */
 static void walk(walker *w, ipu_map *needed, ipu_pb_node *const *nodes, size_t count) {
-    w->depth++;
-    while (count > 0 && w->depth <= IPU_ONNX_MAX_DEPTH && w->visits++ < IPU_ONNX_MAX_NODES) {
+    w->is_too_deep |= ++w->depth > IPU_ONNX_MAX_DEPTH;
+    while (count > 0 && !w->is_too_deep && w->visits++ < IPU_ONNX_MAX_NODES) {
         const ipu_pb_node *node = nodes[--count];
         const ipu_onnx_converter *converter = ipu_onnx_converter_of(w->model, node);
         if (converter)

@@ -1,6 +1,7 @@
 """ipusim estimate SCRIPT.py"""
 
 import json
+import sys
 
 import pytest
 
@@ -59,7 +60,7 @@ print("went on")
 
 # 4 GB of weights, and 8 GB of optimizer state that does not start at zero.
 META = """
-import atexit, resource, torch, poptorch
+import atexit, torch, poptorch
 
 class Model(torch.nn.Sequential):
     def forward(self, x):
@@ -70,20 +71,20 @@ with torch.device("meta"):
 options = poptorch.Options()
 options.TensorLocations.setOptimizerLocation(poptorch.TensorLocationSettings().useOnChipStorage(False))
 optimizer = poptorch.optim.RMSprop(model.parameters(), momentum=0.9, use_tf_variant=True)
-atexit.register(lambda: print("peak", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+atexit.register(lambda: print(open("/proc/self/status").read()))
 poptorch.trainingModel(model, options, optimizer)(torch.zeros(1, 16384))
 """
 
 
 # 4 GB of weights, which start as one number each.
 BROADCAST = """
-import atexit, resource, numpy as np, popxl
+import atexit, numpy as np, popxl
 ir = popxl.Ir()
 with ir.main_graph:
     for _ in range(8):
         w = popxl.variable(np.broadcast_to(1.0, (16384, 16384)), popxl.float16)
         w += 1
-atexit.register(lambda: print("peak", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss))
+atexit.register(lambda: print(open("/proc/self/status").read()))
 popxl.Session(ir, "ipu_hw")
 """
 
@@ -132,9 +133,10 @@ def test_popart(script):
     assert "went on" not in done.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux reports a process's own peak")
 @pytest.mark.parametrize("text", [META, BROADCAST], ids=["poptorch", "popxl"])
 def test_weights_that_are_only_shapes_take_no_memory(script, text):
     done = ipusim(script(text), "estimate", "job.py", status=3)
     assert "Out of memory on tile" in done.stderr
-    peak = int(done.stdout.split()[-1])  # KiB on Linux, and bytes on macOS
-    assert peak < 2**20 or 2**26 < peak < 2**30
+    peak_kib = int(done.stdout.partition("VmHWM:")[2].split()[0])  # ru_maxrss would inherit pytest's
+    assert peak_kib < 2**20

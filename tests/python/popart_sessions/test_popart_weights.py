@@ -104,6 +104,9 @@ def test_an_exported_file_gives_its_weights_to_the_same_program_only():
     Path("other").write_text("text")
     with pytest.raises(popart.popart_exception, match="not an executable"):
         session.loadExecutable("other")
+    np.savez("damaged.npz", manifest="[]")
+    with pytest.raises(popart.popart_exception, match="it is damaged"):
+        session.loadExecutable("damaged.npz")
 
 
 def test_float16_that_the_vendor_packed_two_to_a_word_is_read():
