@@ -8,6 +8,7 @@
 
 struct ipu_cores {
     int count;
+    hwloc_bitmap_t allowed;
     hwloc_bitmap_t cpus[]; /* each core's usable hardware threads */
 };
 
@@ -56,13 +57,18 @@ ipu_cores *ipu_cores_find(void) {
     if (hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_THREAD) != 0)
         hwloc_bitmap_fill(allowed);
     ipu_cores *cores = cores_within(allowed);
-    hwloc_bitmap_free(allowed);
+    if (cores)
+        cores->allowed = allowed;
+    else
+        hwloc_bitmap_free(allowed);
     return cores;
 }
 
 void ipu_cores_destroy(ipu_cores *cores) {
     for (int i = 0; cores && i < cores->count; i++)
         hwloc_bitmap_free(cores->cpus[i]);
+    if (cores)
+        hwloc_bitmap_free(cores->allowed);
     free(cores);
 }
 
@@ -71,9 +77,14 @@ int ipu_cores_count(const ipu_cores *cores) {
     return count > 0 ? (int)count : 1;
 }
 
-void ipu_cores_bind(const ipu_cores *cores, int core) {
+void ipu_cores_bind(const ipu_cores *cores, pthread_t thread, int core) {
     if (cores && core < cores->count)
-        (void)hwloc_set_cpubind(topology, cores->cpus[core], HWLOC_CPUBIND_THREAD);
+        (void)hwloc_set_thread_cpubind(topology, thread, cores->cpus[core], 0);
+}
+
+void ipu_cores_unbind(const ipu_cores *cores) {
+    if (cores)
+        (void)hwloc_set_cpubind(topology, cores->allowed, HWLOC_CPUBIND_THREAD);
 }
 
 /* hwloc's own way allocates, and this is asked at every barrier. */

@@ -30,13 +30,21 @@ typedef struct pool_seat {
     pthread_cond_t called;
 } pool_seat;
 
+/* An IPU's thread that is waiting for a seat. */
+typedef struct waiter {
+    struct waiter *next;
+    pthread_t thread;
+    pthread_cond_t seated;
+    int seat; /* negative until it is given one */
+} waiter;
+
 struct ipu_pool {
     int seat_count;
     pool_seat *seats;
     ipu_job_range *ranges;
     ipu_cores *cores; /* NULL unless workers are bound */
     pthread_mutex_t lock;
-    pthread_cond_t seat_freed;
+    waiter *first_waiter, **queue_end;
     /* These change only under the lock, and are read without it. */
     atomic_int free_seats, waiting_ipus;
     atomic_bool is_closed; /* to workers: they are being dismissed, or no more threads can be had */
@@ -47,12 +55,22 @@ static bool workers_are_welcome(ipu_pool *pool) {
            !atomic_load_explicit(&pool->is_closed, memory_order_relaxed);
 }
 
-/* Under the lock. */
+/* Under the lock. A waiter is steered to the core that is coming free: while both are still busy, the system
+ * would as soon queue it behind another IPU. */
 static void set_holder(ipu_pool *pool, pool_seat *seat, seat_holder holder) {
-    seat->holder = holder;
-    pool->free_seats += holder == HELD_BY_NOBODY ? 1 : -1;
-    if (holder == HELD_BY_NOBODY)
-        pthread_cond_signal(&pool->seat_freed);
+    waiter *next = holder == HELD_BY_NOBODY ? pool->first_waiter : NULL;
+    if (!next) {
+        seat->holder = holder;
+        pool->free_seats += holder == HELD_BY_NOBODY ? 1 : -1;
+        return;
+    }
+    seat->holder = HELD_BY_IPU;
+    pool->first_waiter = next->next;
+    if (--pool->waiting_ipus == 0)
+        pool->queue_end = &pool->first_waiter;
+    next->seat = (int)(seat - pool->seats);
+    ipu_cores_bind(pool->cores, next->thread, next->seat);
+    pthread_cond_signal(&next->seated);
 }
 
 static bool help_once(ipu_pool *pool, int seat) {
@@ -88,7 +106,7 @@ static void *worker_main(void *argument) {
     pool_seat *seat = argument;
     ipu_pool *pool = seat->pool;
     int index = (int)(seat - pool->seats);
-    ipu_cores_bind(pool->cores, index);
+    ipu_cores_bind(pool->cores, pthread_self(), index);
     pthread_mutex_lock(&pool->lock);
     while (seat->holder == HELD_BY_WORKER || !pool->is_closed) {
         if (seat->holder != HELD_BY_WORKER) {
@@ -160,17 +178,26 @@ void ipu_pool_run(ipu_pool *pool, int seat, ipu_task task, void *context, int64_
         share(pool, seat, task, context, done, count, guess_ns);
 }
 
+/* Releases the lock. */
+static int wait_for_seat(ipu_pool *pool) {
+    waiter self = {.thread = pthread_self(), .seated = PTHREAD_COND_INITIALIZER, .seat = -1};
+    *pool->queue_end = &self;
+    pool->queue_end = &self.next;
+    pool->waiting_ipus++;
+    while (self.seat < 0)
+        pthread_cond_wait(&self.seated, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_destroy(&self.seated);
+    ipu_cores_unbind(pool->cores);
+    return self.seat; // NOLINT(clang-analyzer-core.StackAddressEscape): its giver took it off the queue
+}
+
 int ipu_pool_take_seat(ipu_pool *pool) {
     /* An IPU's thread is not bound. Taking the seat of the core that it is on keeps workers off that core. */
     int seat = ipu_cores_current(pool->cores);
     pthread_mutex_lock(&pool->lock);
-    if (!pool->free_seats) {
-        pool->waiting_ipus++;
-        while (!pool->free_seats)
-            pthread_cond_wait(&pool->seat_freed, &pool->lock);
-        pool->waiting_ipus--;
-        seat = ipu_cores_current(pool->cores);
-    }
+    if (!pool->free_seats)
+        return wait_for_seat(pool);
     if (seat < 0 || pool->seats[seat].holder != HELD_BY_NOBODY)
         for (seat = 0; pool->seats[seat].holder != HELD_BY_NOBODY;)
             seat++;
@@ -223,7 +250,7 @@ ipu_status *ipu_pool_make(int seats, ipu_pool **out_pool) {
     ipu_pool *pool = malloc(sizeof *pool);
     if (!pool)
         return ipu_no_memory();
-    *pool = (ipu_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .seat_freed = PTHREAD_COND_INITIALIZER};
+    *pool = (ipu_pool){.lock = PTHREAD_MUTEX_INITIALIZER, .queue_end = &pool->first_waiter};
     size_t count = (size_t)place_seats(pool, seats);
     pool->seats = aligned_alloc(IPU_LINE_BYTES, count * sizeof *pool->seats);
     pool->ranges = aligned_alloc(IPU_LINE_BYTES, count * count * sizeof *pool->ranges);
@@ -244,7 +271,6 @@ void ipu_pool_destroy(ipu_pool *pool) {
         return;
     for (int i = 0; i < pool->seat_count; i++)
         pthread_cond_destroy(&pool->seats[i].called);
-    pthread_cond_destroy(&pool->seat_freed);
     pthread_mutex_destroy(&pool->lock);
     ipu_cores_destroy(pool->cores);
     free(pool->ranges);
