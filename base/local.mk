@@ -11,6 +11,7 @@ libcore_la_SOURCES += %reldir%/host_memory.c
 libcore_la_SOURCES += %reldir%/host_memory.h
 libcore_la_SOURCES += %reldir%/map.c
 libcore_la_SOURCES += %reldir%/map.h
+libcore_la_SOURCES += %reldir%/monotonic.h
 libcore_la_SOURCES += %reldir%/spelling.c
 libcore_la_SOURCES += %reldir%/status.c
 libcore_la_SOURCES += %reldir%/status.h

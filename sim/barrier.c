@@ -1,7 +1,7 @@
 #include "sim/barrier.h"
 
 #include "base/arithmetic.h"
-#include "sim/job.h"
+#include "base/monotonic.h"
 
 #include <sched.h>
 

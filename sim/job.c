@@ -12,12 +12,6 @@ enum {
     NAP_NS = 50000
 };
 
-int64_t ipu_now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 void ipu_relax(int round) {
     if (round >= SPIN_ROUNDS) {
         sched_yield();

@@ -42,7 +42,6 @@ void ipu_job_leave(ipu_job *job);
 /* Claims a chunk and does it. False when none is left. */
 bool ipu_job_advance(ipu_job *job, ipu_job_cursor *cursor);
 
-int64_t ipu_now_ns(void);
 /* Lets a moment pass, in the nth round of waiting: by spinning at first, and later by yielding. */
 void ipu_relax(int round);
 

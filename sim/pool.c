@@ -1,6 +1,7 @@
 #include "sim/pool.h"
 
 #include "base/arithmetic.h"
+#include "base/monotonic.h"
 #include "sim/cores.h"
 #include "sim/job.h"
 

@@ -1,10 +1,10 @@
 /* A session's profile, and its record of runs. */
 #include "base/arithmetic.h"
+#include "base/monotonic.h"
 #include "engine/device/session.h"
 #include "engine/profile/wording.h"
 
 #include <ipusim/profiles.h>
-#include <time.h>
 
 enum {
     MAX_RUNS = 10000
@@ -27,9 +27,7 @@ ipu_status *ipu_session_save_profile(const ipu_session *session, const char *fol
 }
 
 double ipu_now_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    return (double)ipu_now_ns() / 1e9;
 }
 
 /* Writing takes longer than a short run, so the next write waits: a second, or longer for a large program. */
