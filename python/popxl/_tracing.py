@@ -71,7 +71,7 @@ def _as_outputs(returned: object) -> list[Any]:
     outputs = [] if returned is None else list(returned) if isinstance(returned, Iterable) else [returned]
     if not all(isinstance(output, Tensor) for output in outputs):
         raise ValueError(
-            "Output of subgraph must be None, a Tensor or an iterable of Tensors. "
-            f"Output type: {type(returned)}. Value {returned}"
+            f"Output of subgraph: its function returned the {type(returned).__name__} {returned}, "
+            "but may return only tensors, singly or together, or nothing"
         )
     return outputs
