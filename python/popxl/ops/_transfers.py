@@ -117,7 +117,8 @@ def remote_code_load(graph: Graph, destination: Literal["executable", "compute_b
     """On hardware, fetches a graph's code from streaming memory. Here code stays on the tiles."""
     if graph == gcg():
         raise ValueError(
-            f"The remote_code_load op cannot load the code that is running it: call it outside graph {graph.id}."
+            f"The remote_code_load op cannot load the code that is running it: call it outside graph "
+            f"{graph.id}."
         )
     if destination != "executable":
         raise NotImplementedError(f"remote_code_load can load only to 'executable', not to {destination!r}.")
