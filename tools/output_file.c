@@ -35,6 +35,17 @@ static int join_path(char out_path[PATH_MAX], const char *folder, const char *na
     return snprintf(out_path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX ? 0 : ENAMETOOLONG;
 }
 
+/* Hugging Face's cache names the files in `blobs`, or one level below, by their contents. */
+static bool is_blob(const char *real_path) {
+    const char *end = strrchr(real_path, '/');
+    for (const char *blobs = strstr(real_path, "/blobs/"); blobs; blobs = strstr(blobs + 1, "/blobs/")) {
+        const char *slash = blobs + strlen("/blobs");
+        if (slash == end || strchr(slash + 1, '/') == end)
+            return true;
+    }
+    return false;
+}
+
 static int locate(const char *path, destination *out) {
     struct stat info;
     *out = (destination){.exists = stat(path, &info) == 0};
@@ -47,10 +58,10 @@ static int locate(const char *path, destination *out) {
     if (out->is_stream)
         return 0;
     char whole[PATH_MAX];
-    if (!out->exists)
-        snprintf(whole, sizeof whole, "%s", path);
-    else if (!realpath(path, whole))
+    if (out->exists && !realpath(path, whole))
         return errno;
+    if (!out->exists || is_blob(whole)) /* a link to a blob is itself replaced */
+        snprintf(whole, sizeof whole, "%s", path);
     char head[PATH_MAX];
     memcpy(head, whole, sizeof head);
     return realpath(dirname(head), out->folder) ? join_path(out->path, out->folder, basename(whole)) : errno;

@@ -19,20 +19,32 @@ def sync(file: BinaryIO) -> None:
         os.fsync(file.fileno())
 
 
+def is_link_into_store(path: Path) -> bool:
+    """Hugging Face's cache, git-annex and the like name a file by its contents, so it must never change."""
+    if not (path.is_symlink() and path.is_file()):
+        return False
+    return "blobs" in path.resolve().parts[-3:-1] or not path.stat().st_mode & stat.S_IWUSR
+
+
+def is_stream(path: Path) -> bool:
+    return path.exists() and not path.is_file()
+
+
 @contextlib.contextmanager
 def written_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that replaces `path` when the block ends well. A pipe or device is written as it is."""
-    if Path(path).exists() and not Path(path).is_file():
-        with Path(path).open("wb") as stream:
+    named = Path(path)
+    if is_stream(named):
+        with named.open("wb") as stream:
             yield stream
         return
-    target = Path(os.path.realpath(path))
+    target = named.absolute() if is_link_into_store(named) else Path(os.path.realpath(named))
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("x+b") as file:
             yield file
             sync(file)
-        if target.exists():
+        if target.exists() and not target.is_symlink():
             shutil.copymode(target, draft)
         draft.replace(target)
     finally:

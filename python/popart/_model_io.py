@@ -28,7 +28,7 @@ _NARROW_BYTES: dict[int, int] = {
 _PACKED_FLOATS_TAG = bytes([TensorProto.FLOAT_DATA_FIELD_NUMBER << 3 | 2])
 
 
-def _tensors_of(model: onnx.ModelProto) -> Iterator[TensorProto]:
+def tensors_of(model: onnx.ModelProto) -> Iterator[TensorProto]:
     for graph in graphs_of(model.graph):
         yield from graph.initializer
         yield from (a.t for node in graph.node for a in node.attribute if a.HasField("t"))
@@ -36,7 +36,7 @@ def _tensors_of(model: onnx.ModelProto) -> Iterator[TensorProto]:
 
 def _unpack(model: onnx.ModelProto) -> None:
     """The vendor's PopART fills int32_data with the bytes of narrow elements, where ONNX has one in each."""
-    for tensor in _tensors_of(model):
+    for tensor in tensors_of(model):
         elements, words = math.prod(tensor.dims), len(tensor.int32_data)
         size_bytes = elements * _NARROW_BYTES.get(tensor.data_type, 0)
         if 0 < words < elements and words == (size_bytes + 3) // 4:
@@ -76,7 +76,7 @@ def load_model(source: ModelSource) -> onnx.ModelProto:
 
 
 def _external_files(model: onnx.ModelProto) -> Iterator[tuple[str, Path]]:
-    for tensor in _tensors_of(model):
+    for tensor in tensors_of(model):
         if tensor.data_location == TensorProto.EXTERNAL:
             yield from (
                 (tensor.name, Path(item.value)) for item in tensor.external_data if item.key == "location"

@@ -1,9 +1,10 @@
 """A session's ONNX model: reading it, handing it to the importer, and saving it with new weights."""
 
 import contextlib
+import copy
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -13,11 +14,11 @@ from onnx import TensorProto, helper
 
 from ipusim._arrays import Array
 from ipusim._errors import Error, create, popart_runtime_error
-from ipusim._files import replacing, sync
+from ipusim._files import is_stream, replacing, sync
 from ipusim._library import Pointer, encode, ffi, lib
 
 from . import _external_data
-from ._model_io import ModelSource, graphs_of, load_model, read_array, store_array
+from ._model_io import ModelSource, graphs_of, load_model, read_array, store_array, tensors_of
 
 _LAST_IR_WITH_INITIALIZERS_AS_INPUTS = 3
 _STATE_NAME = re.compile("___|^PreviousLossScaling_|^lossScaleUpdateFactor$|^Histogram_counter$")
@@ -51,6 +52,7 @@ class StoredModel:
         self.proto = load_model(source)
         self._path = _external_data.path_of(source)
         self._folder = self._path.parent if self._path else Path()
+        self._checked: set[Path] = set()  # once only, as a save may replace the link that allowed them
         graph = self.proto.graph
         read = {name for inner in graphs_of(graph) for node in inner.node for name in node.input}
         state = {t.name for t in graph.initializer if _STATE_NAME.search(t.name) and t.name not in read}
@@ -69,25 +71,28 @@ class StoredModel:
         location = _external(tensor).get("location", "")
         for path in (self._folder / location, Path(location)):
             if path.is_file():
-                return _external_data.check(tensor.name, path, self._path)
+                if path.resolve() not in self._checked:
+                    self._checked.add(_external_data.check(tensor.name, path, self._path))
+                return path
         raise Error(f"Unrecognised file name '{location}' for the external data of tensor '{tensor.name}'")
 
     def value_of(self, name: str) -> Array:
         tensor = self.tensors[name]
-        if not _external(tensor):
-            return read_array(tensor)
+        return self._read_external(tensor) if _external(tensor) else read_array(tensor)
+
+    def _read_external(self, tensor: TensorProto) -> Array:
         value = np.empty(tuple(tensor.dims), _dtype_of(tensor))
         with self._file_of(tensor).open("rb") as file:
             file.seek(int(_external(tensor).get("offset", 0)))
             if file.readinto(value.reshape(-1).view(np.uint8).data) != value.nbytes:
-                raise Error(f"{file.name} ends before the data of tensor '{name}' does")
+                raise Error(f"{file.name} ends before the data of tensor '{tensor.name}' does")
         return value
 
     def parse(self) -> Pointer:
         """An ipu_onnx, which finds external data by paths below one folder."""
-        external = [tensor for tensor in self.proto.graph.initializer if _external(tensor)]
+        external = [tensor for tensor in tensors_of(self.proto) if _external(tensor)]
         locations = [_external(tensor).get("location") for tensor in external]
-        files = [self._file_of(tensor) for tensor in external]
+        files = [self._file_of(tensor).resolve() for tensor in external]
         folder = os.path.commonpath([file.parent for file in files]) if files else None
         for tensor, file in zip(external, files, strict=True):
             _set_external(tensor, location=os.path.relpath(file, folder))
@@ -106,7 +111,7 @@ class StoredModel:
         return tensor
 
     def save(self, path: Path, values: Mapping[str, Array]) -> None:
-        """External data is updated in the files where it is."""
+        """As in PopART, external data is updated where it is. If it may not be, it goes beside `path`."""
         added = {
             name: self._add_state(name, x) for name, x in sorted(values.items()) if name not in self.tensors
         }
@@ -121,21 +126,48 @@ class StoredModel:
         with contextlib.ExitStack() as stack:
             model_file = stack.enter_context(replacing(path))
             files: dict[Path, BinaryIO] = {}
-            for tensor in saved.graph.initializer:
-                where = self._file_of(tensor) if _external(tensor) else None  # a constant's must exist too
-                if tensor.name in values and where:
-                    if where not in files:
-                        files[where] = stack.enter_context(replacing(where, start_from=where))
-                    _write_external(files[where], tensor, values[tensor.name], tensor.name in added)
-                elif tensor.name in values:
-                    _write_inline(tensor, values[tensor.name])
+
+            def draft_of(file: Path, keeps_contents: bool) -> BinaryIO:
+                if file not in files:
+                    files[file] = stack.enter_context(replacing(file, file if keeps_contents else None))
+                return files[file]
+
+            placed = self._write_tensors(saved, path, values, draft_of)
             model_file.write(_serialised(saved))
             for file in (model_file, *files.values()):  # none is replaced unless there is room for all
                 sync(file)
-        for tensor in saved.graph.initializer:
-            if tensor.name in added and _external(tensor):  # the next save uses the same bytes of the file
-                self.state[tensor.name] = self.tensors[tensor.name] = added[tensor.name]
-                added[tensor.name].CopyFrom(tensor)
+        self.state |= placed  # the next save uses the same bytes of the file
+        self.tensors |= placed
+
+    def _write_tensors(
+        self,
+        saved: onnx.ModelProto,
+        path: Path,
+        values: Mapping[str, Array],
+        draft_of: Callable[[Path, bool], BinaryIO],
+    ) -> dict[str, TensorProto]:
+        """Returns the state that it has added to the ends of the model's own files."""
+        tensors = list(tensors_of(saved))
+        sources = [self._file_of(tensor) if _external(tensor) else None for tensor in tensors]
+        beside = _external_data.file_beside(path, filter(None, sources))
+        placed = {}
+        for index, (tensor, source) in enumerate(zip(tensors, sources, strict=True)):
+            value = values.get(tensor.name) if index < len(saved.graph.initializer) else None
+            if source and not _external_data.may_update(source, _external(tensor)["location"], path):
+                if is_stream(path):
+                    raise Error(f"{path} is not a file, so the data of '{tensor.name}' cannot go beside it")
+                value = self._read_external(tensor) if value is None else value
+                del tensor.external_data[:]
+                _set_external(tensor, location=beside.name)
+                _write_external(draft_of(beside, False), tensor, value, is_new=True)
+            elif source and value is not None:
+                is_new = tensor.name not in self.tensors
+                _write_external(draft_of(source.resolve(), True), tensor, value, is_new)
+                if is_new:
+                    placed[tensor.name] = copy.deepcopy(tensor)
+            elif value is not None:
+                _write_inline(tensor, value)
+        return placed
 
     def move_external(self, old: str, new: str) -> None:
         start = f"Updating externally saved tensor location from file '{old}' to file '{new}', but file"

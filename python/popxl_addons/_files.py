@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,13 +11,18 @@ from typing import Any, BinaryIO
 import numpy as np
 import numpy.typing as npt
 
-from ipusim._files import written_whole
+from ipusim._files import is_link_into_store, written_whole
 
 Array = npt.NDArray[Any]
 
 
 def write_raw(file: BinaryIO, array: Array) -> None:
     file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def copy_raw(source: Path, destination: Path) -> None:
+    with source.open("rb") as file, written_whole(destination) as copy:
+        shutil.copyfileobj(file, copy)
 
 
 def map_raw(path: Path, dtype: npt.DTypeLike, shape: tuple[int, ...], writable: bool) -> Array:
@@ -30,6 +36,8 @@ def map_raw(path: Path, dtype: npt.DTypeLike, shape: tuple[int, ...], writable: 
         )
     if needed_bytes == 0:  # an empty file cannot be mapped
         return np.empty(shape, dtype)
+    if writable and is_link_into_store(path):
+        copy_raw(path, path)
     return np.memmap(path, dtype, "r+" if writable else "r", shape=shape)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -15,9 +14,8 @@ from typing import Any, Literal
 import numpy as np
 
 import popxl
-from ipusim._files import written_whole
 from popxl_addons import _checkpoint
-from popxl_addons._files import Array, map_raw, write_raw
+from popxl_addons._files import Array, copy_raw, map_raw, write_raw
 from popxl_addons.named_tensors import NamedTensorData, NamedTensors
 from popxl_addons.streams import InputStreams, OutputStreams
 from popxl_addons.utils import timer
@@ -238,5 +236,4 @@ def initialise_memmap_dir_from_checkpoint(checkpoint_dir: _Folder, memmap_dir: _
     Path(memmap_dir).mkdir(parents=True, exist_ok=True)
     for name, path in _checkpoint.model_files(Path(checkpoint_dir)).items():
         if path.suffix == ".npy":
-            with path.open("rb") as source, written_whole(Path(memmap_dir) / name) as copy:
-                shutil.copyfileobj(source, copy)
+            copy_raw(path, Path(memmap_dir) / name)

@@ -253,6 +253,16 @@ def test_an_output_keeps_its_link_and_mode(folder):
     np.testing.assert_array_equal(np.load(folder / "real.npy"), X)
 
 
+@pytest.mark.parametrize("blob", ["blobs/1a", "blobs/1a/1a0"])
+def test_an_output_replaces_a_link_into_a_cache(folder, blob):
+    (folder / blob).parent.mkdir(parents=True)
+    (folder / blob).write_text("old")
+    (folder / "y.npy").symlink_to(blob)
+    ipusim(folder, *RUN)
+    assert (folder / blob).read_text() == "old"
+    np.testing.assert_array_equal(np.load(folder / "y.npy"), X)
+
+
 def test_a_failed_write_leaves_the_old_file(folder):
     (folder / "y.npy").write_text("old")
     before = sorted(folder.iterdir())

@@ -136,6 +136,17 @@ def test_mapped_variables_are_saved_as_their_files(tmp_path):
     assert value(plain) == [1, 1, 1]
 
 
+def test_a_mapped_variable_leaves_the_blob_that_it_links_to(tmp_path):
+    counting_session(memmap_dir=tmp_path / "blobs")
+    (blob,) = (tmp_path / "blobs").iterdir()
+    before, link = blob.read_bytes(), tmp_path / blob.name
+    link.symlink_to(blob)
+    with counting_session(memmap_dir=tmp_path) as session:
+        session.run()
+    assert blob.read_bytes() == before
+    assert value(counting_session(5, memmap_dir=tmp_path)) == [1, 1, 1]
+
+
 def test_bad_checkpoints_are_named_and_change_nothing(tmp_path, monkeypatch):
     session = counting_session(4)
     with pytest.raises(FileNotFoundError, match="not a checkpoint"):
