@@ -1,5 +1,6 @@
 /* Making a machine, and reaching into it between runs. */
 #include "base/arithmetic.h"
+#include "base/cancel.h"
 #include "sim/machine_state.h"
 
 #include <stdlib.h>
@@ -50,13 +51,26 @@ void ipu_machine_destroy(ipu_machine *machine) {
     free(machine);
 }
 
-void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data) {
+static bool upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data,
+                   bool may_cancel) {
     if (!ipu_share_has(machine->share, replica))
-        return;
+        return true;
     char *host = (char *)data; /* a pull only reads it */
     char **slots = ipu_machine_slots(machine, replica, route->dest);
-    for (int64_t r = 0; r < route->receiver_count; r++)
+    for (int64_t r = 0; r < route->receiver_count; r++) {
+        if (may_cancel && ipu_should_cancel())
+            return false;
         ipu_route_pull(route, r, &host, slots[ipu_route_dest_slot(route, r)]);
+    }
+    return true;
+}
+
+void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data) {
+    upload(machine, replica, route, data, false);
+}
+
+bool ipu_machine_initialise(ipu_machine *machine, int replica, const ipu_route *route, const void *data) {
+    return upload(machine, replica, route, data, true);
 }
 
 void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *route, void *out_data) {

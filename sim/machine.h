@@ -27,6 +27,8 @@ void ipu_machine_destroy(ipu_machine *machine); /* accepts NULL */
 
 /* Between runs, and free of cycles: along a route whose source is off the chip. */
 void ipu_machine_upload(ipu_machine *machine, int replica, const ipu_route *route, const void *data);
+/* Likewise, for memory that will not be used if the caller is cancelled. Returns false then. */
+bool ipu_machine_initialise(ipu_machine *machine, int replica, const ipu_route *route, const void *data);
 void ipu_machine_download(ipu_machine *machine, int replica, const ipu_route *route, void *out_data);
 
 /* The machine's own memory for a remote buffer, which attached entries do not use. */

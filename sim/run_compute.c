@@ -62,7 +62,8 @@ static void run_vertices(void *context, int seat, int64_t begin, int64_t end) {
                          .execution = c->execution,
                          .ipu = step->ipu,
                          .params = step->kernel.params,
-                         .scratch = workspace->scratch};
+                         .scratch = workspace->scratch,
+                         .is_stopping = &c->machine->is_stopping};
     const uint64_t float_mode = ipu_flush_subnormals();
     for (int64_t v = begin; v < end; v++) {
         if (v > atomic_load_explicit(&c->failed_vertex, memory_order_relaxed) ||

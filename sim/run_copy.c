@@ -6,6 +6,7 @@
 #include <string.h>
 
 typedef struct copy {
+    ipu_machine *machine;
     const ipu_route *route;
     char *const *source_slots;
     char *const *dest_slots;
@@ -16,7 +17,8 @@ static void copy_receivers(void *context, int seat, int64_t begin, int64_t end) 
     (void)seat;
     const copy *c = context;
     const bool fills_dest = c->route->receiver_count == c->route->dest->slot_count;
-    for (int64_t r = begin; r < end; r++) {
+    /* A store is always finished, since it may be to a user's file. */
+    for (int64_t r = begin; r < end && (c->is_push || !ipu_machine_is_stopping(c->machine)); r++) {
         if (fills_dest && r + 1 < end)
             ipu_prefetch(c->dest_slots[r + 1], c->route->dest->slot_bytes);
         char *dest = c->dest_slots[ipu_route_dest_slot(c->route, r)];
@@ -42,7 +44,8 @@ static void copy_blocks(void *context, int seat, int64_t begin, int64_t end) {
 
 static void run_route(const ipu_actor *actor, const ipu_route *route, char *const *source_slots,
                       bool is_push) {
-    copy c = {route, source_slots, ipu_machine_slots(actor->machine, actor->replica, route->dest), is_push};
+    copy c = {actor->machine, route, source_slots,
+              ipu_machine_slots(actor->machine, actor->replica, route->dest), is_push};
     ipu_pool_run(actor->machine->pool, actor->seat, route->block_bytes ? copy_blocks : copy_receivers, &c,
                  route->receiver_count, ipu_route_guess_ns(route));
 }

@@ -1,7 +1,5 @@
 #include "engine/lower/executable.h"
 
-#include "base/cancel.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -49,13 +47,13 @@ ipu_status *ipu_executable_load(ipu_executable *executable, ipu_machine_config c
     IPU_TRY(ipu_machine_make(executable->program, config, out_machine));
     for (size_t i = 0; i < executable->residents.count; i++) {
         ipu_resident *resident = &executable->residents.items[i];
-        if (ipu_should_cancel()) {
-            ipu_machine_destroy(*out_machine);
-            *out_machine = NULL;
-            return ipu_no_memory();
+        for (int replica = 0; resident->initial && replica < executable->program->replicas; replica++) {
+            if (!ipu_machine_initialise(*out_machine, replica, resident->load_route, resident->initial)) {
+                ipu_machine_destroy(*out_machine);
+                *out_machine = NULL;
+                return ipu_no_memory();
+            }
         }
-        for (int replica = 0; resident->initial && replica < executable->program->replicas; replica++)
-            ipu_machine_upload(*out_machine, replica, resident->load_route, resident->initial);
         resident->initial = NULL;
     }
     ipu_module_destroy(executable->module);

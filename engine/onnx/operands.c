@@ -157,7 +157,7 @@ static ipu_onnx_reals read_input(const ipu_onnx_node *n, const char *name, ipu_v
                              "data-dependent shapes and settings are not supported",
                              name, ipu_value_label(x).chars);
     if (count && !x->contents && !ipu_onnx_failed(n))
-        ipu_succeeds(n->g, ipu_evaluate(n->g->module, 1, &x));
+        ipu_succeeds(n->g, ipu_evaluate_setting(n->g->module, x));
     double *items = ipu_onnx_failed(n) ? NULL : ipu_onnx_alloc(n, count, sizeof *items);
     if (!items || (count && !x->contents))
         return (ipu_onnx_reals){0};

@@ -54,13 +54,17 @@ static void read_initializer(const ipu_onnx_scope *scope, ipu_onnx_binding *bind
     name_value(scope, binding->value, tensor->name);
 }
 
-/* A static value becomes a constant of the graph, so that shapes can still depend on it. */
+/* A static value becomes a constant of the graph, so that shapes can still depend on it. One that is too much
+ * work for a shape is passed in like any other. */
 static ipu_value *bring_here(const ipu_onnx_importer *importer, ipu_value *x) {
     if (!x || x->graph == importer->g || ipu_module_failed(importer->g->module))
         return x;
-    if (!x->is_static)
+    ipu_status *status = x->is_static && !x->contents ? ipu_evaluate_setting(importer->g->module, x) : NULL;
+    if (!x->is_static || ipu_status_code(status) == IPU_UNSUPPORTED) {
+        ipu_status_free(status);
         return ipu_inner_read(importer->inner, x);
-    if (!x->contents && !ipu_succeeds(importer->g, ipu_evaluate(importer->g->module, 1, &x)))
+    }
+    if (!ipu_succeeds(importer->g, status))
         return NULL;
     ipu_value *constant = ipu_constant_sharing(importer->g, &x->type, x->contents);
     if (constant)
@@ -104,7 +108,7 @@ void ipu_onnx_expect_exact(const ipu_onnx_scope *scope, const ipu_onnx_binding *
     ipu_value *x = binding->value;
     if (!x || !binding->is_clamped || ipu_module_failed(module))
         return;
-    ipu_status *status = x->is_static && !x->contents ? ipu_evaluate(module, 1, &x) : NULL;
+    ipu_status *status = x->is_static && !x->contents ? ipu_evaluate_setting(module, x) : NULL;
     if (!status && (!x->contents || reaches_limits(x)))
         status = ipu_error(IPU_UNSUPPORTED, "%s needs integers of more than 32 bits, which an IPU lacks",
                            ipu_value_label(x).chars);

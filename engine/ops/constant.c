@@ -1,3 +1,4 @@
+#include "base/arithmetic.h"
 #include "engine/ops/primitives.h"
 
 #include <ipusim/model.h>
@@ -35,14 +36,27 @@ ipu_value *ipu_filled(ipu_graph *g, const ipu_type *type, double value) {
     return ipu_broadcast(g, ipu_splat(g, &(ipu_type){.dtype = type->dtype}, value), type->rank, type->dims);
 }
 
+static ipu_value *multiples(ipu_graph *g, int32_t count, int32_t step) {
+    int32_t *table = IPU_NEW(&g->module->arena, int32_t, count);
+    for (int32_t i = 0; table && i < count; i++)
+        table[i] = i * step;
+    return ipu_constant_borrowed(g, &(ipu_type){IPU_INT32, 1, {count}}, table);
+}
+
+/* A long one is the sum of two short tables, so that an estimate never holds it. */
 ipu_value *ipu_iota(ipu_graph *g, int64_t count) {
+    enum {
+        MOST_LISTED = 1 << 16
+    };
     if (count < 0 || count > INT32_MAX)
         return ipu_module_fail(g->module,
                                ipu_error(IPU_UNSUPPORTED, "an axis is too long for int32 indices"));
-    int32_t *indices = IPU_NEW(&g->module->arena, int32_t, count);
-    for (int32_t i = 0; indices && i < count; i++)
-        indices[i] = i;
-    return ipu_constant_borrowed(g, &(ipu_type){IPU_INT32, 1, {count}}, indices);
+    if (count <= MOST_LISTED)
+        return multiples(g, (int32_t)count, 1);
+    const int64_t rows = ipu_ceil_div(count, MOST_LISTED);
+    ipu_value *starts = ipu_reshape(g, multiples(g, (int32_t)rows, MOST_LISTED), 2, (int64_t[]){rows, 1});
+    ipu_value *grid = ipu_add(g, starts, multiples(g, MOST_LISTED, 1));
+    return ipu_slice(g, ipu_reshape(g, grid, 1, (int64_t[]){rows * MOST_LISTED}), 0, 0, count, 1);
 }
 
 ipu_value *ipu_constant(ipu_graph *graph, ipu_dtype dtype, int rank, const int64_t *dims, const void *data) {

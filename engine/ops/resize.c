@@ -4,6 +4,10 @@
 
 #include <math.h>
 
+enum {
+    MOST_TABLE_ENTRIES = 1 << 26 /* even an estimate lists where each tap of each result lies */
+};
+
 typedef struct sampling {
     int axis;
     int64_t extent, size; /* before and after */
@@ -32,6 +36,11 @@ static ipu_status *read_sampling(const ipu_node *n, sampling *out) {
     return NULL;
 }
 
+/* How many taps lie on each side of a position. */
+static int64_t reach_of(const ipu_node *n, const sampling *s) {
+    return (int64_t)ceil(s->width * (n->op == &ipu_op_resize_linear ? 1 : 2));
+}
+
 static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
     if (n->op != &ipu_op_resize_nearest)
         IPU_TRY(ipu_expect_float(n->in[0]));
@@ -40,6 +49,9 @@ static ipu_status *shape(const ipu_node *n, ipu_type *out_type) {
         return ipu_error(IPU_INVALID, "'rounding' must be from 0 to 3");
     sampling s;
     IPU_TRY(read_sampling(n, &s));
+    if (s.size > MOST_TABLE_ENTRIES / (n->op == &ipu_op_resize_nearest ? 1 : 2 * reach_of(n, &s)))
+        return ipu_error(IPU_UNSUPPORTED, "the samples that it takes along axis %d are over the limit of %d",
+                         s.axis, MOST_TABLE_ENTRIES);
     ipu_type type = n->in[0]->type;
     type.dims[s.axis] = s.size;
     return ipu_type_make(type.dtype, type.rank, type.dims, out_type);
@@ -128,7 +140,7 @@ static ipu_value *interpolate(ipu_graph *g, const ipu_node *n) {
     sampling s;
     if (!ipu_succeeds(g, read_sampling(n, &s)) || s.size == 0)
         return ipu_splat(g, &n->out[0]->type, 0);
-    int64_t reach = (int64_t)ceil(s.width * (n->op == &ipu_op_resize_linear ? 1 : 2));
+    int64_t reach = reach_of(n, &s);
     ipu_type type;
     if (!ipu_succeeds(g, ipu_type_make(IPU_INT32, 2, (int64_t[]){s.size, 2 * reach}, &type)))
         return NULL;

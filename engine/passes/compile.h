@@ -11,5 +11,8 @@ ipu_status *ipu_compile(const ipu_module *module, const ipu_compile_options *opt
 
 /* Computes static values with the engine's own kernels, and sets their `contents`. */
 ipu_status *ipu_evaluate(ipu_module *module, size_t count, ipu_value *const *values);
+/* Likewise, for a shape or a setting. Reading a model must be quick, so one that would take long is
+ * IPU_UNSUPPORTED. */
+ipu_status *ipu_evaluate_setting(ipu_module *module, ipu_value *value);
 
 #endif

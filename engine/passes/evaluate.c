@@ -7,7 +7,12 @@
 
 #include <stdio.h>
 
+enum {
+    MOST_SETTING_CYCLES = 1 << 25 /* on the host's 16 tiles */
+};
+
 typedef struct evaluation {
+    bool is_setting;
     ipu_compilation c;
     ipu_arena arena;
     ipu_map copies; /* from an original's id to its copy */
@@ -89,7 +94,22 @@ static ipu_status *check_room(const evaluation *e, const ipu_executable *executa
                      ipu_value_label(e->stored.items[0]).chars, bytes / 0x1p30);
 }
 
-static ipu_status *evaluate(evaluation *e, ipu_module *module, size_t count, ipu_value *const *values) {
+static ipu_status *check_time(const evaluation *e, const ipu_program *program) {
+    ipu_clock clock;
+    bool is_bound;
+    if (!e->is_setting)
+        return NULL;
+    IPU_TRY(ipu_program_estimate(program, &clock, &is_bound));
+    if (clock.compute + clock.exchange <= MOST_SETTING_CYCLES)
+        return NULL;
+    return ipu_error(IPU_UNSUPPORTED,
+                     "%s is needed as a shape or a setting, but the work of computing it from constants is "
+                     "over the limit: store it in the model instead",
+                     ipu_value_label(e->stored.items[0]).chars);
+}
+
+static ipu_status *compile_and_run(evaluation *e, ipu_module *module, size_t count,
+                                   ipu_value *const *values) {
     static const ipu_pass passes[] = {{"expand", ipu_pass_expand}, {"prune", ipu_pass_prune},
                                       {"fuse", ipu_pass_fuse},     {"prune", ipu_pass_prune},
                                       {"reuse", ipu_pass_reuse},   {NULL, NULL}};
@@ -102,7 +122,9 @@ static ipu_status *evaluate(evaluation *e, ipu_module *module, size_t count, ipu
     ipu_executable *executable;
     IPU_TRY(ipu_lower(e->c.module, &e->c.options, &executable));
     ipu_machine *machine = NULL;
-    ipu_status *status = check_room(e, executable);
+    ipu_status *status = check_time(e, executable->program);
+    if (!status)
+        status = check_room(e, executable);
     if (!status)
         status = ipu_executable_load(executable, (ipu_machine_config){.threads = 1}, &machine);
     if (!status)
@@ -112,13 +134,22 @@ static ipu_status *evaluate(evaluation *e, ipu_module *module, size_t count, ipu
     return status;
 }
 
-ipu_status *ipu_evaluate(ipu_module *module, size_t count, ipu_value *const *values) {
+static ipu_status *evaluate(ipu_module *module, size_t count, ipu_value *const *values, bool is_setting) {
     IPU_TRY(ipu_module_check(module));
     evaluation e = {
+        .is_setting = is_setting,
         .c.options = {.target = ipu_target_host(), .ipus = 1, .replicas = 1, .memory_proportion = 1}};
     IPU_TRY(ipu_module_create(&e.c.module));
-    ipu_status *status = evaluate(&e, module, count, values);
+    ipu_status *status = compile_and_run(&e, module, count, values);
     ipu_module_destroy(e.c.module);
     ipu_arena_release(&e.arena);
     return status;
+}
+
+ipu_status *ipu_evaluate(ipu_module *module, size_t count, ipu_value *const *values) {
+    return evaluate(module, count, values, false);
+}
+
+ipu_status *ipu_evaluate_setting(ipu_module *module, ipu_value *value) {
+    return evaluate(module, 1, &value, true);
 }

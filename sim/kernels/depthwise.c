@@ -50,7 +50,7 @@ static ipu_status *run_depthwise(const ipu_vertex *vertex) {
         part.width = ipu_min64(whole->weight_stride, whole->width - group);
         part.source = vertex->data[0] + group * d->input_bytes;
         transpose_weights(&part, vertex->data[1] + group * whole->taps * d->input_bytes, space);
-        for (int64_t row = 0; row < whole->rows; row += ROWS_AT_ONCE) {
+        for (int64_t row = 0; row < whole->rows && !ipu_vertex_is_stopping(vertex); row += ROWS_AT_ONCE) {
             part.rows = ipu_min64(ROWS_AT_ONCE, whole->rows - row);
             part.out = vertex->data[2] + (row * whole->width + group) * d->output_bytes;
             ipu_walk_offsets(&d->rows, row, part.rows, space->row_offsets);

@@ -6,7 +6,7 @@
 
 typedef struct cursor {
     const ipu_map *map;
-    int64_t vertex;
+    const ipu_vertex *vertex;
     char *bases[IPU_BASE_COUNT];
     int64_t rows, width;
     int64_t first_elem; /* of the patch, in the block */
@@ -33,7 +33,8 @@ static void run_loops(cursor *c, const ipu_map_loop *loop, const ipu_map_loop *e
         visit(c);
         return;
     }
-    int64_t count = ipu_has_short_block(&loop->short_block, c->vertex) ? loop->short_count : loop->count;
+    int64_t count =
+        ipu_has_short_block(&loop->short_block, c->vertex->index) ? loop->short_count : loop->count;
     int64_t done = 0;
     for (;; done += loop->step) {
         int64_t size = ipu_min64(loop->step, count - done);
@@ -42,7 +43,7 @@ static void run_loops(cursor *c, const ipu_map_loop *loop, const ipu_map_loop *e
         else if (loop->along == IPU_ALONG_WIDTH)
             c->width = size;
         run_loops(c, loop + 1, end, visit);
-        if (done + size == count)
+        if (done + size == count || ipu_vertex_is_stopping(c->vertex))
             break;
         advance(c, loop, size);
     }
@@ -124,7 +125,7 @@ ipu_status *ipu_map_run(const ipu_vertex *vertex) {
     const ipu_map *map = vertex->params;
     cursor c;
     c.map = map;
-    c.vertex = vertex->index;
+    c.vertex = vertex;
     c.rows = map->rows;
     c.width = map->width;
     for (int input = 0; input < map->input_count; input++)

@@ -20,7 +20,7 @@ static ipu_status *run_pool(const ipu_vertex *vertex) {
     ipu_windows windows = p->windows;
     windows.source = vertex->data[0];
     windows.row_offsets = vertex->scratch;
-    for (int64_t row = 0; row < p->windows.rows; row += ROWS_AT_ONCE) {
+    for (int64_t row = 0; row < p->windows.rows && !ipu_vertex_is_stopping(vertex); row += ROWS_AT_ONCE) {
         windows.rows = ipu_min64(ROWS_AT_ONCE, p->windows.rows - row);
         windows.out = vertex->data[1] + row * p->row_bytes;
         ipu_walk_offsets(&p->rows, row, windows.rows, vertex->scratch);

@@ -177,7 +177,8 @@ static ipu_status *run_product(const ipu_vertex *vertex) {
         t.right = vertex->data[1] + group * p->right_group_bytes;
         t.out = vertex->data[p->multiply ? 3 : 2] + group * p->columns * p->output_bytes;
         for (t.row = 0; t.row < p->rows; t.row += p->panel_rows)
-            for (t.column = 0; t.column < p->columns; t.column += p->panel_columns)
+            for (t.column = 0; t.column < p->columns && !ipu_vertex_is_stopping(vertex);
+                 t.column += p->panel_columns)
                 compute_output_panel(&t);
     }
     return NULL;

@@ -22,7 +22,7 @@ static ipu_status *run_sparse(const ipu_vertex *vertex) {
     const uint32_t *rows = (const void *)vertex->data[1];
     float *x = vertex->scratch, *sums = x + spec->depth, *values = sums + spec->columns;
     s->load(values, vertex->data[2], NULL, NULL, spec->columns * spec->width, 0);
-    for (int64_t row = 0; row < spec->rows; row++) {
+    for (int64_t row = 0; row < spec->rows && !ipu_vertex_is_stopping(vertex); row++) {
         s->load(x, vertex->data[0] + row * spec->depth * elem_bytes, NULL, NULL, spec->depth, 0);
         for (int64_t column = 0; column < spec->columns; column++)
             sums[column] = column_sum(spec, x, rows + column * spec->width, values + column * spec->width);

@@ -39,7 +39,7 @@ static ipu_status *run_unpool(const ipu_vertex *vertex) {
     }
     memset(sums, 0, (size_t)u->box_elems * sizeof *sums);
     ipu_walk_offsets(&u->windows, 0, windows, offsets);
-    for (int64_t w = 0; w < windows; w++) {
+    for (int64_t w = 0; w < windows && !ipu_vertex_is_stopping(vertex); w++) {
         int64_t start = u->window_start + offsets[w];
         float dy = load(u, vertex->data[0], w) * u->scale;
         if (u->is_max)

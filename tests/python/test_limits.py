@@ -55,6 +55,21 @@ def crop(size):
     return f"g (float[4] x) => (y) <{constants}> {{ y = {node} }}"
 
 
+def costly_setting(side, use="y = Range(zero, n, one)"):
+    nodes = f"e = EyeLike <dtype = 6> (x) n = ReduceSum <keepdims = 0> (e) {use}"
+    return f"g (float[{side}, {side}] x, bool c) => (y) <int32 zero = {{0}}, int32 one = {{1}}> {{ {nodes} }}"
+
+
+def resize(size):
+    node = 'Resize <mode = "linear"> (x, , , sizes)'
+    return f"g (float[4] x) => (y) <int64[1] sizes = {{{size}}}> {{ y = {node} }}"
+
+
+def long_range(count):
+    constants = f"int32 start = {{5}}, int32 end = {{{count + 5}}}, int32 one = {{1}}"
+    return f"g (int32[1] x) => (y) <{constants}> {{ r = Range(start, end, one) y = Add(x, r) }}"
+
+
 def doubling_calls(levels):
     return functions([*(f"t = own.f{i + 1}(x) y = own.f{i + 1}(t)" for i in range(levels)), "y = Relu(x)"])
 
@@ -72,9 +87,11 @@ def doubling_calls(levels):
         (functions(["y = own.f0(x)"]), "", "recursive, or nested more than 64 deep"),
         (bigrams(65535, 65536), "", "'max_skip_count' times a row's length is over the limit"),
         (crop(2**31 - 1), "", "its crop is over the limit"),
+        (costly_setting(65537), "", "computing it from constants is over the limit"),
+        (resize(2**30), "", "along axis 0 are over the limit"),
         (relu(2), "--ipus 64 --replicas 32", "1024"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_model_over_a_limit(tmp_path, model, flags, message):
     save(tmp_path, model)
@@ -95,13 +112,28 @@ def test_an_option_over_a_limit(tmp_path, flag):
         (nested_branches(30), ""),
         (doubling_calls(10), ""),
         (bigrams(8, 2**63 - 1), ""),
+        (costly_setting(4096), ""),
+        (long_range(2**30), "--allow-oom"),
         (relu(2), "--replicas 1024 --iterations 1000000000"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_model_within_the_limits(tmp_path, model, flags):
     save(tmp_path, model)
     assert json.loads(capped(tmp_path, f"estimate m.onnx --json {flags}", status=0))["cycles"] > 0
+
+
+def test_a_long_range_has_every_number(tmp_path):
+    save(tmp_path, long_range(200_003))
+    np.save(tmp_path / "x.npy", np.int32([-5]))
+    capped(tmp_path, "run m.onnx --input x=x.npy --output y=y.npy", status=0)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.arange(200_003))
+
+
+def test_a_branch_may_read_a_constant_that_is_too_costly_for_a_setting(tmp_path):
+    branches = "then_branch = t () => (a) { a = Neg(e) }, else_branch = f () => (b) { b = Abs(e) }"
+    save(tmp_path, costly_setting(65_536, f"y = If(c) <{branches}>"))
+    assert json.loads(capped(tmp_path, "estimate m.onnx --json --allow-oom", status=0))["cycles"] > 0
 
 
 def test_a_file_too_large_to_be_onnx(tmp_path):

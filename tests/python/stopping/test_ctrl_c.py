@@ -108,6 +108,15 @@ def test_in_each_front_end(work, job, phase):
     np.testing.assert_array_equal(job()(X), X @ W)
 
 
+def test_within_one_vertex():
+    """On `cpu`, each sixteenth of this convolution takes many seconds."""
+    graph = "g (float[32, 16, 160, 160] x) => (y) { y = Conv <pads = [80, 80, 80, 80]> (x, x) }"
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>' + graph)
+    rep = onnx_backend.prepare(model, ipusim_device="cpu")
+    with interrupted("running"):
+        rep.run([np.zeros((32, 16, 160, 160), np.float32)])
+
+
 def test_in_the_search_for_a_remedy():
     class Deep(torch.nn.Sequential):
         def forward(self, x):
