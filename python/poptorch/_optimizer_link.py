@@ -82,7 +82,7 @@ class OptimizerLink:
         ]
 
     def configure(self, schedule: Schedule, names: Mapping[int, str]) -> None:
-        """Before the schedule is built. `names` has the weight's name for the id of each parameter in use."""
+        """Before the schedule is built. `names` has, by id, the name of each parameter and buffer in use."""
         self.disconnect()
         self._notice_load()
         if len(self.optimizer.param_groups) != len(self._settings.groups):

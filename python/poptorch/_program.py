@@ -85,7 +85,7 @@ class Program:
             self.schedule.set("groups", numbers, name)
         if optimizer:
             self.schedule.set_loss(None)
-            optimizer.configure(self.schedule, {id(s.real): s.name for s in captured.state if s.is_parameter})
+            optimizer.configure(self.schedule, {id(s.real): s.name for s in captured.state})
         self._add_anchors(captured, options)
         self.schedule.build(captured.builder.module, self.options)
         plan.finish(self.schedule)

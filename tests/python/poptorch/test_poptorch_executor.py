@@ -182,3 +182,29 @@ def test_other_versions_of_pytorch_are_named():
 
 def test_the_cnn_example_learns():
     assert runpy.run_path(str(Path(__file__).parents[3] / "examples/poptorch/cnn.py"))["main"]() > 0.9
+
+
+class WithBuffers(Regression):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("positions", torch.randn(3))
+        self.register_buffer("mask", torch.tensor([1.0, 0.0, 1.0]), persistent=False)
+        self.norm = torch.nn.BatchNorm1d(3).eval()
+
+    def forward(self, x, target):
+        return super().forward(self.norm(x + self.positions) * self.mask, target)
+
+
+@pytest.mark.parametrize("kind", [torch.optim.SGD, torch.optim.AdamW])
+def test_buffers_that_forward_only_reads_are_not_trained(kind):
+    model, batch = WithBuffers(), (torch.randn(4, 3), torch.randn(4, 2))
+    reference = copy.deepcopy(model)
+    optimizer = kind(reference.parameters(), lr=0.1)
+    trainer = poptorch.trainingModel(model, optimizer=kind(model.parameters(), lr=0.1))
+    for _ in range(3):
+        optimizer.zero_grad()
+        reference(*batch).backward()
+        optimizer.step()
+        trainer(*batch)
+    torch.testing.assert_close(dict(model.named_buffers()), dict(reference.named_buffers()), rtol=0, atol=0)
+    torch.testing.assert_close(model.state_dict(), reference.state_dict())
