@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    MAX_LENGTH = 64
+    MAX_LENGTH = 127
 };
 
 static size_t least(size_t a, size_t b) {
@@ -21,7 +21,7 @@ static bool alike(char a, char b) {
 
 /* Insertions, deletions, changes and swaps of neighbours. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length) {
-    size_t edits[MAX_LENGTH + 1][MAX_LENGTH + 1] = {{0}};
+    uint8_t edits[MAX_LENGTH + 1][MAX_LENGTH + 1] = {{0}};
     for (size_t i = 0; i <= a_length; i++) {
         for (size_t j = 0; j <= b_length; j++) {
             size_t best = i + j;
@@ -30,7 +30,7 @@ static size_t edit_distance(const char *a, size_t a_length, const char *b, size_
                              edits[i - 1][j - 1] + !alike(a[i - 1], b[j - 1]));
             if (i > 1 && j > 1 && alike(a[i - 1], b[j - 2]) && alike(a[i - 2], b[j - 1]))
                 best = least(best, edits[i - 2][j - 2] + 1);
-            edits[i][j] = best;
+            edits[i][j] = (uint8_t)best;
         }
     }
     return edits[a_length][b_length];
@@ -43,7 +43,10 @@ static size_t distance_to(const char *typed, size_t typed_length, const char *wo
         return SIZE_MAX;
     size_t distance = edit_distance(typed, typed_length, word, length);
     bool is_start = typed_length >= 2 && strncmp(typed, word, typed_length) == 0;
-    return is_start || distance <= (length + 1) / 3 ? distance : SIZE_MAX;
+    /* Only letters are missing, as in "outlining" for "enableOutlining". */
+    bool is_abridged =
+        distance + typed_length == length && typed_length >= 4 && 5 * typed_length >= 2 * length;
+    return is_start || is_abridged || distance <= (length + 1) / 3 ? distance : SIZE_MAX;
 }
 
 const char *ipu_nearer_word(const char *typed, size_t typed_length, const char *nearest, const char *word) {

@@ -1,12 +1,11 @@
 """The library's statuses as exceptions."""
 
-import difflib
 import threading
 from collections.abc import Callable, Iterable
 from types import TracebackType
 
 from . import _exit_status
-from ._library import Pointer, ffi, lib
+from ._library import Pointer, decode, encode, ffi, lib
 
 
 class Error(RuntimeError):
@@ -96,9 +95,11 @@ _EXCESSES: dict[int, type[Error]] = {
 
 def suggestion(typed: object, words: Iterable[str]) -> str:
     """To follow a misspelt name in a message. Empty if no word is near."""
-    return "".join(
-        f" (did you mean '{word}'?)" for word in difflib.get_close_matches(str(typed), list(words), 1)
-    )
+    text = str(typed).encode("utf-8", "replace")
+    offered, nearest = [ffi.new("char[]", encode(word)) for word in words], ffi.NULL
+    for word in offered:
+        nearest = lib.ipu_nearer_word(text, len(text), nearest, word)
+    return f" (did you mean '{decode(nearest)}'?)" if nearest else ""
 
 
 def hold_cause(error: BaseException, message: str) -> None:
@@ -123,16 +124,23 @@ def check(status: Pointer, failure: type[Error] = Error) -> None:
     raise kind(message)
 
 
-def _go_on(_context: Pointer) -> bool:
+def go_on(*_unused: object) -> bool:
     """Entering any Python function runs pending signal handlers, so Ctrl-C raises here."""
     return True
 
 
-def _hold_interruption(_kind: type, error: BaseException, traceback: TracebackType | None) -> None:
-    _held.interruption = error.with_traceback(traceback)
+def cancelling_callback(
+    kind: str, function: Callable[..., bool], hold: Callable[[BaseException], None]
+) -> Pointer:
+    """An exception cannot cross C: the callback returns false instead, and gives it to `hold`."""
+
+    def on_error(_kind: type, error: BaseException, traceback: TracebackType | None) -> None:
+        hold(error.with_traceback(traceback))
+
+    return ffi.callback(kind, function, error=False, onerror=on_error)
 
 
-_GO_ON = ffi.callback("ipu_go_on_fn", _go_on, error=False, onerror=_hold_interruption)
+_GO_ON = cancelling_callback("ipu_go_on_fn", go_on, lambda error: setattr(_held, "interruption", error))
 
 
 def call_interruptibly(function: Callable[..., Pointer], *arguments: object) -> None:

@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Iterable
 
-from ._errors import Error
+from ._errors import Error, suggestion
 
 
 class PatternsLevel(enum.Enum):
@@ -40,7 +40,8 @@ _LEVELS = dict(zip(PatternsLevel, (frozenset[str](), _MANDATORY, _DEFAULT, NAMES
 
 def _known(name: str) -> str:
     if name not in NAMES:
-        raise Error(f"Unknown pattern {name}" + (", did you mean InPlace?" if name == "Inplace" else ""))
+        vendors_hint = ", did you mean InPlace?" if name == "Inplace" else ""
+        raise Error(f"Unknown pattern {name}{vendors_hint or suggestion(name, sorted(NAMES))}")
     return name
 
 

@@ -6,14 +6,13 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import _arrays, _budget, _timing
 from ._arrays import Array
-from ._errors import Error, check, create
+from ._errors import Error, cancelling_callback, check, create, go_on
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
 from ._report import FILE_NAME, Report, open_report
@@ -26,11 +25,6 @@ class Stream(NamedTuple):
     dtype: np.dtype[Any]  # on the device
     item_bytes: int
     is_used: bool
-
-
-def _keep_running(_context: Pointer, _fraction_done: float) -> bool:
-    """Entering any Python function runs pending signal handlers, so Ctrl-C raises here."""
-    return True
 
 
 def _flush_last_profile(handle: Pointer, lock: Turns) -> None:
@@ -49,7 +43,7 @@ class Session:
         self._lock = Turns("this session")
         self._is_running = False
         self._raised: list[BaseException] = []
-        self._progress = self._callback("ipu_progress_fn", _keep_running)
+        self._progress = self._callback("ipu_progress_fn", go_on)
         self._bound: dict[Stream, Pointer] = {}
         self._timed: dict[Stream, Pointer] = {}
         self._attached: dict[tuple[str, int], Pointer] = {}
@@ -82,13 +76,8 @@ class Session:
             check(function(self._handle, *arguments))
 
     def _callback(self, kind: str, function: Callable[..., bool]) -> Pointer:
-        """An exception cannot cross C: it cancels the run, and is raised again afterwards."""
-        raised = self._raised
-
-        def hold(_kind: type, error: BaseException, traceback: TracebackType | None) -> None:
-            raised.append(error.with_traceback(traceback))
-
-        return ffi.callback(kind, function, error=False, onerror=hold)
+        """An exception cancels the run, and is raised again afterwards."""
+        return cancelling_callback(kind, function, self._raised.append)
 
     def keep(self, needed: object) -> None:
         """For as long as this lasts, as a host function that it calls must."""

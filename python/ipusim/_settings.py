@@ -1,12 +1,13 @@
 """The base of the vendor's option classes, which refuse a misspelt name or a value of the wrong type."""
 
 import dataclasses
-import difflib
 import numbers
 import os
 from collections.abc import Mapping
 
 import numpy as np
+
+from ._errors import suggestion
 
 # For each type of default, what may be assigned. It is stored as that type.
 _ACCEPTED: dict[type, tuple[type, ...]] = {
@@ -35,8 +36,7 @@ class Settings:
         owner = type(self).__name__
         field = self.__dataclass_fields__.get(name)
         if field is None:
-            nearest = difflib.get_close_matches(name, self.__dataclass_fields__, 1)
-            hint = f"; did you mean '{nearest[0]}'?" if nearest else ""
+            hint = suggestion(name, self.__dataclass_fields__)
             raise AttributeError(f"{owner} has no option '{name}'{hint}")
         default = field.default_factory() if callable(field.default_factory) else field.default
         if default is not None:

@@ -1,13 +1,14 @@
 """The base of Options and its parts, which refuse a wrong name or type and can be frozen."""
 
 import copy
-import difflib
 import inspect
 import typing
 from typing import Any
 
 import numpy as np
 from typing_extensions import Self
+
+from ipusim._errors import suggestion
 
 
 def require(condition: object, message: str) -> None:
@@ -36,8 +37,8 @@ class OptionGroup:
         self._check_unfrozen()
         if not name.startswith("_"):
             types = self._types()
-            nearest = "".join(f"; did you mean {n}?" for n in difflib.get_close_matches(name, types, 1))
-            require(name in types, f"Invalid option {name}{nearest}")
+            if name not in types:
+                raise AssertionError(f"Invalid option {name}{suggestion(name, types)}")
             value = value.item() if isinstance(value, np.generic) else value
             require(
                 isinstance(value, types[name]),

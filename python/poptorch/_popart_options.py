@@ -1,13 +1,13 @@
 """Options.toDict() as PopART's SessionOptions, which the front ends translate in one way."""
 
 import dataclasses
-import difflib
 import enum
 import functools
 from collections.abc import Mapping
 from typing import Any
 
 from ipusim import _enums
+from ipusim._errors import suggestion
 from ipusim._option_types import TensorLocationSettings
 from ipusim._patterns import Patterns, PatternsLevel
 from ipusim._session_options import SessionOptions
@@ -77,8 +77,7 @@ def _assign(given: SessionOptions, path: str, value: object) -> None:
     *groups, name = path.split(".")
     owner = functools.reduce(lambda part, inner: getattr(part, inner, None), groups, given)  # type: ignore[arg-type,return-value]
     if not isinstance(owner, Settings) or callable(getattr(owner, name, callable)):
-        nearest = "".join(f"; did you mean '{n}'?" for n in difflib.get_close_matches(path, _paths(given), 1))
-        raise Error(f"Unknown PopART option '{path}' in _Popart.set{nearest}")
+        raise Error(f"Unknown PopART option '{path}' in _Popart.set{suggestion(path, _paths(given))}")
     try:
         setattr(owner, name, _convert(path, getattr(owner, name), value))
     except TypeError as error:

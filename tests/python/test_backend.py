@@ -214,7 +214,7 @@ def test_ctrl_c_stops_a_run(monkeypatch):
     )
     rep = backend.prepare(model, iterations=1_000_000)
     running = threading.Event()
-    monkeypatch.setattr(_session, "_keep_running", lambda *_: running.set() or True)
+    monkeypatch.setattr(_session, "go_on", lambda *_: running.set() or True)
     interrupter = threading.Thread(
         target=lambda: running.wait() and os.kill(os.getpid(), signal.SIGINT), daemon=True
     )

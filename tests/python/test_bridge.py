@@ -232,7 +232,7 @@ def test_ctrl_c_ends_the_sdks_compiling(faulty, tmp_path):
             onnx_backend.run_model(tmp_path / "model.onnx", noise(2), ipusim_device="ipu")
     finally:
         signal.signal(signal.SIGINT, earlier)
-    assert raised.traceback[-1].name == "_go_on"  # while the library was still waiting
+    assert raised.traceback[-1].name == "go_on"  # while the library was still waiting
 
 
 def test_a_forked_process_leaves_its_parents_ipus_alone(sdk, tmp_path):

@@ -54,7 +54,7 @@ def test_wrong_names_and_types_are_refused_at_once():
     assert Options().deviceIterations(np.int64(3)).device_iterations == 3
     with pytest.raises(AssertionError, match="device_iterations"):
         Options().deviceIterations(2.5)
-    with pytest.raises(AssertionError, match="did you mean device_iterations"):
+    with pytest.raises(AssertionError, match="did you mean 'device_iterations'"):
         Options().device_iteration = 2
     with pytest.raises(poptorch.Error, match="replicationFactor must be at least 1, not 0"):
         compiled(Options().replicationFactor(0))
@@ -63,11 +63,15 @@ def test_wrong_names_and_types_are_refused_at_once():
 @pytest.mark.parametrize(
     ("name", "value", "message"),
     [
-        ("autoRecomputaton", 1, "Unknown PopART option .* did you mean 'autoRecomputation'"),
+        ("autoRecomputaton", 1, "Unknown PopART option .*did you mean 'autoRecomputation'"),
         ("batchSerializationSettings.factr", 1, "did you mean 'batchSerializationSettings.factor'"),
         ("nothing.at.all", 1, "Unknown PopART option"),
         ("autoRecomputation", 9, "autoRecomputation out of range"),
         ("enableOutlining", "yes", "Unknown value type str for option enableOutlining"),
+        ("outlining", 1, "did you mean 'enableOutlining'"),
+        ("num_io_tiles", 1, "did you mean 'numIOTiles'"),
+        ("weightTensorLocationSettings.minElementsForReplicatedTensorShardng", 1, "Sharding'"),
+        ("patterns", {"TiedGahter": True}, "did you mean 'TiedGather'"),
         ("patterns", {"Inplace": True}, "did you mean InPlace"),
         ("aliasZeroCopy", True, "implicit recomputation"),
     ],
