@@ -69,7 +69,7 @@ def least_seconds(given: argparse.Namespace, trains: bool) -> dict[str, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/check-cost", description=__doc__)
     for name, default in {"layers": 12, "width": 256, "batch": 2, "length": 128, "runs": 5}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()

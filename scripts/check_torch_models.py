@@ -42,7 +42,7 @@ def largest_error(name: str) -> float:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/check-torch-models", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="MODEL", help=f"of {', '.join(MODELS)}; by default, all")
     names = parser.parse_args().names or list(MODELS)
     if unknown := set(names) - set(MODELS):

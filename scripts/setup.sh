@@ -177,17 +177,25 @@ set_up() {
     fi
 }
 
-# Installs the package and the command in the virtual environment, unless they are newer than their sources.
+# The name and checksum of each file that an installation is made from. Times would not do: only a folder's shows
+# that a file has gone, and pip and Python change those too.
+list_sources() (
+    cd "$root" || exit
+    find base engine include m4 sim tools python scripts/generate_binding.py \
+        configure.ac Makefile.am pyproject.toml setup.py \
+        \( -name __pycache__ -o -name '*.egg-info' -o -name libtool.m4 -o -name 'lt*.m4' \) -prune \
+        -o -type f -exec cksum {} + | LC_ALL=C sort
+)
+
+# Installs the package and the command in the virtual environment, unless their sources are as they were.
 install_ipusim() {
-    stamp=$venv/ipusim.stamp
-    if [ -f "$stamp" ] && [ -z "$(cd "$root" && find base engine include m4 sim tools python scripts/generate_binding.py \
-        configure.ac Makefile.am pyproject.toml setup.py \( -name __pycache__ -o -name '*.egg-info' \) -prune -o -newer "$stamp" -print)" ]; then
-        return
-    fi
+    stamp=$venv/ipusim.sources
+    sources=$(list_sources)
+    [ "$sources" != "$(cat "$stamp" 2>/dev/null)" ] || return 0
     say "Building ipusim, and installing it in build/venv"
-    touch "$stamp.new"
+    rm -rf "$stamp" "$root/build/setuptools" # setuptools would install again the modules that have been removed
     python3 -m pip install --quiet "$root" >&2
-    mv "$stamp.new" "$stamp"
+    printf '%s\n' "$sources" >"$stamp"
 }
 
 # make_in NAME [CONFIGURE_OPTION...]: builds in build/NAME, configuring it the first time.

@@ -76,7 +76,7 @@ def measure(layers: int, width: int, folder: str, negates: bool) -> dict[str, fl
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/stream-weights", description=__doc__)
     parser.add_argument("--layers", type=int, default=64)
     parser.add_argument("--width", type=int, default=4096)
     parser.add_argument("--store", action="store_true", help="also change every weight, and store it back")
