@@ -1,6 +1,6 @@
 #include "tools/arguments.h"
 
-#include "tools/shape.h"
+#include "tools/usage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -132,6 +132,7 @@ static exit_code take_command(arguments *args, const char *word) {
     for (size_t i = 0; i < COUNT(commands); i++) {
         if (strcmp(word, commands[i].name) == 0) {
             args->action = commands[i].action;
+            args->verb = word;
             return EXIT_OK;
         }
         nearest = ipu_nearer_word(word, strlen(word), nearest, commands[i].name);
@@ -151,6 +152,8 @@ static bool reads_profiles(const arguments *args) {
 
 static exit_code take_operand(parser *p, const char *word) {
     arguments *args = p->args;
+    if (args->action == ACTION_HELP) /* one page covers every command */
+        return EXIT_OK;
     if (reads_profiles(args)) {
         append(&args->profiles, word);
         return EXIT_OK;
@@ -204,49 +207,6 @@ static exit_code make_options(arguments *args) {
     return EXIT_OK;
 }
 
-/* Options reach a script through the environment, so only those with a variable can. */
-static exit_code check_script_flags(const arguments *args) {
-    const char *own = args->inputs.count    ? "input"
-                      : args->outputs.count ? "output"
-                      : args->shapes.count  ? "shape"
-                                            : NULL;
-    for (size_t i = 0; !own && ipu_option_at(i); i++)
-        if (!ipu_option_at(i)->variable && arguments_have_option(args, ipu_option_at(i)->name) &&
-            !(args->action == ACTION_FIT && strcmp(ipu_option_at(i)->name, "ipus") == 0))
-            own = ipu_option_at(i)->name;
-    if (own)
-        return FAIL(
-            EXIT_USAGE,
-            "--%s is for ONNX models: a script decides that itself, and its own arguments go after '%s'", own,
-            args->script);
-    if (args->json && args->action == ACTION_RUN)
-        return FAIL(EXIT_USAGE,
-                    "standard output is the script's, so --json is not available: use --profile DIR");
-    return EXIT_OK;
-}
-
-static exit_code check_job(arguments *args) {
-    if (args->script)
-        TRY(check_script_flags(args));
-    else if (!args->model_path)
-        return FAIL(EXIT_USAGE, "no model was given: ipusim %s MODEL.onnx; see 'ipusim --help'",
-                    args->action == ACTION_RUN      ? "run"
-                    : args->action == ACTION_FIT    ? "fit"
-                    : args->action == ACTION_EXPORT ? "export"
-                                                    : "estimate");
-    if (args->programs.count && (!args->script || args->action == ACTION_RUN))
-        return FAIL(EXIT_USAGE,
-                    "--program says where to stop a script: ipusim estimate --program N SCRIPT.py");
-    if (args->action != ACTION_RUN && args->outputs.count > 0)
-        return FAIL(EXIT_USAGE, "an estimate computes no values, so --output needs 'ipusim run'");
-    for (size_t i = 0; i < args->shapes.count; i++) {
-        const char *equals = strrchr(args->shapes.items[i], '=');
-        shape unused;
-        TRY(shape_parse(equals ? equals + 1 : args->shapes.items[i], &unused));
-    }
-    return make_options(args);
-}
-
 static exit_code parse(parser *p, size_t word_count) {
     arguments *args = p->args;
     word_list *lists[] = {&args->inputs,       &args->outputs,       &args->shapes,  &args->programs,
@@ -259,11 +219,9 @@ static exit_code parse(parser *p, size_t word_count) {
     TRY(take_words(p));
     if (p->plea != ACTION_NONE)
         args->action = p->plea;
-    if (args->action == ACTION_EXPORT)
-        return check_job(args);
-    if (reads_profiles(args))
-        return make_options(args);
-    return takes_job(args) ? check_job(args) : EXIT_OK;
+    TRY(check_usage(args));
+    bool takes_options = takes_job(args) || reads_profiles(args) || args->action == ACTION_EXPORT;
+    return takes_options ? make_options(args) : EXIT_OK;
 }
 
 exit_code arguments_parse(int argc, char **argv, arguments *out_arguments) {

@@ -27,6 +27,7 @@ typedef struct word_list {
 typedef struct arguments {
     action action;
     const char *command; /* how this program was started */
+    const char *verb;    /* such as "run" */
     const char *model_path;
     const char *export_path;
     const char *script; /* in place of a model: a Python file, or a module */

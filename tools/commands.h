@@ -21,8 +21,6 @@ exit_code diff_profiles(const arguments *args);
 
 /* Prints the summary, or the JSON that `args` asks for. */
 void print_profile(const arguments *args, const ipu_profile *profile, FILE *file);
-/* Consumes what ipu_profile_check_fits gave: an error, or only a warning under --allow-oom. */
-exit_code report_misfit(const arguments *args, ipu_status *misfit);
 /* Reports a misfit, and then a broken budget. */
 exit_code check_profile(const arguments *args, const ipu_profile *profile);
 /* After a misfit of an imported job: says what would make it fit. */

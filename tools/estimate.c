@@ -7,7 +7,8 @@ void print_profile(const arguments *args, const ipu_profile *profile, FILE *file
     fputs(args->json ? ipu_profile_json(profile) : ipu_profile_summary(profile), file);
 }
 
-exit_code report_misfit(const arguments *args, ipu_status *misfit) {
+/* Consumes what ipu_profile_check_fits gave: an error, or only a warning under --allow-oom. */
+static exit_code report_misfit(const arguments *args, ipu_status *misfit) {
     if (ipu_status_code(misfit) != IPU_DOES_NOT_FIT)
         return report(misfit, NULL);
     bool is_allowed = arguments_switch_is_on(args, "allow-oom");

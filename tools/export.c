@@ -14,8 +14,6 @@ static exit_code name_files(const arguments *args, char options_path[PATH_MAX]) 
     const char *ending = path ? strrchr(path, '.') : NULL;
     if (!ending || strcasecmp(ending, ".onnx") != 0)
         return FAIL(EXIT_USAGE, "name the file to write: ipusim export %s OUT.onnx", args->model_path);
-    if (args->outputs.count)
-        return FAIL(EXIT_USAGE, "an export computes no values, so --output needs 'ipusim run'");
     if (snprintf(options_path, PATH_MAX, "%.*s.json", (int)(ending - path), path) >= PATH_MAX)
         return FAIL(EXIT_ERROR, "cannot write '%s': its name is too long", path);
     if (output_file_same(path, args->model_path) || output_file_same(options_path, args->model_path))
@@ -51,7 +49,7 @@ exit_code export_model(const arguments *args) {
         code = job_import(&j);
     if (code == EXIT_OK) {
         progress_begin("Compiling");
-        code = report_misfit(args, ipu_export_create(j.module, args->options, &exported));
+        code = report(ipu_export_create(j.module, args->options, &exported), NULL);
     }
     if (code == EXIT_OK)
         code = write_files(args, exported, options_path);

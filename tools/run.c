@@ -41,7 +41,7 @@ static exit_code compile(run *r) {
         return report(status, NULL);
     if (!args->json && !*ipu_options_get(args->options, "profile")) {
         bool overflows_tiles = strstr(ipu_status_message(status), "Out of memory on tile") != NULL;
-        exit_code code = report_misfit(args, status);
+        exit_code code = report(status, NULL);
         if (overflows_tiles)
             advise_job(&r->job);
         return code;
@@ -62,7 +62,7 @@ static void note_conversion(const job *j, size_t index) {
 }
 
 /* The session has its own copy of the weights, and will have one of each input. */
-static exit_code hand_over(run *r) {
+static exit_code pass_inputs(run *r) {
     job *j = &r->job;
     ipu_module_destroy(j->module);
     j->module = NULL;
@@ -126,7 +126,7 @@ static exit_code perform(run *r, const arguments *args) {
             TRY(check_output(r, i));
     TRY(job_import(&r->job));
     TRY(compile(r));
-    TRY(hand_over(r));
+    TRY(pass_inputs(r));
     r->preparing_seconds = wall_seconds() - start;
 
     progress_begin("Running");

@@ -22,7 +22,7 @@ def folder(tmp_path):
 def test_help_and_version(folder):
     text = ipusim(folder, "run", "--help", env={**os.environ, "IPUSIM_DEVICE": "broken"}).stdout
     assert "Examples:" in text and max(map(len, text.splitlines())) < 80
-    assert ipusim(folder, "-h").stdout == text
+    assert ipusim(folder, "-h").stdout == ipusim(folder, "help", "run", "train.py").stdout == text
     assert re.fullmatch(r"ipusim \d+\.\d+\.\d+\n", ipusim(folder, "--version").stdout)
 
 
@@ -81,6 +81,11 @@ def test_flags_stand_anywhere_in_either_form(folder):
         ("run -m", "name of a Python module"),
         ("run --program 2 train.py", "ipusim estimate --program N"),
         ("fit", "ipusim fit MODEL.onnx"),
+        ("fit net.onnx --max-tile-bytes 10", "'fit' makes no profile, so --max-tile-bytes needs"),
+        ("fit --profile out train.py", "--profile needs"),
+        ("export net.onnx out.onnx --max-cycles 1", "--max-cycles needs"),
+        ("export net.onnx out.onnx --output sum=s.npy", "'export' computes no values"),
+        ("devices --target bow", "--target does not apply"),
     ],
 )
 def test_usage_errors(folder, line, cause):
