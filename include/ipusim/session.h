@@ -77,6 +77,7 @@ typedef struct ipu_stream_info {
     bool is_output;
     ipu_dtype dtype;               /* on the device */
     int64_t item_bytes, run_items; /* the most that a run moves, over all replicas */
+    int64_t reserved[4];           /* room for later members, since the caller allocates it */
 } ipu_stream_info;
 
 /* False past the last stream. The name is valid until destroy. */
