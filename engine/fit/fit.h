@@ -101,7 +101,7 @@ bool ipu_fit_can_offload(const ipu_fit *fit);
 
 /* trial.c. Never NULL. Each choice is estimated only once. */
 const ipu_outcome *ipu_fit_try(ipu_fit *fit, const ipu_choice *choice);
-ipu_compile_options ipu_fit_options(const ipu_fit *fit);
+ipu_compile_options ipu_estimate_options(const ipu_options *options);
 /* Whether a pipeline overlaps the micro-batches of one batch, and not the batches. */
 bool ipu_fit_overlaps_accumulation(const ipu_fit *fit);
 

@@ -189,7 +189,7 @@ static ipu_status *run_trial(const divider *d, const ipu_module *marked, ipu_sch
     for (size_t i = 0; i < schedule->anchors.count; i++)
         schedule->anchors.items[i]->period = 1;
     ipu_options options = *d->fit->options;
-    options.compile = ipu_fit_options(d->fit);
+    options.compile = ipu_estimate_options(&options);
     options.compile.ipus = 1;
     options.compile.outline = false;
     const ipu_module *program;

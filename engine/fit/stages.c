@@ -177,7 +177,7 @@ const ipu_outcome *ipu_fit_split(ipu_fit *fit, ipu_choice choice, int tries, boo
         choice.recompute_plus_one ? choice.recompute_plus_one - 1 : ipu_fit_setting(fit, "recompute", 0);
     splitter s = {.fit = fit,
                   .choice = choice,
-                  .target = ipu_fit_options(fit).target,
+                  .target = ipu_estimate_options(fit->options).target,
                   .kept_per_weight_byte =
                       choice.offloads_state ? fmin(fit->kept_per_weight_byte, 1) : fit->kept_per_weight_byte,
                   .recomputes = ipu_fit_trains(fit) && recompute != IPU_RECOMPUTE_NONE};

@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-ipu_compile_options ipu_fit_options(const ipu_fit *fit) {
-    ipu_compile_options options = fit->options->compile;
-    options.estimate_only = true;
-    options.target.tiles = ipu_options_tiles(fit->options);
-    return options;
+ipu_compile_options ipu_estimate_options(const ipu_options *options) {
+    ipu_compile_options settings = options->compile;
+    settings.estimate_only = true;
+    settings.target.tiles = ipu_options_tiles(options);
+    return settings;
 }
 
 bool ipu_fit_overlaps_accumulation(const ipu_fit *fit) {
@@ -59,9 +59,7 @@ static void read_costs(ipu_fit *fit, const ipu_executable *executable, const ipu
 
 static ipu_status *estimate(ipu_fit *fit, const ipu_module *program, const ipu_options *options,
                             double passes, ipu_outcome *o) {
-    ipu_compile_options settings = options->compile;
-    settings.estimate_only = true;
-    settings.target.tiles = ipu_options_tiles(options);
+    const ipu_compile_options settings = ipu_estimate_options(options);
     ipu_executable *executable;
     IPU_TRY(ipu_compile(program, &settings, &executable));
     ipu_clock *clocks = calloc((size_t)executable->program->ipus, sizeof *clocks);

@@ -1,5 +1,6 @@
 /* A profile as one JSON object. docs/command.md describes its keys. */
 #include "engine/profile/report.h"
+#include "engine/profile/wording.h"
 
 #include <jansson.h>
 
@@ -7,16 +8,12 @@ enum {
     FORMAT_VERSION = 1
 };
 
-/* JSON holds only Unicode, so a name that is not UTF-8 has its high bytes spelt out. */
+/* Spelt as in the database, since JSON holds only Unicode. */
 static json_t *name_json(const char *name) {
-    json_t *string = json_string(name ? name : "");
-    if (string || !name)
-        return string;
-    ipu_text text = {0};
-    for (const unsigned char *byte = (const unsigned char *)name; *byte; byte++)
-        ipu_text_append(&text, *byte < 0x80 ? "%c" : "\\x%02x", *byte);
-    string = text.failed ? NULL : json_string(text.chars);
-    ipu_text_release(&text);
+    ipu_arena scratch = {0};
+    const char *unicode = ipu_as_unicode(&scratch, name ? name : "");
+    json_t *string = scratch.failed ? NULL : json_string(unicode);
+    ipu_arena_release(&scratch);
     return string;
 }
 

@@ -87,20 +87,11 @@ static double measure(ledger *l, const ipu_sequence *sequence) {
     return total;
 }
 
-/* Only loops that do nothing, or that a run left early, can be this long. */
-static int64_t capped_product(int64_t a, int64_t b) {
-    int64_t product;
-    return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
-}
-
-static int64_t capped_sum(int64_t a, int64_t b) {
-    return a > INT64_MAX - b ? INT64_MAX : a + b;
-}
-
+/* Counts stop at INT64_MAX, which only loops that do nothing, or that a run left early, can reach. */
 static void charge(ledger *l, const ipu_step *step, cost *c, ipu_clock share, int64_t times) {
     if (step->lane == IPU_LANE_IO)
         c->background_cycles =
-            capped_sum(c->background_cycles, capped_product(ipu_clock_total(&share), times));
+            ipu_count_sum(c->background_cycles, ipu_count_product(ipu_clock_total(&share), times));
     else if (ipu_clock_add(&l->counted[c->ipu], &share, times))
         ipu_clock_add(&c->clock, &share, times);
 }
@@ -168,7 +159,7 @@ static void charge_body(ledger *l, const ipu_step *step, bool is_otherwise, cons
     bool is_followed = ipu_sequence_followed(t, step) == body;
     for (int ipu = 0; ipu < t->program->ipus; ipu++) {
         if (step->kind == IPU_STEP_REPEAT) {
-            inner[ipu] = capped_product(times[ipu], step->count);
+            inner[ipu] = ipu_count_product(times[ipu], step->count);
         } else if (t->tallies) {
             const ipu_tally *tally = &t->tallies[step->index][t->first_tally + ipu];
             inner[ipu] = is_otherwise ? tally->otherwise : tally->body;
@@ -196,7 +187,7 @@ static void charge_sequence(ledger *l, const ipu_sequence *sequence, const int64
                     charge_transfer(l, step, ipu, times[ipu]);
         } else if (step->kind == IPU_STEP_CALL) {
             for (int ipu = 0; step->body && ipu < ipus; ipu++)
-                calls_of(l, step->body)[ipu] = capped_sum(calls_of(l, step->body)[ipu], times[ipu]);
+                calls_of(l, step->body)[ipu] = ipu_count_sum(calls_of(l, step->body)[ipu], times[ipu]);
         } else {
             charge_body(l, step, false, times);
             charge_body(l, step, true, times);

@@ -1,4 +1,4 @@
-/* Numbers and names as text, whatever the locale. */
+/* Numbers and names as text, for people. */
 #ifndef IPU_ENGINE_PROFILE_WORDING_H
 #define IPU_ENGINE_PROFILE_WORDING_H
 

@@ -123,11 +123,11 @@ CASE(a_branch_makes_the_estimate_a_bound) {
 }
 
 CASE(a_program_too_big_is_estimated_but_not_run) {
-    ipu_variable(f->main, "big \"\xff\" \xc3", IPU_FLOAT32, DIMS(1 << 15, 1 << 15), NULL);
+    ipu_variable(f->main, "big \"\xff\" \xc3 \xc3\xa9", IPU_FLOAT32, DIMS(1 << 15, 1 << 15), NULL);
     assert_fails(ipu_session_create(f->module, f->options, &f->session), IPU_DOES_NOT_FIT, "Out of memory");
     ipu_profile *profile = estimate(f);
     assert_fails(ipu_profile_check_fits(profile), IPU_DOES_NOT_FIT, "big");
-    assert_non_null(strstr(ipu_profile_json(profile), "big \\\"\\\\xff\\\" \\\\xc3"));
+    assert_non_null(strstr(ipu_profile_json(profile), "big \\\"\\\\xff\\\" \\\\xc3 \\u00E9"));
     json_t *object = to_json(profile);
     assert_true(json_is_false(json_object_get(object, "fits")));
     json_decref(object);
