@@ -21,7 +21,7 @@ from popxl import ops
 from small_jobs import JOBS, PopARTJob, W, X
 
 SIDE, PRODUCTS = 2048, 100
-WAITERS = {"compiling": ("call_interruptibly", "_go_on"), "running": ("run", "_keep_running")}
+WAITERS = {"compiling": ("call_interruptibly", "go_on"), "running": ("run", "go_on")}
 
 
 @contextmanager
