@@ -206,5 +206,5 @@ ipu_status *ipu_schedule_attach(ipu_schedule *schedule, ipu_session *session) {
         IPU_TRY(ipu_session_attach(session, kept->info.name, kept->info.entry, kept->info.data,
                                    (size_t)(kept->info.groups * kept->info.group_bytes), kept->pieces, true));
     }
-    return ipu_session_upload(session, NULL, -1);
+    return NULL;
 }

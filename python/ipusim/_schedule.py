@@ -143,9 +143,16 @@ class Schedule:
             return None
         return TensorType(DTYPES[dtype[0]], tuple(dims[0][axis] for axis in range(rank[0])))
 
-    def attach(self, session: Session, *, copies_all: bool = True) -> None:
-        """Gives the session the host's values. Without `copies_all`, those not yet used may follow runs."""
+    def attach(self, session: Session, *, copies_all: bool = True, skips: Role | None = None) -> None:
+        """Gives the session the host's values, except those that it `skips`, which the caller must upload.
+
+        Without `copies_all`, those not yet used may follow runs.
+        """
         session.attach_schedule(self.handle)
         for kept in self.kept.values():
-            if (copies_all or "host" in vars(kept)) and kept.host is not kept._home:
+            if kept.role is skips:
+                continue
+            if copies_all or "host" in vars(kept):
                 kept.upload(session)
+            else:
+                session.upload(kept.name, kept._entry)

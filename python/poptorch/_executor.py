@@ -161,8 +161,7 @@ class PoplarExecutor:
             program.weights.ready()
             if not program.device.attach():
                 raise Error(f"Failed to acquire {program.device}: it is in use by another model")
-            program.schedule.attach(program.session, copies_all=False)
-            program.weights.to_device(program.session)
+            program.attach()
             self._is_attached = True
             program.seed = int(program.options.get("seed")) if self._seed is None else self._seed
             if self._link:

@@ -123,6 +123,10 @@ class Program:
         for anchor in self._anchors:
             self.schedule.add_anchor(*anchor)
 
+    def attach(self) -> None:
+        self.schedule.attach(self.session, copies_all=False, skips=Role.WEIGHT)
+        self.weights.to_device(self.session)
+
     @property
     def seed(self) -> int | None:
         """The one that would make the random ops go on from here. None if there are none."""

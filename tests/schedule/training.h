@@ -58,7 +58,8 @@ static inline ipu_status *load_job(job *j, const ipu_module *model) {
     const ipu_module *program;
     IPU_TRY(ipu_schedule_build(j->schedule, model, j->options, &program));
     IPU_TRY(ipu_session_create(program, j->options, &j->session));
-    return ipu_schedule_attach(j->schedule, j->session);
+    IPU_TRY(ipu_schedule_attach(j->schedule, j->session));
+    return ipu_session_upload(j->session, NULL, -1);
 }
 
 static inline const float *trained(const job *j, const char *name) {

@@ -11,6 +11,8 @@ from poptorch_oracle import Calls
 
 import ipusim
 import poptorch
+from ipusim._schedule import Role
+from ipusim._session import Session
 from poptorch import _torch_version
 
 
@@ -208,3 +210,22 @@ def test_buffers_that_forward_only_reads_are_not_trained(kind):
         trainer(*batch)
     torch.testing.assert_close(dict(model.named_buffers()), dict(reference.named_buffers()), rtol=0, atol=0)
     torch.testing.assert_close(model.state_dict(), reference.state_dict())
+
+
+@pytest.mark.parametrize("is_on_chip", [True, False])
+def test_attaching_uploads_each_weight_once(monkeypatch, is_on_chip):
+    model, batches = Regression(), [(torch.randn(4, 3), torch.randn(4, 2)) for _ in range(2)]
+    expected = trained_on_cpu(model, batches)
+    options = poptorch.Options()
+    location = poptorch.TensorLocationSettings().useOnChipStorage(is_on_chip).minElementsForOffChip(0)
+    options.TensorLocations.setWeightLocation(location)
+    executor = poptorch.trainingModel(model, options, torch.optim.SGD(model.parameters(), lr=0.01))
+    uploads, upload = [], Session.upload
+    monkeypatch.setattr(Session, "upload", lambda *given: (uploads.append(given[1:]), upload(*given)))
+    for batch in batches:
+        uploads.clear()
+        executor(*batch)
+        executor.detachFromDevice()
+        for kept in executor._program.schedule.with_roles(Role.WEIGHT):
+            assert uploads.count((kept.name, kept._entry)) == 1
+    torch.testing.assert_close(model.state_dict(), expected.state_dict())
