@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._arrays import DTYPES, Array
+from ._attributes import attribute_fields
 from ._errors import Error, call_interruptibly, check, create
 from ._fit import Source
 from ._library import Pointer, decode, encode, ffi, lib
 from ._options import Options
 from ._session import Session
+
+_WORD = 2**32
 
 
 class Role(enum.IntEnum):
@@ -95,12 +98,8 @@ class Schedule:
         self, name: str, value: float | Sequence[int], tensor: str | None = None, source: str = ""
     ) -> None:
         """An error starts with `source`, which is the user's name for the setting."""
-        label = ffi.new("char[]", encode(name))
-        if isinstance(value, float):
-            setting = ffi.new("ipu_attr *", [label, ffi.NULL, 0, value])
-        else:
-            ints = ffi.new("int64_t[]", [int(value)] if isinstance(value, int) else list(value))
-            setting = ffi.new("ipu_attr *", [label, ints, len(ints), 0])
+        keep: list[Pointer] = []
+        setting = ffi.new("ipu_attr *", attribute_fields(name, value, keep))
         try:
             check(lib.ipu_schedule_set(self.handle, ffi.NULL if tensor is None else encode(tensor), setting))
         except Error as error:
@@ -132,6 +131,18 @@ class Schedule:
 
     def with_roles(self, *roles: Role) -> list[Kept]:
         return [kept for kept in self.kept.values() if kept.role in roles]
+
+    def fetch_seed(self, session: Session) -> int | None:
+        """The one that would make the random ops go on from here. None if there are none."""
+        for kept in self.with_roles(Role.SEED):
+            high, low = map(int, kept.fetch(session).reshape(-1)[:2])
+            return high * _WORD + low
+        return None
+
+    def upload_seed(self, session: Session, seed: int) -> None:
+        for kept in self.with_roles(Role.SEED):
+            kept.host[...] = divmod(seed, _WORD)
+            kept.upload(session)
 
     def tensor_names(self) -> list[str]:
         names = (lib.ipu_schedule_tensor_name(self.handle, index) for index in itertools.count())

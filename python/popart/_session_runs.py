@@ -198,17 +198,13 @@ class RunningSession:
         if not 0 <= operator.index(seedValue) < _STATES:
             raise TypeError(f"a seed is from 0 to 2^64 - 1, but got {seedValue}")
         self._seed = self._device._rounding_state = int(seedValue)
-        for kept in self._schedule.with_roles(Role.SEED):
-            kept.host[...] = divmod(self._seed, _WORD)
-            kept.upload(self._ports.session)
+        if self._compiled:
+            self._schedule.upload_seed(self._compiled, self._seed)
 
     def getRandomSeed(self) -> int:
         """The seed that would make the random ops go on from where they are."""
-        compiled = self._loaded("getRandomSeedToHost()")
-        for kept in self._schedule.with_roles(Role.SEED):
-            kept.download(compiled)
-            return int(kept.host[0, 0]) * _WORD + int(kept.host[0, 1])
-        return self._seed
+        seed = self._schedule.fetch_seed(self._loaded("getRandomSeedToHost()"))
+        return self._seed if seed is None else seed
 
     def _has_rng_state(self, verb: str) -> bool:
         if not self._options.enableLoadAndOffloadRNGState:

@@ -26,7 +26,7 @@ from ._timing import Timing
 from ._weights import Weights, state_of
 from .options import Options
 
-_WORD = 2**32
+_SEEDS = 2**64
 
 
 class _Anchor(NamedTuple):
@@ -129,18 +129,12 @@ class Program:
 
     @property
     def seed(self) -> int | None:
-        """The one that would make the random ops go on from here. None if there are none."""
-        for kept in self.schedule.with_roles(Role.SEED):
-            high, low = map(int, kept.fetch(self.session).reshape(-1)[:2])
-            return high * _WORD + low
-        return None
+        return self.schedule.fetch_seed(self.session)
 
     @seed.setter
     def seed(self, seed: int) -> None:
-        self.session.seed_rounding(seed % _WORD**2)
-        for kept in self.schedule.with_roles(Role.SEED):
-            kept.host[...] = divmod(seed % _WORD**2, _WORD)
-            kept.upload(self.session)
+        self.session.seed_rounding(seed % _SEEDS)
+        self.schedule.upload_seed(self.session, seed % _SEEDS)
 
     def _stream(self, name: str, is_output: bool) -> Stream | None:
         stream = self.session.streams.get((name, is_output))

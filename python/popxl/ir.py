@@ -74,7 +74,6 @@ class Ir:
         self._is_prepared = False  # a Session sets these two
         self._host_is_current = True
         self._main_graph = Graph._new(self, lib.ipu_module_main(self._module), "")
-        self._use_popdist = replication == "popdist"
         if replication == "popdist":
             importlib.import_module("popdist.popart").configureSessionOptions(self._options)
         else:

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from popxl_addons._files import Array
+from ipusim._arrays import Array
 
 MODEL = "model"
 SESSION_INFO = "session_info.json"

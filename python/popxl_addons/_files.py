@@ -6,14 +6,13 @@ import math
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import numpy.typing as npt
 
+from ipusim._arrays import Array
 from ipusim._files import is_link_into_store, written_whole
-
-Array = npt.NDArray[Any]
 
 
 def write_raw(file: BinaryIO, array: Array) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from popxl_addons._files import Array
+from ipusim._arrays import Array
 
 
 def handle_negative_axis(x: Array, axis: int) -> int:

@@ -14,8 +14,9 @@ from typing import Any, Literal
 import numpy as np
 
 import popxl
+from ipusim._arrays import Array
 from popxl_addons import _checkpoint
-from popxl_addons._files import Array, copy_raw, map_raw, write_raw
+from popxl_addons._files import copy_raw, map_raw, write_raw
 from popxl_addons.named_tensors import NamedTensorData, NamedTensors
 from popxl_addons.streams import InputStreams, OutputStreams
 from popxl_addons.utils import timer

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import popxl
-from popxl_addons._files import Array
+from ipusim._arrays import Array
 from popxl_addons.graph_cache import _tensors_among
 from popxl_addons.module import Module
 from popxl_addons.ops.streams import host_store

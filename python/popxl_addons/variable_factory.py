@@ -12,10 +12,11 @@ import numpy as np
 
 import popxl
 from ipusim import _stop
+from ipusim._arrays import Array
 from popxl import ReplicaGrouping, Tensor, ops
 from popxl.tensor import Variable
 from popxl.utils import to_numpy
-from popxl_addons._files import Array, create_raw, map_raw
+from popxl_addons._files import create_raw, map_raw
 from popxl_addons.dot_tree import DotTree
 from popxl_addons.named_replica_grouping import NamedReplicaGrouping, _or_all_replicas
 from popxl_addons.named_tensors import NamedTensors

@@ -116,10 +116,6 @@ class Builder:
     def user_line() -> str:
         return "{}:{}".format(*user_frame())
 
-    @property
-    def is_in_op(self) -> bool:
-        return self._open_ops > 0
-
     @contextmanager
     def op(self, kind: str) -> Iterator[None]:
         """What is added inside is one op of the user's, in errors and profiles. The outermost counts."""

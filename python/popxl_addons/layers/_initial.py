@@ -9,7 +9,7 @@ import statistics
 import numpy as np
 
 from ipusim import _stop
-from popxl_addons._files import Array
+from ipusim._arrays import Array
 
 _DEVIATION = 0.02
 _CUT_DEVIATIONS = 2.0

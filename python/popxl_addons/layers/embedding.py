@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import popxl
-from popxl_addons._files import Array
+from ipusim._arrays import Array
 from popxl_addons.layers._initial import truncated_normal
 from popxl_addons.module import Module
 

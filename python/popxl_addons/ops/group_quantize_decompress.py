@@ -7,8 +7,8 @@ Four codes share a uint16, with the first in the highest bits. The quantised axi
 import numpy as np
 
 import popxl
+from ipusim._arrays import Array
 from popxl._build import apply, user_op
-from popxl_addons._files import Array
 
 __all__ = ["group_quantize_compress_numpy", "group_quantize_decompress", "group_quantize_decompress_numpy"]
 

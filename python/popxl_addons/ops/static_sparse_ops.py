@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import popxl
+from ipusim._arrays import Array
 from popxl._build import apply, user_op
-from popxl_addons._files import Array
 
 __all__ = ["dense_const_sparse_matmul", "random_sparse"]
 
