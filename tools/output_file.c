@@ -60,7 +60,8 @@ static int locate(const char *path, destination *out) {
     char whole[PATH_MAX];
     if (out->exists && !realpath(path, whole))
         return errno;
-    if (!out->exists || is_blob(whole)) /* a link to a blob is itself replaced */
+    /* A link into a store is itself replaced. The superuser gets here with a read-only file too. */
+    if (!out->exists || is_blob(whole) || !(info.st_mode & S_IWUSR))
         snprintf(whole, sizeof whole, "%s", path);
     char head[PATH_MAX];
     memcpy(head, whole, sizeof head);

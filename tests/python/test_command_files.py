@@ -263,6 +263,13 @@ def test_an_output_replaces_a_link_into_a_cache(folder, blob):
     np.testing.assert_array_equal(np.load(folder / "y.npy"), X)
 
 
+def test_an_output_never_changes_a_read_only_file_through_a_link(folder):
+    (folder / "kept").touch(0o444)
+    (folder / "y.npy").symlink_to("kept")
+    (ipusim if os.access(folder / "kept", os.W_OK) else refusal)(folder, *RUN)
+    assert not (folder / "kept").read_bytes()
+
+
 def test_a_failed_write_leaves_the_old_file(folder):
     (folder / "y.npy").write_text("old")
     before = sorted(folder.iterdir())
