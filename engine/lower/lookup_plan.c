@@ -40,7 +40,8 @@ ipu_lookup_spec ipu_lookup_spec_of(const ipu_lookup *p) {
                             .lookups = 1,
                             .dtype = p->node->in[0]->type.dtype,
                             .index_dtype = p->indices.dtype,
-                            .ignores_outside = ipu_node_int(p->node, "ignore_outside", 0)};
+                            .ignores_outside = ipu_node_int(p->node, "ignore_outside", 0),
+                            .refuses_negative = ipu_node_int(p->node, "refuse_negative", 0)};
     for (int a = 0; a < lookup_rank(p); a++)
         spec.lookups *= p->lookup_blocks[a];
     int order[IPU_MAX_AXES];

@@ -61,6 +61,8 @@ static ipu_value *expand_gather(ipu_graph *g, const ipu_node *node) {
     double index;
     if (!ipu_value_scalar(indices, &index) || ipu_type_elems(&indices->type) != 1)
         return NULL;
+    if (index < 0 && ipu_node_int(node, "refuse_negative", 0))
+        return NULL;
     int axis = ipu_node_axis(node, table->type.rank);
     const ipu_type *result = &node->out[0]->type;
     if (ipu_node_int(node, "ignore_outside", 0) && (index < 0 || index >= (double)table->type.dims[axis]))
@@ -170,7 +172,8 @@ static void scatter_grad(const ipu_backward *b, const ipu_node *node, ipu_value 
 const ipu_op ipu_op_gather = {.name = "gather",
                               .min_inputs = 2,
                               .max_inputs = 2,
-                              .attrs = "axis batch_dims ignore_outside memory_proportion tied",
+                              .attrs =
+                                  "axis batch_dims ignore_outside refuse_negative memory_proportion tied",
                               .shape = gather_shape,
                               .expand = expand_gather,
                               .grad = gather_grad};

@@ -84,8 +84,8 @@ static ipu_value *if_class(ipu_graph *g, const samples *s, ipu_value *x) {
 #define ALONG_CLASSES(s) IPU_INT("axis", (s)->rank), IPU_INT("batch_dims", (s)->rank)
 
 static ipu_value *of_labels(ipu_graph *g, const samples *s, ipu_value *probabilities) {
-    return ipu_widen(
-        g, ipu_emit(g, &ipu_op_gather, IPU_INPUTS(probabilities, s->labels), IPU_ATTRS(ALONG_CLASSES(s))));
+    return ipu_widen(g, ipu_emit(g, &ipu_op_gather, IPU_INPUTS(probabilities, s->labels),
+                                 IPU_ATTRS(ALONG_CLASSES(s), IPU_INT("refuse_negative", 1))));
 }
 
 static ipu_value *loss_from(ipu_graph *g, const ipu_node *n, const samples *s, ipu_value *logarithms) {

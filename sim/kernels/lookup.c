@@ -112,6 +112,7 @@ static ipu_status *run_lookup(const ipu_vertex *vertex) {
     const ipu_lookup_spec *spec = &p->spec;
     const int64_t extent = spec->rows.extent, block = spec->rows.block, bytes = p->elem_bytes;
     const int64_t first = vertex->index / spec->rows.slot_stride % ipu_ceil_div(extent, block) * block;
+    const int64_t lowest = spec->index_dtype == IPU_INT32 && !spec->refuses_negative ? -extent : 0;
     char *table = vertex->data[p->is_scatter ? 2 : 0], *values = vertex->data[p->is_scatter ? 0 : 2];
     if (!p->is_scatter && (block < extent || spec->ignores_outside))
         memset(values, 0, (size_t)(p->batches * spec->lookups * p->row_elems * bytes));
@@ -119,10 +120,10 @@ static ipu_status *run_lookup(const ipu_vertex *vertex) {
         int64_t index = read_index(spec, vertex->data[1], i);
         if (spec->ignores_outside && (index < 0 || index >= extent))
             continue;
-        if (index < -extent || index >= extent)
+        if (index < lowest || index >= extent)
             return ipu_error(IPU_INVALID,
                              "index %" PRId64 " is out of range: it must be from %" PRId64 " to %" PRId64,
-                             index, spec->index_dtype == IPU_INT32 ? -extent : 0, extent - 1);
+                             index, lowest, extent - 1);
         int64_t row = (index < 0 ? index + extent : index) - first;
         if (row < 0 || row >= block)
             continue;

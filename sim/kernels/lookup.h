@@ -28,6 +28,7 @@ typedef struct ipu_lookup_spec {
     ipu_strides batches, columns;
     ipu_dtype dtype, index_dtype; /* indices are int32 or uint32 */
     bool ignores_outside;         /* instead, an index below 0 or past the end names no row */
+    bool refuses_negative;        /* instead, a negative index is out of range */
     bool half_overflows_to_nan;   /* in a scatter */
 } ipu_lookup_spec;
 

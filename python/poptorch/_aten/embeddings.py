@@ -18,7 +18,7 @@ _SUM, _MEAN, _MAX = range(3)  # PyTorch's modes of a bag
 
 
 def _looked_up(table: Value, indices: Value, scales_by_frequency: bool) -> Value:
-    rows = apply("gather", table, indices)
+    rows = apply("gather", table, indices, refuse_negative=True)
     if not scales_by_frequency or not active().is_training:
         return rows
     counts = scatter_rows(full(table.shape[:1], 0, torch.float32), indices, 1, 0, Mode.ADD)

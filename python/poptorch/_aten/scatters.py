@@ -72,7 +72,8 @@ class _Elements:
 
     def take(self, table: Value) -> Value:
         reached = _corner(_with_an_axis(table), self._shape, self._axis).permute(self._order)
-        taken = apply("gather", reached, self._rows, axis=self._batch_dims, batch_dims=self._batch_dims)
+        axis = self._batch_dims
+        taken = apply("gather", reached, self._rows, axis=axis, batch_dims=axis, refuse_negative=True)
         return taken.permute(self._inverse)
 
     def put(self, table: Value, updates: Operand, mode: Mode) -> Value:

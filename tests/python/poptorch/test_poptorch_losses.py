@@ -91,3 +91,12 @@ def test_a_loss_that_pytorch_writes_in_python_is_trained_on(loss):
     torch.optim.SGD(reference.parameters(), lr=0.01).step()
     torch.testing.assert_close(poptorch.trainingModel(model)(*inputs), expected)
     torch.testing.assert_close(model.state_dict(), reference.state_dict())
+
+
+@pytest.mark.parametrize(
+    "function",
+    [F.cross_entropy, F.nll_loss, lambda x, i: F.embedding(i, x), lambda x, i: x.gather(1, i[:, None])],
+)
+def test_a_negative_label_is_not_the_last_class(function):
+    with pytest.raises(poptorch.Error, match="index -1 is out of range: it must be from 0 to 1"):
+        poptorch.inferenceModel(Calls(function))(torch.randn(2, 2), torch.tensor([1, -1]))
