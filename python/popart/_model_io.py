@@ -55,6 +55,8 @@ def _fault_of(path: ModelSource) -> str:
 
 def load_model(source: ModelSource) -> onnx.ModelProto:
     """From a serialised model or a file. External data stays where it is."""
+    if isinstance(source, onnx.ModelProto):
+        raise TypeError("A model is given as a path or as bytes: pass this one's SerializeToString()")
     is_file = os.path.isfile(source)  # noqa: PTH113 - it takes bytes, and ones that cannot be a path
     try:
         data = Path(os.fsdecode(source)).read_bytes() if is_file else source

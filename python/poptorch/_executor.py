@@ -1,6 +1,5 @@
 """The object that stands for a model on IPUs, through compiling, attaching, running and destroying."""
 
-import copy
 import os
 import sys
 import time
@@ -36,6 +35,16 @@ def _own_copy(options: Options | None) -> Options:
     return options.clone()
 
 
+def _shallow_copy(model: torch.nn.Module) -> torch.nn.Module:
+    """It shares the tensors and layers, but keeps today's plain attributes.
+
+    copy.copy would go through the hooks for pickling, which a parametrized module refuses.
+    """
+    other: torch.nn.Module = object.__new__(_ownership.own_class(model))
+    vars(other).update(vars(model), _compiled_call_impl=None)  # which would call the original
+    return other
+
+
 class PoplarExecutor:
     """Call it as the model. Attributes that it lacks are the model's."""
 
@@ -48,7 +57,7 @@ class PoplarExecutor:
     ) -> None:
         self._program: Program | None = None
         self._user_model = model
-        self._model = copy.copy(model)  # shares the tensors and layers, but keeps today's plain attributes
+        self._model = _shallow_copy(model)
         self._options = _own_copy(options)
         self._plan = Plan(self._options, training)
         self._options._freeze()
@@ -73,6 +82,14 @@ class PoplarExecutor:
 
     def __repr__(self) -> str:
         return module_repr(self._user_model)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._program:
+            raise Error(
+                "A compiled model cannot be pickled or copied. Save its state_dict(), use its save(), or "
+                "call destroy() first."
+            )
+        return vars(self)
 
     def __del__(self) -> None:
         # The trained weights must not go with the executor. A forked child has no device to ask.

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from . import _export
+from ._errors import Error
 from ._executor import PoplarExecutor
 from .enums import ConnectionType
 from .options import Options
@@ -16,6 +17,12 @@ def _unwrapped(model: torch.nn.Module | PoplarExecutor) -> torch.nn.Module:
         return model.model
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"Expected a torch.nn.Module, but got {type(model)}")
+    for name, layer in model.named_modules():
+        if isinstance(layer, torch.jit.ScriptModule):
+            raise Error(
+                f"{name or 'The model'} is a TorchScript module, which cannot be captured. Use the "
+                "torch.nn.Module that it was made from."
+            )
     return model
 
 

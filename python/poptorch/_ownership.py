@@ -32,6 +32,10 @@ def _in_training(base: type) -> type:
     )
 
 
+def own_class(model: torch.nn.Module) -> type[Any]:
+    return type(model).__bases__[1] if isinstance(model, _InTraining) else type(model)
+
+
 def claim(model: torch.nn.Module, trainer: object) -> None:
     if id(model) in _trainers:
         raise RuntimeError(
@@ -47,4 +51,4 @@ def claim(model: torch.nn.Module, trainer: object) -> None:
 def release(model: torch.nn.Module, trainer: object) -> None:
     if _trainers.get(id(model), trainer) is trainer and isinstance(model, _InTraining):
         _trainers.pop(id(model), None)
-        model.__class__ = type(model).__bases__[1]
+        model.__class__ = own_class(model)

@@ -146,7 +146,7 @@ class Program:
 
     def _bind_input(self, port: Port, tensor: torch.Tensor) -> None:
         if stream := self._stream(port.name, False):
-            items = _batches.dealt(self._plan, tensor)
+            items = _batches.dealt(self._plan, port.name, tensor)
             self.session.bind(stream, items, items.shape[0] * items.shape[1])
 
     def _bind_output(self, anchor: _Anchor) -> torch.Tensor:

@@ -9,10 +9,19 @@ from ipusim._arrays import Array
 from .streams import HostToDeviceStream, Stream
 
 _Kind = TypeVar("_Kind", bound=Stream)
+_Data = TypeVar("_Data")
 
 
 def leading_dims(transfers: int, replicas: int) -> tuple[int, ...]:
     return tuple(count for count in (transfers, replicas) if count > 1)
+
+
+def by_stream(kind: str, given: Mapping[_Kind, _Data] | None) -> Mapping[_Kind, _Data]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise TypeError(f"The {kind} must be a dict from streams to arrays, not {type(given).__name__}.")
+    return given
 
 
 def check_streams(kind: str, given: Mapping[_Kind, object], expected: Collection[_Kind]) -> None:

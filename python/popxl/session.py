@@ -127,8 +127,9 @@ class Session:
     ) -> None:
         """As `run`, into the caller's arrays. `downcast_inputs` lets 64-bit data feed other streams."""
         self._require_attached()
-        arrays = {stream: _as_array(data) for stream, data in (inputs or {}).items()}
-        outputs = outputs or {}
+        inputs = _stream_checks.by_stream("inputs", inputs)
+        arrays = {stream: _as_array(data) for stream, data in inputs.items()}
+        outputs = _stream_checks.by_stream("outputs", outputs)
         self._validate_run_inputs(arrays)
         self._validate_run_outputs(outputs)
         for stream, array in arrays.items():

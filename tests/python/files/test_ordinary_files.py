@@ -143,3 +143,10 @@ def test_the_nearest_name_is_suggested(folder):
     session.prepareDevice()
     with pytest.raises(ipusim.Error, match="did you mean 'pixels'"):
         session.run(popart.PyStepIO({"pixles": X}, session.initAnchorArrays()))
+
+
+def test_an_argument_of_the_wrong_kind_is_named():
+    with pytest.raises(TypeError, match="SerializeToString"):
+        popart.Builder(onnx_model())
+    with PopXLJob().session as session, pytest.raises(TypeError, match="dict from streams to arrays, not nd"):
+        session.run(X)

@@ -229,3 +229,32 @@ def test_attaching_uploads_each_weight_once(monkeypatch, is_on_chip):
         for kept in executor._program.schedule.with_roles(Role.WEIGHT):
             assert uploads.count((kept.name, kept._entry)) == 1
     torch.testing.assert_close(model.state_dict(), expected.state_dict())
+
+
+def test_a_parametrized_module_can_be_the_model():
+    model, batch = Regression(), (torch.randn(4, 3), torch.randn(4, 2))
+    torch.nn.utils.parametrizations.weight_norm(model.layer)
+    torch.testing.assert_close(poptorch.inferenceModel(model.layer)(batch[0]), model.layer(batch[0]))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_refused_by_name():
+    with pytest.raises(poptorch.Error, match="function is a TorchScript module"):
+        poptorch.inferenceModel(Calls(torch.jit.trace(torch.nn.ReLU(), torch.ones(1))))
+
+
+def test_an_executor_is_copied_only_while_it_is_not_compiled():
+    executor, x = poptorch.inferenceModel(Regression()), torch.ones(1, 3)
+    y = executor(x)
+    with pytest.raises(poptorch.Error, match=r"cannot be pickled.*state_dict"):
+        pickle.dumps(executor)
+    executor.destroy()
+    torch.testing.assert_close(copy.deepcopy(executor)(x), y)
+
+
+def test_an_integer_input_must_fit_32_bits():
+    executor = poptorch.inferenceModel(Calls(lambda ids: ids + 0))
+    assert executor(torch.tensor([-(2**31), 2**31 - 1])).tolist() == [-(2**31), 2**31 - 1]
+    for value in (2**31, -(2**31) - 1):
+        with pytest.raises(poptorch.Error, match=f"holds {value}, which does not fit"):
+            executor(torch.tensor([0, value]))
