@@ -179,6 +179,19 @@ def test_batch_norm_gradients():
     )
 
 
+def test_the_statistics_of_a_frozen_batch_norm_are_not_trained():
+    builder, batch = popart.Builder(), noise(4, 3, 2)
+    (x,) = add_inputs(builder, [batch])
+    weights = [builder.addInitializedInputTensor(np.ones(3, np.float32)) for _ in range(4)]
+    y = builder.aiOnnx.batchnormalization([x, *weights], 1)[0]
+    session = start(builder, [y], builder.aiGraphcore.l1loss([y], 1))
+    step(session, {x: batch})
+    actual = {name: np.empty(3, np.float32) for name in weights}
+    session.weightsToHost()
+    session.readWeights(popart.PyWeightsIO(actual))
+    assert [(value == 1).all() for value in actual.values()] == [False, False, True, True]
+
+
 @pytest.mark.parametrize(("domain", "lost_freedom"), [("aiOnnx", 0), ("aiGraphcore", 1)])
 def test_running_statistics(domain, lost_freedom):
     builder = popart.Builder()
