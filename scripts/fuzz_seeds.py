@@ -122,6 +122,7 @@ def replies(_: Path) -> Iterator[bytes]:
 
 SEEDERS: dict[str, Callable[[Path], Iterator[bytes]]] = {
     "onnx": onnx_models,
+    "run": onnx_models,
     "npy": arrays,
     "target": targets,
     "profile": profiles,
