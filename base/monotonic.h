@@ -11,4 +11,8 @@ static inline int64_t ipu_now_ns(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static inline double ipu_now_seconds(void) {
+    return (double)ipu_now_ns() / 1e9;
+}
+
 #endif

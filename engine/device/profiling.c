@@ -26,10 +26,6 @@ ipu_status *ipu_session_save_profile(const ipu_session *session, const char *fol
     return status;
 }
 
-double ipu_now_seconds(void) {
-    return (double)ipu_now_ns() / 1e9;
-}
-
 /* Writing takes longer than a short run, so the next write waits: a second, or longer for a large program. */
 ipu_status *ipu_session_flush_profile(ipu_session *session) {
     const double least_wait_seconds = 1;

@@ -64,7 +64,6 @@ ipu_status *ipu_session_read_everywhere(ipu_session *session, ipu_place place, v
 /* An error if some of the state is attached to memory that is not writable. */
 ipu_status *ipu_session_check_writable(const ipu_session *session, const ipu_state *state);
 
-double ipu_now_seconds(void); /* on the monotonic clock */
 /* After a run that finished. It writes the profile if that is due. */
 ipu_status *ipu_session_record_run(ipu_session *session, double wall_seconds);
 
