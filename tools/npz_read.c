@@ -1,5 +1,5 @@
 /* One array of a .npz file, which is a zip archive of .npy files. The offsets are those of PKWARE's
- * APPNOTE.TXT. */
+ * APPNOTE.TXT. Debian's libzip would do this too, but would bring a TLS library into every wheel. */
 #include "tools/npy.h"
 
 #include <limits.h>
