@@ -111,7 +111,13 @@ ipu_status *ipu_session_run(ipu_session *session, ipu_progress_fn progress, void
     session->has_results = session->has_unsaved_profile = false;
     double start_seconds = ipu_now_seconds();
     IPU_TRY(ipu_session_ready_ports(session));
-    IPU_TRY(session->device->run(session->loaded, progress, context));
+    IPU_TRY(ipu_session_clear_stale_tallies(session));
+    ipu_status *status = session->device->run(session->loaded, progress, context);
+    if (status) {
+        session->has_stale_tallies = true;
+        ipu_status_free(ipu_session_clear_stale_tallies(session)); /* or else the next run tries again */
+        return status;
+    }
     session->has_results = true;
     return ipu_session_record_run(session, ipu_now_seconds() - start_seconds);
 }

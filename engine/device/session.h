@@ -49,6 +49,8 @@ struct ipu_session {
     ipu_result *results;   /* one for each port */
     ipu_map port_names[2]; /* inputs, outputs */
     ipu_map states;        /* by name */
+    IPU_VECTOR(const ipu_state *) tallies;
+    bool has_stale_tallies;
     IPU_VECTOR(ipu_home *) homes;
     ipu_map entry_homes; /* by state and entry */
 };
@@ -59,6 +61,9 @@ ipu_status *ipu_session_list_states(ipu_session *session, const ipu_module *modu
 
 const ipu_state *ipu_session_find_state(const ipu_session *session, const char *name); /* NULL if absent */
 ipu_status *ipu_unknown_state(const char *name);
+/* A tally holds work in progress, such as a sum of gradients. It is zeroed after a run that stops early. */
+ipu_status *ipu_session_add_tally(ipu_session *session, const char *name);
+ipu_status *ipu_session_clear_stale_tallies(ipu_session *session);
 /* Every instance calls this, and gets the entry from the one that has the replica. */
 ipu_status *ipu_session_read_everywhere(ipu_session *session, ipu_place place, void *out_data);
 /* An error if some of the state is attached to memory that is not writable. */

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool add_state(ipu_session *session, const char *name, const ipu_type *type, bool is_remote,
@@ -58,6 +59,26 @@ ipu_status *ipu_session_write(ipu_session *session, const char *name, const void
         for (int64_t entry = 0; size_bytes && entry < state->entries; entry++)
             IPU_TRY(session->device->write(session->loaded, (ipu_place){state, entry, replica},
                                            (const char *)data + entry * state->entry_bytes));
+    return NULL;
+}
+
+ipu_status *ipu_session_add_tally(ipu_session *session, const char *name) {
+    const ipu_state *state = ipu_session_find_state(session, name);
+    if (!state)
+        return ipu_unknown_state(name);
+    return IPU_PUSH(&session->arena, session->tallies, state) ? NULL : ipu_no_memory();
+}
+
+ipu_status *ipu_session_clear_stale_tallies(ipu_session *session) {
+    for (size_t i = 0; session->has_stale_tallies && i < session->tallies.count; i++) {
+        const ipu_state *state = session->tallies.items[i];
+        size_t bytes = (size_t)(state->entries * state->entry_bytes);
+        void *zeros = calloc(bytes + 1, 1);
+        ipu_status *status = zeros ? ipu_session_write(session, state->name, zeros, bytes) : ipu_no_memory();
+        free(zeros);
+        IPU_TRY(status);
+    }
+    session->has_stale_tallies = false;
     return NULL;
 }
 

@@ -35,11 +35,12 @@ typedef struct ipu_onnx_converter {
     const ipu_op *op;
     ipu_opcode opcode;
     /* A bit for each input; the last stands for all later ones. */
-    unsigned static_inputs;   /* the importer reads their values */
-    unsigned type_inputs;     /* only their shapes or dtypes matter */
-    unsigned bound_inputs;    /* limits, where a saturated integer means what the original did */
-    unsigned moved_inputs;    /* their elements pass to the result unchanged, saturated or not */
-    unsigned optional_inputs; /* of a variadic op, those that may be left out */
+    unsigned static_inputs;    /* the importer reads their values */
+    unsigned type_inputs;      /* only their shapes or dtypes matter */
+    unsigned bound_inputs;     /* limits, where a saturated integer means what the original did */
+    unsigned moved_inputs;     /* their elements pass to the result unchanged, saturated or not */
+    unsigned untrained_inputs; /* settings that come as tensors, and get no gradient */
+    unsigned optional_inputs;  /* of a variadic op, those that may be left out */
 } ipu_onnx_converter;
 
 /* The op_type, in any family's table, of an op of PopART's own domain. */

@@ -206,6 +206,7 @@ const ipu_onnx_converter ipu_onnx_attention[] = {
          "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size "
          "scale softcap softmax_precision"},
     {"RotaryEmbedding", convert_rotary_embedding, 3, 4,
-     .attributes = "interleaved num_heads rotary_embedding_dim"},
+     .attributes = "interleaved num_heads rotary_embedding_dim",
+     .untrained_inputs = IPU_ONNX_BIT(1) | IPU_ONNX_BIT(2)},
     {0},
 };

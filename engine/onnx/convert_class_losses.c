@@ -57,7 +57,8 @@ static ipu_value *convert_cross_entropy(ipu_onnx_node *n) {
 
 const ipu_onnx_converter ipu_onnx_class_losses[] = {
     {"NegativeLogLikelihoodLoss", convert_negative_log_likelihood, 2, 3,
-     .attributes = "ignore_index reduction"},
-    {"SoftmaxCrossEntropyLoss", convert_cross_entropy, 2, 3, .attributes = "ignore_index reduction"},
+     .attributes = "ignore_index reduction", .untrained_inputs = IPU_ONNX_BIT(2)},
+    {"SoftmaxCrossEntropyLoss", convert_cross_entropy, 2, 3, .attributes = "ignore_index reduction",
+     .untrained_inputs = IPU_ONNX_BIT(2)},
     {0},
 };

@@ -227,7 +227,7 @@ static ipu_value *convert_max_roi_pool(ipu_onnx_node *n) {
 
 const ipu_onnx_converter ipu_onnx_resizing[] = {
     {"MaxRoiPool", convert_max_roi_pool, 2, 2, .attributes = "pooled_shape spatial_scale"},
-    {"RoiAlign", convert_roi_align, 3, 3,
+    {"RoiAlign", convert_roi_align, 3, 3, .untrained_inputs = IPU_ONNX_BIT(1),
      .attributes =
          "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
     {"Resize", convert_resize, 1, 4,

@@ -127,6 +127,12 @@ static void complete_output(const ipu_onnx_node *n, size_t index) {
         output->dtype = narrow;
 }
 
+static void detach_untrained_inputs(ipu_onnx_node *n) {
+    for (size_t i = 0; i < n->input_count && !ipu_onnx_failed(n); i++)
+        if (n->in[i] && !n->in[i]->is_static && ipu_onnx_has_bit(n->converter->untrained_inputs, i))
+            n->in[i] = ipu_emit(n->g, &ipu_op_detach, IPU_INPUTS(n->in[i]), IPU_NO_ATTRS);
+}
+
 static void convert_op(ipu_onnx_node *n) {
     bool lacks_opset = n->opset < 1 && ipu_onnx_is_default_domain(n->proto->domain);
     if (lacks_opset || (n->output_count == 0) != (n->converter->op == &ipu_op_abort)) {
@@ -137,6 +143,8 @@ static void convert_op(ipu_onnx_node *n) {
     }
     if (n->scope->importer->is_forward && !n->scope->importer->is_draft)
         ipu_onnx_check_as_popart(n);
+    if (ipu_onnx_is_training(n))
+        detach_untrained_inputs(n);
     if (ipu_onnx_failed(n))
         return;
     size_t first_node = n->g->nodes.count;

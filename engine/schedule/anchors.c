@@ -108,15 +108,30 @@ void ipu_store_kept_anchors(ipu_scheduler *s) {
     }
 }
 
+ipu_label ipu_tensor_suggestion(const ipu_schedule *schedule, const char *typed) {
+    const char *nearest = NULL;
+    for (size_t i = 0; i < schedule->tensor_names.count; i++)
+        nearest = ipu_nearer_word(typed, strlen(typed), nearest, schedule->tensor_names.items[i]);
+    return ipu_suggestion_label(nearest && strcmp(nearest, typed) != 0 ? nearest : NULL);
+}
+
+/* The gradient of a real tensor is not misspelt, however like another's name it is. */
+static ipu_status *missing_anchor(const ipu_scheduler *s, const char *name) {
+    static const char prefix[] = "Gradient___";
+    const char *of = strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
+    if (of && ipu_map_get(&s->schedule->types_by_name, of, strlen(of)))
+        return ipu_error(IPU_INVALID, "Anchor tensor `%s' not in Ir Tensors. %s", name,
+                         s->loss ? "No gradient reaches it" : "Only training has gradients");
+    return ipu_error(IPU_INVALID, "Anchor tensor `%s' not in Ir Tensors. The program has no such tensor%s",
+                     name, ipu_tensor_suggestion(s->schedule, name).chars);
+}
+
 void ipu_finish_anchors(ipu_scheduler *s) {
     for (size_t i = 0; i < s->schedule->anchors.count; i++) {
         ipu_anchor *anchor = s->schedule->anchors.items[i];
         s->module->site.origin = NULL;
         if (!anchor->is_stored)
-            ipu_module_fail(s->module, ipu_error(IPU_INVALID,
-                                                 "Anchor tensor `%s' not in Ir Tensors. The program has "
-                                                 "no such tensor, or no gradient reaches it",
-                                                 anchor->name));
+            ipu_module_fail(s->module, missing_anchor(s, anchor->name));
         ipu_kept *result = anchor->result;
         if (!result)
             continue;

@@ -142,6 +142,8 @@ ipu_kept *ipu_keep(ipu_scheduler *s, ipu_kept_spec spec) {
         status = make_home(s, kept);
     if (status)
         ipu_module_fail(s->module, status);
+    if (spec.is_private || spec.role == IPU_ROLE_ACCUMULATOR)
+        (void)IPU_PUSH(&schedule->arena, schedule->tallies, spec.name);
     declare(s, kept, &spec);
     s->module->site = site;
     ipu_map_put(&schedule->arena, &schedule->kept_by_name, spec.name, strlen(spec.name), kept);

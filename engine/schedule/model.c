@@ -89,7 +89,8 @@ static ipu_status *find_marked_loss(ipu_scheduler *s) {
 static ipu_status *check_loss(const ipu_scheduler *s) {
     const char *name = s->schedule->loss;
     if (name && !s->loss)
-        return ipu_error(IPU_INVALID, "Could not find loss tensor '%s' in main graph tensors", name);
+        return ipu_error(IPU_INVALID, "Could not find loss tensor '%s' in main graph tensors%s", name,
+                         ipu_tensor_suggestion(s->schedule, name).chars);
     if (name && ipu_type_elems(&s->loss->type) != 1)
         return ipu_error(IPU_INVALID, "Loss tensor, '%s', is %s, but must be a scalar tensor", name,
                          ipu_type_label(&s->loss->type).chars);

@@ -2,6 +2,7 @@
 #include "engine/schedule/schedule.h"
 
 #include "base/arithmetic.h"
+#include "engine/device/session.h"
 #include "engine/schedule/optimizer.h"
 #include "sim/program.h"
 
@@ -206,5 +207,7 @@ ipu_status *ipu_schedule_attach(ipu_schedule *schedule, ipu_session *session) {
         IPU_TRY(ipu_session_attach(session, kept->info.name, kept->info.entry, kept->info.data,
                                    (size_t)(kept->info.groups * kept->info.group_bytes), kept->pieces, true));
     }
+    for (size_t i = 0; i < schedule->tallies.count; i++)
+        IPU_TRY(ipu_session_add_tally(session, schedule->tallies.items[i]));
     return NULL;
 }

@@ -68,6 +68,7 @@ struct ipu_schedule {
     IPU_VECTOR(ipu_kept *) kept; /* those that have a home on the host */
     ipu_map kept_by_name, types_by_name;
     IPU_VECTOR(const char *) tensor_names;
+    IPU_VECTOR(const char *) tallies; /* the kept tensors that only a run in progress needs */
 };
 
 /* An unbuilt schedule that asks for all that `base` does, but only for shapes. `base` must outlive it. */

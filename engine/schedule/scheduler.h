@@ -123,6 +123,7 @@ ipu_value *ipu_ring_read(ipu_scheduler *s, ipu_kept *ring, const char *name);
 /* anchors.c */
 /* Records that the program has this tensor, and stores it now if it is an anchor that has no value yet. */
 void ipu_offer_tensor(ipu_scheduler *s, const char *name, ipu_value *value);
+ipu_label ipu_tensor_suggestion(const ipu_schedule *schedule, const char *typed);
 void ipu_note_tensor(ipu_scheduler *s, const char *name, const ipu_type *type);
 void ipu_store_anchor(ipu_scheduler *s, ipu_anchor *anchor, ipu_value *value);
 void ipu_store_kept_anchors(ipu_scheduler *s); /* at the end of a micro-batch */

@@ -20,10 +20,10 @@ static ipu_status *join(const ipu_scheduler *s, const ipu_clip_group *group, con
         if (name)
             return NULL;
     }
-    return name
-               ? ipu_error(IPU_INVALID,
-                           "the gradient of '%s' cannot be clipped: it is not a weight that is trained", name)
-               : NULL;
+    return name ? ipu_error(IPU_INVALID,
+                            "the gradient of '%s' cannot be clipped: it is not a weight that is trained%s",
+                            name, ipu_tensor_suggestion(s->schedule, name).chars)
+                : NULL;
 }
 
 static ipu_status *find_groups(const ipu_scheduler *s, const ipu_optimizer *optimizer) {

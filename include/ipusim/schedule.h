@@ -75,7 +75,7 @@ IPU_API const ipu_kept_info *ipu_schedule_kept(const ipu_schedule *schedule,
 /* Zeros that home, which then costs the host next to nothing until it is written. */
 IPU_API void ipu_schedule_clear_home(ipu_schedule *schedule, size_t index);
 /* As ipu_session_attach for each of those homes, so upload them before a run. The session must be of the
- * program, and the schedule must outlive it. */
+ * program, and the schedule must outlive it. From then on, a run that stops early drops its partial sums. */
 IPU_API ipu_status *ipu_schedule_attach(ipu_schedule *schedule, ipu_session *session);
 
 #ifdef __cplusplus

@@ -28,6 +28,17 @@ def narrowed(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(f"{dtype.kind}4") if dtype.itemsize == 8 and dtype.kind in "fiu" else dtype
 
 
+def check_fits(what: str, array: Array, dtype: np.dtype[Any], either_sign: bool = False) -> None:
+    """Refuses integers that `dtype` would wrap. With `either_sign`, they need only fit its bits."""
+    if array.dtype.kind not in "iu" or dtype.kind not in "iu" or np.can_cast(array.dtype, dtype):
+        return
+    signed, unsigned = (np.iinfo(f"{kind if either_sign else dtype.kind}{dtype.itemsize}") for kind in "iu")
+    for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
+        if not signed.min <= extreme <= unsigned.max:
+            reason = ": an IPU has no 64-bit integers" if dtype.itemsize == 4 else ""
+            raise Error(f"{what} holds {extreme}, which does not fit {dtype}{reason}")
+
+
 def as_tensor(name: str, value: ArrayLike) -> Array:
     """`value` as an aligned row-major array in this computer's byte order, copied only if it must be."""
     try:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
+from ipusim._errors import suggestion
+
 from ._enums import DeviceConnectionType, DeviceSelectionCriterion, DeviceType, SyncPattern
 from ._errors import Error, poplar_exception
 from ._library import lib
@@ -37,7 +39,8 @@ class DeviceInfo:
         if ipus < 1 or tiles < 0:
             raise Error(f"a device cannot have {ipus} IPUs of {tiles} tiles")
         if version not in _VERSIONS:
-            raise Error(f"'{version}' is not an IPU version; the versions are {', '.join(_VERSIONS)}")
+            hint = suggestion(version, _VERSIONS)
+            raise Error(f"'{version}' is not an IPU version{hint}; the versions are {', '.join(_VERSIONS)}")
         self.type = kind
         self.numIpus = ipus
         self.ipuVersion = version
@@ -142,7 +145,8 @@ def _from_settings(kind: DeviceType, settings: Mapping[str, object]) -> DeviceIn
     known = ("compileIPUCode", "ipuVersion", "numIPUs", "syncPattern", "tilesPerIPU")
     for name in settings:
         if name not in known:
-            raise Error(f"'{name}' is not an option of a device; the options are {', '.join(known)}")
+            hint = suggestion(name, known)
+            raise Error(f"'{name}' is not an option of a device{hint}; the options are {', '.join(known)}")
     try:
         ipus, tiles = int(str(settings.get("numIPUs", 1))), int(str(settings.get("tilesPerIPU") or 0))
     except ValueError:
@@ -150,7 +154,8 @@ def _from_settings(kind: DeviceType, settings: Mapping[str, object]) -> DeviceIn
     patterns = {pattern.name.lower(): pattern for pattern in SyncPattern}
     pattern = patterns.get(str(settings.get("syncPattern", "full")).lower().removeprefix("syncpattern."))
     if pattern is None:
-        raise Error(f"'{settings['syncPattern']}' is not a syncPattern")
+        typed = settings["syncPattern"]
+        raise Error(f"'{typed}' is not a syncPattern{suggestion(typed, SyncPattern.__members__)}")
     return DeviceInfo(kind, ipus, tiles, str(settings.get("ipuVersion", "ipu2")), pattern)
 
 

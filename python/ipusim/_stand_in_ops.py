@@ -87,6 +87,7 @@ class Ops:
 
     def constant(self, value: Any, dtype: Any = None) -> Tensor:
         array = np.asarray(value, dtype)
+        _arrays.check_fits("a constant", array, _arrays.narrowed(array.dtype))
         tensor = _arrays.as_tensor("constant", array.astype(_arrays.narrowed(array.dtype)))
         made: Tensor = self._results([lib.ipu_constant(self._open_graph(), *_arrays.to_c(tensor))])
         return made

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ipusim._enums import TileSet
-from ipusim._errors import Error
+from ipusim._errors import Error, suggestion
 
 from ._input_settings import ExchangeStrategy
 from .tensorinfo import TensorInfo
@@ -35,7 +35,8 @@ class AnchorReturnType:
         exchangeStrategy: ExchangeStrategy = ExchangeStrategy.JustInTime,
     ) -> None:
         if anchorReturnTypeString.upper() not in _IDS:
-            raise Error(f"Invalid anchor return type ID supplied: {anchorReturnTypeString}")
+            hint = suggestion(anchorReturnTypeString, AnchorReturnTypeId.__members__)
+            raise Error(f"Invalid anchor return type ID supplied: {anchorReturnTypeString}{hint}")
         self._id = _IDS[anchorReturnTypeString.upper()]
         self._tile_set, self._strategy = tileSet, exchangeStrategy
         for value in rest:
@@ -120,7 +121,7 @@ class DataFlow:
 
     def art(self, anchorId: str) -> AnchorReturnType:
         if anchorId not in self._anchors:
-            raise Error(f"Tensor {anchorId} is not an anchor")
+            raise Error(f"Tensor {anchorId} is not an anchor{suggestion(anchorId, self._anchors)}")
         return self._anchors[anchorId]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper
 
-from ipusim._errors import Error
+from ipusim._errors import Error, suggestion
 
 from ._model_io import store_array
 from ._tensor_types import TensorTypes
@@ -108,7 +108,7 @@ class Graph:
         if not self.has(name):
             names = sorted(set().union(*(graph._names for graph in self._lineage())))
             known = f"valid tensors are {shown(names)}" if names else "there are no valid tensors yet"
-            raise Error(f"Unknown tensor '{name}' ({known}).")
+            raise Error(f"Unknown tensor '{name}' ({known}).{suggestion(name, names)}")
 
     def shape(self, name: str) -> list[int] | None:
         """A symbolic extent counts as 0."""

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from ipusim._enums import DataType, _Choice
-from ipusim._errors import Error, check, create, popart_runtime_error
+from ipusim._errors import Error, check, create, popart_runtime_error, suggestion
 from ipusim._library import Pointer, encode, ffi, lib
 
 _Pair: TypeAlias = tuple[float, bool]
@@ -127,7 +127,10 @@ class Optimizer:
     def _read(self, values: Mapping[str, _Pair], keys: Mapping[str, str]) -> dict[str, _Pair]:
         for key in values:
             if key not in keys:
-                raise Error(f"Invalid {type(self).__name__} key, {key}, which is none of {', '.join(keys)}")
+                raise Error(
+                    f"Invalid {type(self).__name__} key, {key}, which is none of {', '.join(keys)}"
+                    f"{suggestion(key, keys)}"
+                )
         return {keys[key]: _pair(key, given) for key, given in values.items()}
 
     def _create(self, specifics: Mapping[str, Mapping[str, _Pair]]) -> Pointer:

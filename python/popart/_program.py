@@ -1,16 +1,17 @@
 """From a model, its data flow and its options to a schedule's program."""
 
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 import onnx
 
 from ipusim import _compile, _gradient_options, _option_rules, _synthetic, _translate
-from ipusim._arrays import Array
+from ipusim._arrays import Array, check_fits
 from ipusim._devices import DeviceInfo
-from ipusim._errors import Error, check, create, popart_runtime_error
+from ipusim._errors import Error, check, create, popart_runtime_error, suggestion
 from ipusim._library import Pointer, encode, lib
+from ipusim._log import get_logger
 from ipusim._options import Options
 from ipusim._patterns import Patterns
 from ipusim._schedule import Kept, Role, Schedule, TensorType
@@ -56,6 +57,13 @@ def _shape_of(value: onnx.ValueInfoProto, stated: InputShapeInfo) -> list[int]:
     return [int(dim) for dim in dims]
 
 
+def _warn_of_strangers(source: str, given: Iterable[str], kind: str, known: Collection[str]) -> None:
+    """PopART ignores settings for a name that it lacks, so programs that give them must still run."""
+    for name in sorted(set(given).difference(known)):
+        hint = suggestion(name, sorted(known))
+        get_logger().warn(f"{source} has no effect on '{name}', which is not {kind} of the model{hint}")
+
+
 class Program:
     """It trains if it has a loss. Nothing is compiled yet."""
 
@@ -75,6 +83,8 @@ class Program:
         if loss is None and not flow.nAnchors():
             raise Error("User must specify an anchor tensor when doing inference.")
         inputs = [value for value in model.proto.graph.input if value.name not in model.tensors]
+        names = [value.name for value in inputs]
+        _warn_of_strangers("InputShapeInfo", shapes._infos.keys() - model.tensors, "an input", names)
         self.input_shapes = {value.name: _shape_of(value, shapes) for value in inputs}
         self._inputs = _metadata.input_settings(model.proto)
         self.variables = _metadata.variable_settings(model.proto)
@@ -91,6 +101,12 @@ class Program:
         _gradient_options.set_up(self.schedule, given)
         self._build(flow.anchors())
         _gradient_options.check_tracked(self.schedule, given)
+        if optimizer:
+            _warn_of_strangers("insertSpecific", optimizer._specifics, "a weight", model.tensors)
+        tensors = {*self.schedule.tensor_names(), *self.schedule.kept, *model.tensors}
+        _warn_of_strangers(
+            "tensorLocationSettingsOverride", given.tensorLocationSettingsOverride, "a tensor", tensors
+        )
 
     def forward_pass(self) -> "Program":
         """A program of its own, without the backward pass or its anchors."""
@@ -175,6 +191,7 @@ class Program:
                 f"Trying to reset weights using tensor with non matching tensor info. Tensor ID: {kept.name}"
                 f"\nIt is {expected.dtype} {expected.shape} here, but {value.dtype} {value.shape} there."
             )
+        check_fits(f"the saved value of '{kept.name}'", value, expected.dtype)
 
     def anchor_steps(self, name: str) -> tuple[int, int]:
         """For how many batches, and micro-batches in each, a replica returns the anchor."""
@@ -202,7 +219,8 @@ class Program:
     def type_of(self, name: str) -> TensorType:
         found = self.schedule.type_of(name)
         if found is None:
-            raise Error(f"No Ir::Tensor with TensorId '{name}' in the session's program")
+            hint = suggestion(name, self.schedule.tensor_names())
+            raise Error(f"No Ir::Tensor with TensorId '{name}' in the session's program{hint}")
         return found
 
 

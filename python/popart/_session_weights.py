@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ipusim._arrays import Array
+from ipusim._arrays import Array, check_fits
 from ipusim._enums import DeviceType
-from ipusim._errors import Error, popart_runtime_error
+from ipusim._errors import Error, popart_runtime_error, suggestion
+from ipusim._log import get_logger
 from ipusim._schedule import Kept, Role
 
 from . import _executable
@@ -19,8 +20,15 @@ from ._step_io import PyWeightsIO
 from ._stored_model import StoredModel
 from ._variable_settings import VariableRetrievalMode
 
+_COMPILED_IN = "its value is compiled into the program, as that of a shape or another setting is"
+
 
 class SessionWithWeights(RunningSession):
+    @property
+    def _compiled_in(self) -> set[str]:
+        model = self._program.model
+        return model.tensors.keys() - model.state.keys() - self._schedule.kept.keys()
+
     @functools.cached_property
     def _replicas_values(self) -> dict[str, Array]:
         """What weightsToHost found on each replica, for the weights that ask for all of them."""
@@ -66,7 +74,10 @@ class SessionWithWeights(RunningSession):
 
     def _kept(self, name: str) -> Kept:
         if name not in self._schedule.kept:
-            raise popart_runtime_error(f"'{name}' is not one of the session's weights")
+            if name in self._compiled_in:
+                raise popart_runtime_error(f"'{name}' is not one of the session's weights: {_COMPILED_IN}")
+            hint = suggestion(name, self._schedule.kept)
+            raise popart_runtime_error(f"'{name}' is not one of the session's weights{hint}")
         return self._schedule.kept[name]
 
     def readWeights(self, weightsIo: PyWeightsIO) -> None:
@@ -74,6 +85,9 @@ class SessionWithWeights(RunningSession):
         for name, array in weightsIo._arrays.items():
             value = self._on_host(name)
             _check_size(name, array, value)
+            _check_copy(f"weight '{name}'", value, array.dtype)
+            if not array.flags.writeable:
+                raise popart_runtime_error(f"the array for weight '{name}' is read-only")
             array[...] = value.reshape(array.shape)
 
     def writeWeights(self, weightsIo: PyWeightsIO) -> None:
@@ -85,6 +99,7 @@ class SessionWithWeights(RunningSession):
             )
         for name, array in weightsIo._arrays.items():
             _check_size(name, array, self._kept(name).host)
+            _check_copy(f"the array for weight '{name}'", array, self._kept(name).type.dtype)
         for name, array in weightsIo._arrays.items():
             host = self._kept(name).host
             host[...] = array.reshape(host.shape)
@@ -101,7 +116,13 @@ class SessionWithWeights(RunningSession):
         for name in saved.tensors:
             is_known = name in kept or name in self._program.model.tensors
             if not is_known and not ignoreWeightsInModelWithoutCorrespondingHostWeight:
-                raise popart_runtime_error(f"resetWeights, no tensor '{name}' in tensors")
+                raise popart_runtime_error(
+                    f"resetWeights, no tensor '{name}' in tensors{suggestion(name, kept)}. "
+                    "To skip such tensors, pass ignoreWeightsInModelWithoutCorrespondingHostWeight=True"
+                )
+        for name in sorted(saved.tensors.keys() & self._compiled_in):
+            if not np.array_equal(saved.value_of(name), self._program.model.value_of(name)):
+                get_logger().warn(f"resetHostWeights cannot change '{name}': {_COMPILED_IN}")
         self._reset({name: saved.value_of(name) for name in saved.tensors if name in kept})
         self._awaits_weights = self._program.loss is not None and bool(self._program.model.tensors)
 
@@ -135,6 +156,12 @@ class SessionWithWeights(RunningSession):
     def loadExecutable(self, filename: str | os.PathLike[str]) -> None:
         """Takes the weights of a file that the same program exported. prepareDevice compiles it again."""
         self._reset(_executable.load(Path(filename).expanduser(), self._program))
+
+
+def _check_copy(what: str, source: Array, dtype: np.dtype[np.generic]) -> None:
+    if source.dtype.kind == "f" and dtype.kind in "biu":
+        raise popart_runtime_error(f"{what} is {source.dtype}, which cannot be copied to {dtype}")
+    check_fits(what, source, dtype)
 
 
 def _check_size(name: str, array: Array, value: Array) -> None:

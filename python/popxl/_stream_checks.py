@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import TypeVar
 
 from ipusim._arrays import Array
+from ipusim._errors import suggestion
 
 from .streams import HostToDeviceStream, Stream
 
@@ -28,7 +29,12 @@ def check_streams(kind: str, given: Mapping[_Kind, object], expected: Collection
     if given.keys() != set(expected):
         unexpected = {str(stream) for stream in given if stream not in expected}
         missing = {str(stream) for stream in expected if stream not in given}
-        raise ValueError(f"Unexpected/Missing {kind}.\n  Unexpected: {unexpected}\n  Missing: {missing}")
+        message = f"Unexpected/Missing {kind}.\n  Unexpected: {unexpected}\n  Missing: {missing}"
+        names = sorted(stream.tensor_id for stream in expected)
+        for name in (key for key in given if isinstance(key, str)):
+            hint = "" if name in names else suggestion(name, names)
+            message += f"\n  The keys are stream objects, not names such as '{name}'{hint}"
+        raise ValueError(message)
 
 
 def check_shape(stream: Stream, array: Array, transfers: int, replicas: int) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ipusim import Error, _stop
 from ipusim._arrays import Array
+from ipusim._errors import suggestion
 from ipusim._library import Pointer, encode, ffi, lib
 from ipusim._log import get_logger
 
@@ -154,8 +155,9 @@ def _describe(array: Array, grouping: ReplicaGrouping | None, retrieval_mode: st
             "You cannot initialise a variable tensor within a graph other than the main graph. "
             "Make it there, and pass it to a `popxl.graph_input` of this one."
         )
-    if retrieval_mode not in (None, "one_per_group", "all_replicas"):
-        raise ValueError(f"Invalid retrieval_mode: {retrieval_mode}")
+    modes = ("one_per_group", "all_replicas")
+    if retrieval_mode not in (None, *modes):
+        raise ValueError(f"Invalid retrieval_mode: {retrieval_mode}{suggestion(retrieval_mode, modes)}")
     if isinstance(array, np.memmap) and grouping and not grouping.is_const:
         get_logger().warn(
             "For a variable, you have passed np.memmap data and a non-const replica grouping. "

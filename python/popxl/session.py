@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from ipusim import Error, _session
-from ipusim._arrays import Array
+from ipusim._arrays import Array, check_fits, narrowed
 from ipusim._compile import compile_for
 from ipusim._devices import DeviceInfo, DeviceManager
 from ipusim._enums import DeviceType
@@ -282,7 +282,7 @@ def _checked_data(variable: Variable, data: Array | float) -> Array:
         raise TypeError(
             f"Data for variable {variable.id} must be passed in as an np.array with dtype {dtype}."
         )
-    array = np.array(data).astype(dtype) if isinstance(data, numbers.Number) else _as_array(data)
+    array = to_numpy(data, variable.dtype) if isinstance(data, numbers.Number) else _as_array(data)
     if array.dtype != dtype:
         raise TypeError(
             f"The dtype of the input array {array.dtype} must match that of {variable.id}: {dtype}"
@@ -292,6 +292,7 @@ def _checked_data(variable: Variable, data: Array | float) -> Array:
             f"The shape of the input array {array.shape} must match that of {variable.id}: "
             f"{variable.shape_on_host}"
         )
+    check_fits(f"the data for variable '{variable.id}'", array, narrowed(dtype))
     if variable._storage.reads_every_replica:
         raise NotImplementedError(
             f'Variable {variable.id} has the retrieval mode "all_replicas", so it cannot be written.'

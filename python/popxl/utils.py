@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ipusim import Error
-from ipusim._arrays import Array
+from ipusim._arrays import Array, check_fits, narrowed
 from ipusim._devices import DeviceInfo, DeviceManager
 from ipusim._enums import DeviceType
+from ipusim._errors import suggestion
 
 from . import dtypes
 
@@ -32,6 +33,7 @@ def to_numpy(
     """A number, sequence, array or PyTorch tensor as a row-major array.
 
     Without a `dtype`, `downcast` narrows 64-bit data to 32 bits. The last two arguments are for float8.
+    Integers that an IPU would wrap are refused.
     An np.memmap must need no conversion, and is returned itself unless `copy` is set.
     """
     dtype = None if dtype is None else dtypes._checked(dtype)
@@ -56,6 +58,7 @@ def to_numpy(
         wanted = dtype.as_numpy()
     elif downcast:
         wanted = downcast_np_dtypes.get(wanted, wanted)
+    check_fits("the data", array, narrowed(wanted), either_sign=dtype is not None and wanted.itemsize < 8)
     return array.astype(wanted, order="C", copy=copy)
 
 
@@ -95,6 +98,7 @@ def _to_device_info(device_type: str, num_ipus: int = 1) -> DeviceInfo:
     except Error:
         raise ValueError(
             f"Incorrect device type provided: {device_type}, must be one of: `ipu_hw`, `ipu_model`, `cpu`"
+            f"{suggestion(device_type, kinds)}"
         ) from None
 
 

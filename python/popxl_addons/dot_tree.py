@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
+from ipusim._errors import suggestion
 from popxl_addons.utils import OrderedDict
 
 _Leaf = TypeVar("_Leaf")
@@ -83,7 +84,8 @@ class DotTree(Generic[_Leaf]):
             if not isinstance(found, DotTree):
                 raise KeyError(f"Key does not exist: {key}. What stands before '{level}' is a leaf")
             if level not in found._map:
-                raise KeyError(f"Key does not exist: {level}. Available keys: {found.keys()}")
+                hint = suggestion(level, found._map)
+                raise KeyError(f"Key does not exist: {level}. Available keys: {found.keys()}{hint}")
             found = found._map[level]
         return found
 
@@ -93,7 +95,8 @@ class DotTree(Generic[_Leaf]):
         children = self.__dict__.get("_map", {})  # absent while being copied or unpickled
         if key.partition(".")[0] in children and key in self:
             return self.get(key)
-        raise AttributeError(f"No attribute '{key}'. Available keys: {list(children)}")
+        hint = suggestion(key, children)
+        raise AttributeError(f"No attribute '{key}'. Available keys: {list(children)}{hint}")
 
     def __contains__(self, key: str | int) -> bool:
         try:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from ipusim import Error
+from ipusim._errors import suggestion
 from popxl._build import apply, set_attr, user_op, write
 from popxl.dtypes import int32, uint32
 from popxl.tensor import Constant, Tensor
@@ -102,7 +103,8 @@ def scatter_reduce(
     if initial_values is None and axis_size is None:
         raise ValueError("One of initial_values and axis_size must be specified")
     if reduction not in _SCATTER_MODES:
-        raise ValueError(f"The reduction must be one of {list(_SCATTER_MODES)}")
+        hint = suggestion(reduction, _SCATTER_MODES)
+        raise ValueError(f"The reduction must be one of {list(_SCATTER_MODES)}{hint}")
     return apply(
         "scatter_reduce",
         data,

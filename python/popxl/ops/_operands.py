@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+from ipusim._errors import suggestion
 from popxl._build import as_tensor
 from popxl.context import gcg
 from popxl.dtypes import float32
@@ -27,7 +28,8 @@ def listed(value: Any) -> list[Any]:
 
 def choose(choices: Mapping[str, _Choice], key: str, what: str) -> _Choice:
     if key not in choices:
-        raise ValueError(f"{what} {key} is not valid, must be one of: {', '.join(choices)}.")
+        hint = suggestion(key, choices)
+        raise ValueError(f"{what} {key} is not valid, must be one of: {', '.join(choices)}.{hint}")
     return choices[key]
 
 

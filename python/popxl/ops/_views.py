@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Literal, TypeAlias
 
 from ipusim import Error
+from ipusim._errors import suggestion
 from popxl import dtypes
 from popxl._build import apply, shared, user_op
 from popxl.tensor import Tensor
@@ -27,7 +28,7 @@ def init(
 ) -> Tensor:
     """A new tensor of zeros, which an undefined one is too. `meta_shape` makes it a shard of that shape."""
     if init_type not in ("zero", "undef"):
-        raise ValueError(f"Unknown init_type: {init_type}")
+        raise ValueError(f"Unknown init_type: {init_type}{suggestion(init_type, ('zero', 'undef'))}")
     t = apply("zeros", shape=list(shape), dtype=dtype)
     t._meta_shape = tuple(meta_shape or ())
     return t._named(name) if name else t

@@ -89,3 +89,35 @@ def test_data_that_does_not_suit_its_grouping_or_buffer_is_refused():
         with pytest.raises(ValueError, match="divisible"):
             popxl.replica_sharded_variable(data, shard_over=3)
     assert ir.main_graph.variables == ()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: popxl.variable(np.array([1, 2**31])),
+        lambda: popxl.variable(np.array([-(2**31) - 1]), downcast=False),
+        lambda: popxl.constant(np.array([2**32], np.uint64)),
+        lambda: popxl.constant(2**31, popxl.int64),
+        lambda: popxl.variable(1) + 2**32,
+    ],
+)
+def test_integers_that_would_wrap_are_refused(make):
+    with popxl.Ir().main_graph, pytest.raises(RuntimeError, match=r"holds -?\d+, which does not fit u?int32"):
+        make()
+
+
+def test_written_integers_must_fit_but_a_stated_dtype_takes_either_sign():
+    ir = popxl.Ir()
+    with ir.main_graph:
+        wide, mask = popxl.variable([1], popxl.int64, "wide"), popxl.variable(-1, popxl.uint32)
+    session = popxl.Session(ir)
+    assert session.get_tensor_data(mask) == 2**32 - 1
+    with pytest.raises(RuntimeError, match="'wide' holds 4294967296"):
+        session.write_variable_data(wide, np.array([2**32]))
+
+
+def test_the_nearest_choice_is_suggested():
+    with popxl.Ir().main_graph, pytest.raises(ValueError, match="did you mean 'all_replicas'"):
+        popxl.variable(1, retrieval_mode="all_replica")
+    with pytest.raises(ValueError, match="did you mean 'ipu_model'"):
+        popxl.Session(popxl.Ir(), "ipumodel")

@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+from ipusim._errors import suggestion
 from popxl._build import Attribute, apply, user_op, write
 from popxl.context import gcg
 from popxl.replica_grouping import ReplicaGrouping
@@ -77,8 +78,11 @@ def replicated_all_gather(
     elif output_shape == "meta_shape":
         whole = _unsharded(_collective("all_gather", t, group, identical_grad_inputs=True), t.meta_shape)
     else:
-        modes = "'new_axis', 'concat', 'meta_shape', 'auto'"
-        raise ValueError(f"output_shape must equal one of {modes}. Value: {output_shape}")
+        modes = ("new_axis", "concat", "meta_shape", "auto")
+        raise ValueError(
+            f"output_shape must equal one of {', '.join(map(repr, modes))}. "
+            f"Value: {output_shape}{suggestion(output_shape, modes)}"
+        )
     return _with_meta_shape(whole)._named(f"{t.name}_all_gathered")
 
 
