@@ -1,5 +1,6 @@
 /* Finding a target by name, or reading it from a JSON file. */
 #include "base/arithmetic.h"
+#include "base/placeholder.h"
 #include "base/text.h"
 #include "sim/target.h"
 
@@ -164,8 +165,7 @@ static ipu_status *read_object(json_t *root, ipu_target *target) {
 static ipu_status *read_text(const char *text, size_t length, ipu_target *target) {
     static const char utf8_mark[] = "\xEF\xBB\xBF";
     size_t skip = strncmp(text, utf8_mark, strlen(utf8_mark)) == 0 ? strlen(utf8_mark) : 0;
-    if (length == skip)
-        return ipu_error(IPU_INVALID, "it is empty");
+    IPU_TRY(ipu_refuse_placeholder(text + skip, length - skip, "a target"));
     json_error_t error;
     json_t *root = json_loadb(text + skip, length - skip, JSON_REJECT_DUPLICATES, &error);
     if (!root)

@@ -52,7 +52,8 @@ static void list_found(ipu_fit *fit, const char *gap) {
         ipu_text_append(&fit->summary, "\n%s", o == fit->given ? "     Keep it as it is.\n" : "");
         ipu_fit_write_lines(fit, o, "     ", &fit->summary);
     }
-    ipu_text_append(&fit->summary, "%s%s", gap, destinations[fit->front_end]);
+    if (fit->found.count > 1 || fit->found.items[0] != fit->given)
+        ipu_text_append(&fit->summary, "%s%s\n", gap, destinations[fit->front_end]);
 }
 
 static void admit_defeat(ipu_fit *fit) {
@@ -69,6 +70,7 @@ static void admit_defeat(ipu_fit *fit) {
             : "Try a smaller batch, or a smaller model.");
     if (ipu_fit_trains(fit))
         ipu_text_append(&fit->summary, " Recomputation saves more with a checkpoint after each layer.");
+    ipu_text_append(&fit->summary, "\n");
 }
 
 void ipu_fit_report_search(ipu_fit *fit) {
@@ -86,7 +88,6 @@ void ipu_fit_report_search(ipu_fit *fit) {
         ipu_text_append(&fit->summary, "\n");
         admit_defeat(fit);
     }
-    ipu_text_append(&fit->summary, "\n");
 }
 
 void ipu_fit_report_advice(ipu_fit *fit) {
@@ -101,7 +102,7 @@ void ipu_fit_report_advice(ipu_fit *fit) {
     } else {
         admit_defeat(fit);
     }
-    ipu_text_append(&fit->summary, "\n'ipusim fit' searches further.");
+    ipu_text_append(&fit->summary, "'ipusim fit' searches further.");
 }
 
 static json_t *outcome_json(const ipu_fit *fit, const ipu_outcome *o) {

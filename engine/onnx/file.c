@@ -1,6 +1,8 @@
 /* Mapping a model's file and its external data. */
 #include "engine/onnx/model.h"
 
+#include "base/placeholder.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -178,9 +180,8 @@ static ipu_status *find_range(ipu_onnx *model, const ipu_pb_tensor *tensor, cons
                          size_bytes);
     ipu_mapping file = {0};
     IPU_TRY(find_mapping(model, location, &file));
-    if (ipu_onnx_is_lfs_pointer(file.bytes, file.size_bytes))
-        return ipu_error(IPU_INVALID,
-                         "this is a Git LFS pointer, not the data: fetch it with 'git lfs pull'");
+    if (length)
+        IPU_TRY(ipu_refuse_placeholder(file.bytes, file.size_bytes, "the data"));
     if (offset > file.size_bytes || length > file.size_bytes - offset)
         return ipu_error(
             IPU_INVALID,

@@ -73,7 +73,6 @@ ipu_status *ipu_onnx_decode(ipu_arena *arena, const uint8_t *bytes, size_t size_
                             ipu_pb_model **out_proto);
 ipu_status *ipu_onnx_decode_tensor(ipu_arena *arena, const uint8_t *bytes, size_t size_bytes,
                                    ipu_pb_tensor **out_tensor);
-bool ipu_onnx_is_lfs_pointer(const uint8_t *bytes, size_t size_bytes);
 
 /* order.c. Puts each node after those that it reads, in subgraphs too. */
 ipu_status *ipu_onnx_sort(ipu_pb_node **nodes, size_t count);

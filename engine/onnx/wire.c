@@ -2,6 +2,8 @@
  * first. */
 #include "engine/onnx/model.h"
 
+#include "base/placeholder.h"
+
 #include <string.h>
 
 enum {
@@ -70,11 +72,6 @@ static verdict walk(reader r, const ProtobufCMessageDescriptor *message, int dep
     return SOUND;
 }
 
-bool ipu_onnx_is_lfs_pointer(const uint8_t *bytes, size_t size_bytes) {
-    static const char start[] = "version https://git-lfs";
-    return size_bytes >= strlen(start) && !memcmp(bytes, start, strlen(start));
-}
-
 static void *allocate(void *arena, size_t size_bytes) {
     return ipu_arena_alloc(arena, size_bytes, 1);
 }
@@ -97,11 +94,7 @@ static ipu_status *explain(verdict result, const uint8_t *bytes, size_t size_byt
 
 ipu_status *ipu_onnx_decode(ipu_arena *arena, const uint8_t *bytes, size_t size_bytes,
                             ipu_pb_model **out_proto) {
-    if (size_bytes == 0)
-        return ipu_error(IPU_INVALID, "this is empty, not an ONNX model");
-    if (ipu_onnx_is_lfs_pointer(bytes, size_bytes))
-        return ipu_error(IPU_INVALID,
-                         "this is a Git LFS pointer, not the model: fetch it with 'git lfs pull'");
+    IPU_TRY(ipu_refuse_placeholder(bytes, size_bytes, "an ONNX model"));
     if (size_bytes > INT32_MAX)
         return ipu_error(
             IPU_INVALID,

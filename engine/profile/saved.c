@@ -1,5 +1,6 @@
 #include "engine/profile/saved.h"
 
+#include "base/placeholder.h"
 #include "engine/profile/report.h"
 #include "engine/profile/wording.h"
 
@@ -110,6 +111,9 @@ static void read_totals(ipu_saved *saved) {
 bool ipu_saved_open(const char *file, ipu_saved *out_saved) {
     ipu_saved *saved = out_saved;
     *saved = (ipu_saved){.file = file, .kept = json_array(), .text = ""};
+    saved->failure = ipu_refuse_placeholder_file(file, "a profile");
+    if (saved->failure)
+        return false;
     /* SQLite would take some bare names as URIs, or as no file. */
     const char *path = ipu_arena_format(&saved->arena, "%s%s", *file == '/' ? "" : "./", file);
     if (!check(saved,

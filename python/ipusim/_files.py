@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one as it was."""
+"""Care with users' files: a failed write leaves the old one as it was, and a placeholder is named."""
 
 import contextlib
 import os
@@ -10,6 +10,22 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ._errors import Error
+
+
+def refuse_placeholder(path: Path, expected: str, error: type[Exception] = Error) -> None:
+    """Raises for an empty file or a Git LFS pointer. Any other trouble is left to the file's reader."""
+    lfs_start = b"version https://git-lfs"
+    try:
+        if is_stream(path):
+            return
+        with path.open("rb") as file:
+            start = file.read(len(lfs_start))
+    except OSError:
+        return
+    if not start:
+        raise error(f"'{path}' is empty, not {expected}")
+    if start == lfs_start:
+        raise error(f"'{path}' is a Git LFS pointer, not {expected}: fetch it with 'git lfs pull'")
 
 
 def sync(file: BinaryIO) -> None:

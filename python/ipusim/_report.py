@@ -16,6 +16,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from ._errors import Error
+from ._files import refuse_placeholder
 
 if TYPE_CHECKING:
     import sqlite3
@@ -215,6 +216,7 @@ def open_report(path: str | os.PathLike[str]) -> Report:
     file = Path(path)
     if not file.is_file():
         raise FileNotFoundError(f"there is no profile '{file}'")
+    refuse_placeholder(file, "a profile")
     try:
         with closing(
             sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro&immutable=1", uri=True)

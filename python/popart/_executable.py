@@ -10,7 +10,7 @@ import onnx
 
 from ipusim._arrays import Array
 from ipusim._errors import Error
-from ipusim._files import replacing
+from ipusim._files import refuse_placeholder, replacing
 
 from ._program import Program
 
@@ -64,6 +64,7 @@ def _read(path: Path) -> tuple[dict[str, Any], onnx.GraphProto, dict[str, Array]
 
 def load(path: Path, program: Program) -> dict[str, Array]:
     """The weights, if the file was exported from such a program."""
+    refuse_placeholder(path, "an executable")
     try:
         described, graph, weights = _read(path)
     except Error:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ipusim._files import replacing
+from ipusim._files import refuse_placeholder, replacing
 
 from ._errors import Error
 from ._logging import logger
@@ -38,6 +38,7 @@ def _unpickle(file: BinaryIO, path: Path) -> dict[str, Any]:
 
 
 def read(path: Path) -> dict[str, Any]:
+    refuse_placeholder(path, "an executable", Error)
     try:
         with path.open("rb") as file:
             name, _, version = file.readline(2 * len(_FORMAT)).strip().rpartition(b" ")

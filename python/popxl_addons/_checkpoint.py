@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from ipusim._arrays import Array
+from ipusim._files import refuse_placeholder
 
 MODEL = "model"
 SESSION_INFO = "session_info.json"
@@ -100,6 +101,7 @@ def write_npz(path: Path, key: str, array: Array) -> None:
 
 
 def read_npz(path: Path, key: str) -> Array:
+    refuse_placeholder(path, "a checkpoint", ValueError)
     try:
         with np.load(path, allow_pickle=False) as archive:
             return np.asarray(archive[key])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import ipusim as package
-from command_support import ipusim, profile, refusal, save_network
+from command_support import ipusim, profile, refusal, save_identity, save_network
 from ipusim import onnx_backend
 
 PASTE = "import pathlib; exec(pathlib.Path('lines.txt').read_text())"
@@ -157,3 +157,10 @@ def test_a_search_can_fail(folder):
     assert "up to 64 IPUs" in refusal(folder, "fit", "--ipus", 128, "net.onnx")
     (folder / "job.py").write_text(POPXL)
     assert "places its own ops" in refusal(folder, "fit", "--ipus", 2, "job.py")
+
+
+def test_nothing_is_said_of_pasting_when_there_is_nothing_to_paste(tmp_path):
+    save_identity(tmp_path / "net.onnx", [4])
+    assert ipusim(tmp_path, "fit", "net.onnx", "--ipus", 1, "--iterations", 8).stdout.endswith(
+        "Keep it as it is.\n"
+    )

@@ -49,7 +49,7 @@ TEST(a_file_changes_only_the_keys_that_it_gives) {
 
 TEST(bad_files_are_explained) {
     static const char *const cases[][2] = {
-        {"", "it is empty"},
+        {"", "this is empty"},
         {"{\n\"tiles\": ", "line 2"},
         {"[1]", "JSON object"},
         {"{\"tile\": 4}", "unknown key \"tile\" (did you mean 'tiles'?)"},

@@ -112,9 +112,33 @@ def test_models_in_a_folder_with_spaces_and_accents(folder):
     np.testing.assert_array_equal(job(X), X @ -W)
 
 
-@pytest.mark.parametrize(
+placeholders = pytest.mark.parametrize(
     ("text", "cause"), [("", "empty"), ("version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer")]
 )
+
+
+@placeholders
+def test_what_stands_in_place_of_any_other_file_is_named(folder, text, cause):
+    onnx.save(onnx_model(), "split.onnx", save_as_external_data=True, location="file", size_threshold=0)
+    PopXLJob().session.save_checkpoint("saved")
+    for path in [folder / "file", *folder.glob("saved/**/*.npz")]:
+        path.write_text(text)
+    for words in (
+        "report file",
+        "diff file file",
+        "estimate net.onnx --target file",
+        "run net.onnx --input file",
+        "estimate split.onnx",
+    ):
+        assert cause in refusal(folder, *words.split(), status=[1, 2])
+    for load in (pva.openReport, poptorch.load):
+        with pytest.raises((ipusim.Error, poptorch.Error), match=f"'file' is (a )?{cause}"):
+            load("file")
+    with pytest.raises(ValueError, match=cause):
+        PopXLJob().session.load_checkpoint("saved")
+
+
+@placeholders
 def test_what_stands_in_place_of_a_model_is_named(folder, text, cause):
     (folder / "net.onnx").write_text(text)
     assert cause in refusal(folder, "estimate", "net.onnx")

@@ -45,7 +45,8 @@ def test_an_executable_keeps_the_mode_that_it_was_compiled_in(path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda _: b"", "not an executable"),
+        (lambda _: b"", "is empty"),
+        (lambda _: b"text", "not an executable"),
         (lambda data: data[: len(data) // 2], "damaged or cut short"),
         (lambda data: data.replace(b"executable 1", b"executable 2", 1), "version 2 .* later ipusim"),
     ],
