@@ -24,6 +24,7 @@ typedef struct flat_value {
 typedef struct change {
     ipu_weight *weight;
     const ipu_value *value; /* what the model assigns, or the gradient, or a term of that */
+    bool is_assignment;
 } change;
 
 typedef IPU_VECTOR(change) change_list;
@@ -152,25 +153,36 @@ static bool is_sum_over_stages(const ipu_weight *w, const ipu_value *value) {
     return spans_stages;
 }
 
+/* Returns the position after which nothing reads the weight's old value, and the model has assigned it. */
+static size_t plan_assignment(const assembler *a, ipu_weight *w) {
+    const flat_value *variable = &a->values[w->variable->id];
+    if (!w->assigned)
+        return variable->last_read;
+    size_t position = a->values[w->assigned->id].position;
+    size_t read = is_read_once(a->s, w) ? variable->first_read : variable->last_read;
+    if (is_read_once(a->s, w))
+        check_one_stage_updates(a, w, read, position);
+    position = position > read ? position : read;
+    (void)IPU_PUSH(&a->s->scratch, a->due[position], (change){w, w->assigned, true});
+    return position;
+}
+
 static void plan_change(const assembler *a, ipu_weight *w) {
     ipu_scheduler *s = a->s;
-    const flat_value *variable = &a->values[w->variable->id];
-    const ipu_value *value = w->assigned ? w->assigned : w->gradient;
+    size_t settled = plan_assignment(a, w);
+    const ipu_value *value = w->gradient;
     if (!value)
         return;
     for (; s->is_pipelined && ipu_update_takes_terms(w) && is_sum_over_stages(w, value);
          value = value->producer->in[0]) {
         const ipu_value *term = value->producer->in[1];
         w->has_several_terms = true;
-        (void)IPU_PUSH(&s->scratch, a->due[a->values[term->id].position], (change){w, term});
+        (void)IPU_PUSH(&s->scratch, a->due[a->values[term->id].position], (change){w, term, false});
     }
     size_t position = a->values[value->id].position;
-    size_t read = is_read_once(s, w) ? variable->first_read : variable->last_read;
-    if (is_read_once(s, w))
-        check_one_stage_updates(a, w, read, position);
-    if (w->assigned || s->accumulation == 1)
-        position = position > read ? position : read;
-    (void)IPU_PUSH(&s->scratch, a->due[position], (change){w, value});
+    if (s->accumulation == 1)
+        position = position > settled ? position : settled;
+    (void)IPU_PUSH(&s->scratch, a->due[position], (change){w, value, false});
 }
 
 /* An identity would compile to nothing, and leave no value of this stage's to stash. */
@@ -283,7 +295,7 @@ static void change_weight(const assembler *a, change due) {
     ipu_scheduler *s = a->s;
     ipu_weight *w = due.weight;
     ipu_scheduler_begin_op(s, "update", w->name, w->kept->ipu);
-    if (w->assigned) {
+    if (due.is_assignment) {
         ipu_kept_write(s, w->kept, read_beside(a, due.value, w->kept));
         return;
     }

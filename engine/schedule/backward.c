@@ -7,8 +7,8 @@
 #include <string.h>
 
 static bool is_trainable(const ipu_scheduler *s, const ipu_weight *weight) {
-    return ipu_dtype_is_float(weight->variable->type.dtype) && !weight->assigned &&
-           ipu_setting_int(s->schedule, weight->name, "trained", 1);
+    return ipu_dtype_is_float(weight->variable->type.dtype) &&
+           ipu_setting_int(s->schedule, weight->name, "trained", !weight->assigned);
 }
 
 static void want_gradients(const ipu_scheduler *s, ipu_chain *chain) {

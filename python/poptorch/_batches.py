@@ -39,17 +39,10 @@ def micro_batch(plan: Plan, name: str, tensor: torch.Tensor) -> Port:
     return Port(name, (size // count, *tensor.shape[1:]) if tensor.ndim else (), tensor.dtype)
 
 
-def _check_fits(name: str, tensor: torch.Tensor) -> None:
-    if tensor.dtype is torch.int64:
-        limits = torch.iinfo(torch.int32)
-        for extreme in map(int, tensor.aminmax()):
-            if not limits.min <= extreme <= limits.max:
-                raise Error(f"The input {name} holds {extreme}, which does not fit an IPU's int32")
-
-
 def dealt(plan: Plan, name: str, tensor: torch.Tensor) -> Array:
     """As [micro-batches, replicas, elements]."""
-    _check_fits(name, tensor)
+    if extreme := dtypes.too_wide(tensor):
+        raise Error(f"The input {name} holds {extreme}, which does not fit an IPU's int32")
     groups = _group_count(plan)
     array = dtypes.to_array(tensor).reshape(plan.batches * plan.accumulation, groups, -1)
     if plan.input_groups == list(range(groups)):

@@ -65,6 +65,7 @@ class PoplarExecutor:
         self._groups: dict[str, list[int]] = {}
         self._modes: dict[str, bool] = {}  # whether each layer was in training mode when it was compiled
         self._anchored: dict[str, torch.Tensor] = {}
+        self._warnings: set[str] = set()
         self._is_attached = False
         self._seed = self._plan.seed
         self._compilation_time = timedelta()
@@ -150,8 +151,19 @@ class PoplarExecutor:
         tensors = program.arguments.tensors_of(Call(args, kwargs))
         if not self._is_attached:
             self.attachToDevice()
+        if self._modes[""] and not self._user_model.training:
+            self._warn_once(
+                "eval() has no effect on a model that was compiled in training mode. To evaluate it, call "
+                "eval() and then wrap it with poptorch.inferenceModel."
+            )
         with as_poptorch_errors():
             if self._link:
+                if name := program.weights.held_elsewhere():
+                    self._warn_once(
+                        f"Another trainingModel has its own copy of {name}, and neither sees the other's "
+                        "updates. Between them, call copyWeightsToHost() on one and copyWeightsToDevice() "
+                        "on the other."
+                    )
                 self._link.before_run()
                 program.weights.mark_host_stale(self._fetcher())
             elif program.weights.were_trained_elsewhere():
@@ -159,6 +171,11 @@ class PoplarExecutor:
                 self.copyWeightsToDevice()
             result, self._anchored = program.run(tensors)
         return result
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning("%s", message)
 
     def _fetcher(self) -> Any:
         """It does not keep the executor, and so its IPUs, alive."""

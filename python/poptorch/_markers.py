@@ -39,7 +39,10 @@ def identity_loss(x: torch.Tensor, reduction: str) -> torch.Tensor:
     if reduction not in ("sum", "mean", "none"):
         raise AssertionError(f"Unsupported reduction type! It is {reduction!r}, not 'sum', 'mean' or 'none'")
     loss: torch.Tensor = x if reduction == "none" else getattr(x, reduction)()
-    return _marked("identity_loss", loss, lambda value: apply("identity", value, loss=True))
+    loss = _marked("identity_loss", loss, lambda value: apply("identity", value, loss=True))
+    if (builder := current()) and builder.is_training:
+        builder.after_loss.note_loss(loss)
+    return loss
 
 
 def nop(tensor: torch.Tensor) -> torch.Tensor:

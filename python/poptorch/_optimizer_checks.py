@@ -68,7 +68,10 @@ class Warnings:
     def __init__(self, first: torch.optim.Optimizer, is_relaxed: bool) -> None:
         self._level = logging.DEBUG if is_relaxed else logging.WARNING
         self._attributes = self._READ.union(_attributes_of(first))
-        self._keys = frozenset(first.defaults).union(*first.param_groups)
+        self._keys = frozenset(first.defaults).union(
+            *first.param_groups,
+            ["differentiable"],  # which loading a state dict adds
+        )
         self._said: set[str] = set()
 
     def say(self, message: str, level: int = logging.WARNING) -> None:

@@ -99,8 +99,9 @@ class OptimizerLink:
             self._warnings.say(problem)
         self._names = {key: name for key, name in names.items() if key in own and own[key].requires_grad}
         self._groups = self._groups_of(self.optimizer)
-        for name in set(names.values()).difference(*self._groups):
-            schedule.set("trained", 0, name)
+        trained = set[str]().union(*self._groups)
+        for name in names.values():
+            schedule.set("trained", int(name in trained), name)
         with _explaining_constants():
             self._settings.give_to(schedule, self._groups)
 

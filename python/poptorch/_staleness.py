@@ -54,6 +54,10 @@ def unmark(tensors: Iterable[torch.Tensor]) -> None:
             tensor.__class__ = type(tensor).__bases__[0]
 
 
+def is_stale(tensor: torch.Tensor) -> bool:
+    return tensor in _fetchers
+
+
 def refresh(tensors: Iterable[torch.Tensor]) -> None:
     for tensor in tensors:
         if fetch := _fetchers.get(tensor):

@@ -11,12 +11,24 @@ from . import _staleness
 from ._capture import dtypes
 from ._capture.tensors import unrecorded
 from ._errors import Error
+from ._logging import logger
 
 
 def state_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     return dict(
         [*model.named_parameters(remove_duplicate=False), *model.named_buffers(remove_duplicate=False)]
     )
+
+
+def _overwrite(tensor: torch.Tensor, values: torch.Tensor) -> None:
+    if tensor.dtype != values.dtype and torch.equal(tensor.to(values.dtype), values):
+        return  # it has not changed, so it keeps its 64 bits
+    is_expanded = any(size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    if is_expanded:  # its elements share memory
+        tensor.data = values.to(tensor.dtype, copy=True)
+        return
+    with torch.inference_mode(tensor.is_inference()):
+        tensor.data.copy_(values)
 
 
 class Weights:
@@ -39,6 +51,11 @@ class Weights:
     @property
     def is_host_stale(self) -> bool:
         return bool(self._stale)
+
+    def held_elsewhere(self) -> str | None:
+        """A weight whose newest value another program has, unless this one is in the midst of training."""
+        tensors = {} if self._stale else self._tensors()
+        return next((name for name, x in tensors.items() if x.requires_grad and _staleness.is_stale(x)), None)
 
     def mark_host_stale(self, fetch: Callable[[], object]) -> None:
         if not self._stale:
@@ -63,6 +80,8 @@ class Weights:
             self.forget_staleness()  # the host's values win, even over training that it has not fetched
         tensors = self.ready(names)
         for name, tensor in tensors.items():
+            if extreme := dtypes.too_wide(tensor):
+                logger.warning("%s holds %d, which does not fit an IPU's int32", name, extreme)
             kept = self._kept[name]
             kept.host[...] = dtypes.to_array(tensor).reshape(kept.host.shape)
             kept.upload(session)
@@ -75,7 +94,7 @@ class Weights:
         with unrecorded():
             for name, tensor in self._tensors().items():
                 self._kept[name].download(session)
-                tensor.data.copy_(torch.from_numpy(self._kept[name].host).reshape(tensor.shape))
+                _overwrite(tensor, torch.from_numpy(self._kept[name].host).reshape(tensor.shape))
                 self._kept[name].forget_host()
                 if self._is_training:
                     _staleness.note_trained(tensor)

@@ -10,6 +10,7 @@ from . import distances as distances
 from . import embeddings as embeddings
 from . import factories as factories
 from . import functions as functions
+from . import gradients as gradients
 from . import indexing as indexing
 from . import logic as logic
 from . import losses as losses

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention."""
+"""Scaled dot-product attention, and what PyTorch's transformer layers ask about their masks."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._capture.rules import aten, lowers
+from .._capture.rules import aten, lowers, rewrites
 from .._capture.values import Value, apply, constant, seed
 from .layers import in_dtype_of_input
 
@@ -68,3 +68,9 @@ def attention(
         weights = apply("dropout", weights, seed(), ratio=dropout) if dropout < 1 else weights * 0
     y = apply("matmul", weights, value)
     return y if is_blind is None else apply("where", is_blind, 0, y)
+
+
+@rewrites(aten._nested_tensor_from_mask_left_aligned.default)
+def can_drop_padding(_x: Tensor, _mask: Tensor) -> bool:
+    """So TransformerEncoder keeps to its usual path, whose shapes do not depend on the mask."""
+    return False

@@ -6,7 +6,7 @@ import torch
 
 from .._capture import dtypes
 from .._capture.rules import Unsupported
-from .._capture.values import Operand, Value, as_value
+from .._capture.values import Operand, Value, as_value, warn_of_wide_constant
 
 _HALF = torch.finfo(torch.float16)
 
@@ -28,6 +28,9 @@ def promoted(dtype: torch.dtype, *operands: Operand) -> list[Value]:
     """For arithmetic. Integers wrap, and a scalar that float16 may not hold makes the formula float32."""
     if dtype is torch.float16 and not all(map(_suits_half, operands)):
         dtype = torch.float32
+    for operand in operands:
+        if dtype is torch.int64 and isinstance(operand, int) and operand not in dtypes.INT32:
+            warn_of_wide_constant(operand)
     return [as_value(_wrapped(operand, dtype), dtype) for operand in operands]
 
 

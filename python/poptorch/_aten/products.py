@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from .._capture.rules import aten, lowers, rewrites
+from .._capture.rules import Unsupported, aten, lowers, rewrites
 from .._capture.values import Value, apply, full
 from .layers import in_dtype_of_input
 
@@ -41,3 +41,15 @@ for _packet in (aten.addmm, aten.addmv, aten.baddbmm, aten.addbmm):
 def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     y = torch.einsum("...i,oij,...j->...o", a, weight.to(a.dtype), b.to(a.dtype))
     return y if bias is None else y + bias.to(a.dtype)
+
+
+@rewrites(aten._grouped_mm.default)
+def grouped_product(
+    rows: Tensor, matrices: Tensor, ends: Tensor | None, bias: Tensor | None, dtype: torch.dtype | None
+) -> Tensor:
+    """As in a mixture of experts. Which rows meet which matrix depends on data, so all of them meet."""
+    if ends is None or bias is not None or (rows.ndim, matrices.ndim) != (2, 3):
+        raise Unsupported("other than for groups of rows, without a bias")
+    is_before = torch.arange(len(rows)).unsqueeze(-1) < ends.view(-1, 1, 1)
+    is_own = is_before & ~torch.cat([torch.zeros_like(is_before[:1]), is_before[:-1]])
+    return torch.where(is_own, rows @ matrices, 0).sum(0).to(dtype or rows.dtype)

@@ -6,6 +6,7 @@ from ipusim._arrays import DTYPES, Array
 
 from .._errors import Error
 
+INT32 = range(-(2**31), 2**31)
 _NARROWER = {torch.float64: torch.float32, torch.int64: torch.int32, torch.uint64: torch.uint32}
 BY_CODE: dict[int, torch.dtype] = {
     code: getattr(torch, dtype.name) for code, dtype in enumerate(DTYPES) if not dtype.names
@@ -26,6 +27,13 @@ def code_of(dtype: torch.dtype) -> int:
     if narrow(dtype) not in _CODES:
         raise Error(f"An IPU has no {dtype}. Its types are float32, float16, bool and integers.")
     return _CODES[narrow(dtype)]
+
+
+def too_wide(tensor: torch.Tensor) -> int | None:
+    """An element of a real int64 tensor that int32 cannot hold, if it has one."""
+    if tensor.dtype is not torch.int64 or not tensor.numel():
+        return None
+    return next((extreme for extreme in map(int, tensor.aminmax()) if extreme not in INT32), None)
 
 
 def to_array(tensor: torch.Tensor) -> Array:

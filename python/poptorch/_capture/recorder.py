@@ -77,13 +77,20 @@ class Recorder(TorchDispatchMode):
                 result = self._record(op, _map(tensors().fake, args), _map(tensors().fake, keywords))
             finally:
                 self._open.pop()
-            if self._builder.is_training and not self._open and schemas.is_loss(op):
-                loss = _tensors_in(result)[0]
-                tensors().bind(loss, apply("identity", value_of(loss), loss=True))
+            if self._builder.is_training and not self._open:
+                self._follow_loss(op, args, result)
             if not self._open and not op._schema.is_mutable:
                 for tensor in _tensors_in(result):
                     self._builder.name(value_of(tensor).pointer, schemas.name_of(op))
             return result
+
+    def _follow_loss(self, op: OpOverload, args: Args, result: Any) -> None:
+        after_loss = self._builder.after_loss
+        if schemas.is_loss(op):
+            loss = _tensors_in(result)[0]
+            after_loss.note_loss(tensors().bind(loss, apply("identity", value_of(loss), loss=True)))
+        else:
+            after_loss.note_op(schemas.name_of(op), _tensors_in(args), result, self._builder.user_line)
 
     def _note_unportable(self, op: OpOverload, args: Args) -> None:
         """The vendor works out on the host what follows from constants."""

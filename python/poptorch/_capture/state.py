@@ -109,10 +109,32 @@ def _is_stale(now: object, before: object) -> bool:
     return _holds_fakes(now) or isinstance(before, torch.Tensor)
 
 
+def _plain_tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {
+        f"{prefix}.{key}".lstrip("."): item
+        for prefix, layer in model.named_modules()
+        for key, item in vars(layer).items()
+        if isinstance(item, torch.Tensor)
+    }
+
+
+@contextmanager
+def _warning_of_lost_state(model: torch.nn.Module) -> Iterator[None]:
+    """As in `self.total = self.total + x`."""
+    before = _plain_tensors(model)
+    yield
+    for name, now in _plain_tensors(model).items():
+        if _holds_fakes(now) and name in before and id(before[name]) in tensors().adopted:
+            active().warn_once(
+                f"forward reads and then replaces {name}, but every call will read its first value. To keep "
+                "it from call to call, register it as a buffer, and write to it with copy_()."
+            )
+
+
 @contextmanager
 def swapped_out(model: torch.nn.Module, grouped: Container[str]) -> Iterator[list[State]]:
     """The model's tensors have no data inside, and are its own again afterwards."""
-    with _attributes_restored(model):
+    with _attributes_restored(model), _warning_of_lost_state(model):
         with unrecorded():
             slots = list(_slots(model, grouped))
         for slot in slots:

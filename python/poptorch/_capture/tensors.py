@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 from .._errors import Error
 from . import dtypes
 from .builder import active
-from .values import Value, constant
+from .values import Value, apply, constant, warn_of_wide_constant
 
 _CPU = torch.device("cpu")
 
@@ -28,6 +28,8 @@ class Tensors:
         # These hold each tensor, so that no other can take its id.
         self._values: dict[int, tuple[torch.Tensor, Value | Callable[[], Value]]] = {}
         self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self.adopted: set[int] = set()  # the ids of the real tensors that have become constants
+        self._trainable: set[int] = set()  # the stand-ins that required a gradient when forward began
 
     def blank(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
         with unrecorded():
@@ -41,6 +43,8 @@ class Tensors:
 
     def stand_for(self, real: torch.Tensor, fake: torch.Tensor) -> None:
         self._stand_ins[id(real)] = (real, fake)
+        if fake.requires_grad:
+            self._trainable.add(id(fake))
 
     def sharing_storage(self, tensor: torch.Tensor) -> list[torch.Tensor]:
         """Oldest first."""
@@ -64,7 +68,10 @@ class Tensors:
         with unrecorded():
             if real.is_meta:
                 raise Error(f"{active().user_line()}: a tensor on the meta device has no data to use")
+            if extreme := dtypes.too_wide(real):
+                warn_of_wide_constant(extreme)
             data = dtypes.to_array(real)
+        self.adopted.add(id(real))
         return tensor_of(constant(data, real.dtype), real.dtype)
 
     def value(self, tensor: torch.Tensor) -> Value:
@@ -75,6 +82,9 @@ class Tensors:
         if not isinstance(value, Value):
             value = value()
             self.bind(tensor, value)
+        if id(tensor) in self._trainable and not tensor.requires_grad:
+            with active().making_views():
+                return apply("detach", value)
         return value
 
 

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
+from torch.nn.modules import transformer
 
 from ipusim._library import encode, lib
 from ipusim._turns import Turns
 
 from .._errors import Error
 from . import dtypes, shapes
-from .builder import Builder
+from .autograd import running_custom_functions, warn_of_hooks
+from .builder import Builder, current
 from .functions import Interceptor
 from .recorder import Recorder
 from .source import following_layers
@@ -40,6 +42,11 @@ class Captured:
     state: list[State]  # that forward used
 
 
+def _guessing_no(is_causal: Callable[..., bool]) -> Callable[..., bool]:
+    """The transformer layers read their mask, but only to see if a faster path would do."""
+    return lambda mask, *args, **keywords: is_causal(None if current() else mask, *args, **keywords)
+
+
 @contextmanager
 def _recording(recorder: Recorder) -> Iterator[None]:
     distribution = torch.distributions.Distribution
@@ -47,9 +54,13 @@ def _recording(recorder: Recorder) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(distribution.set_default_validate_args, validates)
         distribution.set_default_validate_args(False)  # which would read values
+        is_causal = transformer._detect_is_causal_mask
+        stack.callback(setattr, transformer, "_detect_is_causal_mask", is_causal)
+        vars(transformer)["_detect_is_causal_mask"] = _guessing_no(is_causal)
         for context in (
             shapes.quietly(),
             torch._C._AutoDispatchBelowAutograd(),  # so that linear, lstm and the like arrive whole
+            running_custom_functions(),
             Interceptor(),
             recorder,
         ):
@@ -95,6 +106,7 @@ def capture(
     # The caller's own no_grad says nothing about the model.
     with _capturing, builder.activated(), torch.inference_mode(False), torch.enable_grad():
         builder.tensors = Tensors()
+        warn_of_hooks(model)
         loaded = builder.inputs = [_load(builder, port) for port in inputs]
         fakes = [tensor_of(value, port.dtype) for value, port in zip(loaded, inputs, strict=True)]
         with (
@@ -103,6 +115,7 @@ def capture(
         ):
             with _recording(Recorder(builder)):
                 results = forward(fakes)
+            builder.after_loss.check(results)
             for check in builder.last_checks:
                 check([value_of(tensor) for tensor in results])
             builder.place(-1)

@@ -187,6 +187,10 @@ def apply_all(op: str, *inputs: Operand, **attributes: Attribute) -> list[Value]
     return [Value(pointer) for pointer in itertools.takewhile(bool, pointers)]
 
 
+def warn_of_wide_constant(number: int) -> None:
+    active().warn_once(f"{active().user_line()}: the constant {number} does not fit an IPU's int32")
+
+
 def scalar(number: float, dtype: torch.dtype) -> Value:
     return Value(lib.ipu_scalar_constant(active().graph, dtypes.code_of(dtype), float(number)))
 

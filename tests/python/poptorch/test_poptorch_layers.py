@@ -203,3 +203,20 @@ def test_a_transformer():
 
     model = Masked(nn.Transformer(4, 2, 1, 1, 8, dropout=0, batch_first=True))
     check(model, *randn((2, 5, 4), (2, 3, 4)), torch.arange(5) >= torch.tensor([[5], [3]]), tolerance=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested")
+@pytest.mark.parametrize("training", [False, True])
+def test_a_transformer_takes_its_masks_as_inputs(training):
+    model = torch.nn.Transformer(4, 2, 1, 1, 8, dropout=0.0, batch_first=True).train(training)
+    padding = torch.tensor([[False, False, True], [False, False, False]])
+
+    def translate(x, padding, mask):
+        return model(x, x, tgt_mask=mask, src_key_padding_mask=padding, memory_key_padding_mask=padding)
+
+    check_values(translate, torch.randn(2, 3, 4), padding, model.generate_square_subsequent_mask(3))
+
+
+def test_groups_of_rows_meet_their_own_matrices():
+    rows, matrices, ends = torch.randn(5, 4), torch.randn(3, 4, 8), torch.tensor([2, 2, 5], dtype=torch.int32)
+    check_values(lambda a, b, c: torch.nn.functional.grouped_mm(a, b, offs=c), rows, matrices, ends)
