@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import dtypes
 from .context import op_debug_context
+from .utils import to_numpy
 
 if TYPE_CHECKING:
     from .tensor import Tensor
@@ -110,7 +111,7 @@ class Operators:
         if all(map(_is_basic_index, parts)):
             return _slice(self, parts)
         if isinstance(key, Operators | Iterable) and not isinstance(key, str) and not _has_slice(parts):
-            index: Any = key if isinstance(key, Operators) else importlib.import_module("popxl").constant(key)
+            index: Any = key if isinstance(key, Operators) else _host_index(self, key)
             if index.dtype.is_int:
                 return _op("gather")(self, index)
             if index.dtype is dtypes.bool:
@@ -119,6 +120,16 @@ class Operators:
             "Only integers, slices (`:`), integer tensors and boolean tensors are valid indices. "
             f"Not a valid Type: {type(key)}. Value: {key}."
         )
+
+
+def _host_index(t: Tensor, key: Iterable[Any]) -> Any:
+    """As a constant. `gather` would give zeros for a negative index, or one out of range."""
+    index = to_numpy(key)
+    if index.dtype.kind in "iu" and t.rank:
+        for outside in index[(index < -t.shape[0]) | (index >= t.shape[0])].flat:
+            raise IndexError(f"Index {outside} is out of range for axis 0 of {t}.")
+        index = (index.astype(int) % t.shape[0]).astype("int32") if (index < 0).any() else index
+    return importlib.import_module("popxl").constant(index)
 
 
 def _is_basic_index(part: object) -> bool:

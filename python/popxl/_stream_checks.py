@@ -31,7 +31,7 @@ def check_streams(kind: str, given: Mapping[_Kind, object], expected: Collection
         missing = {str(stream) for stream in expected if stream not in given}
         message = f"Unexpected/Missing {kind}.\n  Unexpected: {unexpected}\n  Missing: {missing}"
         names = sorted(stream.tensor_id for stream in expected)
-        for name in (key for key in given if isinstance(key, str)):
+        for name in (str(key) for key in given if isinstance(key, str)):
             hint = "" if name in names else suggestion(name, names)
             message += f"\n  The keys are stream objects, not names such as '{name}'{hint}"
         raise ValueError(message)

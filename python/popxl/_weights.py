@@ -37,7 +37,7 @@ class Weights:
         self._stand_ins: dict[Variable, Array] = {}
         self._variables = dict.fromkeys(ir._variables)
         self.are_on_device = False
-        self.host_is_current = True
+        self._current_at: int | None = ir._downloads
         places: dict[tuple[str, int], Variable] = {}
         for variable in self._variables:
             storage = variable._storage
@@ -65,8 +65,13 @@ class Weights:
             variable._storage.entry >= 0 and variable._memmap_arr is None and variable not in self._stand_ins
         )
 
+    @property
+    def host_is_current(self) -> bool:
+        return self._current_at == self._ir._downloads
+
     def mark(self, host_is_current: bool) -> None:
-        self.host_is_current = self._ir._host_is_current = host_is_current
+        self._ir._host_is_current = host_is_current
+        self._current_at = self._ir._downloads if host_is_current else None
 
     def upload(self, variables: Iterable[Variable]) -> None:
         for variable in variables:
@@ -89,6 +94,7 @@ class Weights:
         with self._session.turn():
             if self.host_is_current:
                 return
+            self._ir._downloads += 1
             for variable in self._variables:
                 storage = variable._storage
                 if storage.array.flags.writeable:

@@ -73,6 +73,7 @@ class Ir:
         self._num_host_transfers = 1
         self._is_prepared = False  # a Session sets these two
         self._host_is_current = True
+        self._downloads = 0  # by all of its sessions, which share the variables' host arrays
         self._main_graph = Graph._new(self, lib.ipu_module_main(self._module), "")
         if replication == "popdist":
             importlib.import_module("popdist.popart").configureSessionOptions(self._options)

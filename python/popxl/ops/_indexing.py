@@ -6,7 +6,7 @@ from typing import Literal
 
 from ipusim import Error
 from ipusim._errors import suggestion
-from popxl._build import apply, set_attr, user_op, write
+from popxl._build import apply, as_tensor, set_attr, user_op, write
 from popxl.dtypes import int32, uint32
 from popxl.tensor import Constant, Tensor
 
@@ -159,6 +159,11 @@ def onehot(t: Tensor, num_classes: Tensor, values: Tensor, axis: int) -> Tensor:
     if checked(values).shape != (2,):
         raise Error(f"'{values.name}' must hold the off value and the on value, but has shape {values.shape}")
     depth = int(typing.cast(Constant, num_classes)._data.item())
-    is_on = apply("one_hot", cast_if_needed(checked(t), int32), depth=depth, axis=axis)
+    labels = cast_if_needed(checked(t), int32)
+    # The engine would count a negative label from the end, but on an IPU it marks padding.
+    is_padding = apply("less", labels, as_tensor(0, int32))
+    is_on = apply(
+        "one_hot", apply("where", is_padding, as_tensor(depth, int32), labels), depth=depth, axis=axis
+    )
     off, on = (apply("slice", values, start=start, count=1) for start in (0, 1))
     return apply("where", is_on, on, off)

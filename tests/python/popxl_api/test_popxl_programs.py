@@ -177,3 +177,17 @@ def test_order_is_ambiguous_only_outside_a_sequence():
     assert session(True).ir.main_graph.variables
     with pytest.raises(ipusim.Error, match=r"^Inplacing ambiguity detected\."):
         session(False)
+
+
+def test_a_list_as_an_index_follows_numpy():
+    (taken,) = evaluate(lambda: [popxl.variable([1, 2, 3])[[-1, 0, -3]]])
+    assert taken.tolist() == [3, 1, 1]
+    with pytest.raises(IndexError, match="Index 3 is out of range"):
+        evaluate(lambda: [popxl.variable([1, 2, 3])[np.array([0, 3])]])
+
+
+def test_a_negative_label_is_hot_nowhere():
+    (hot,) = evaluate(
+        lambda: [ops.onehot(popxl.variable([-1, 1]), popxl.constant(2), popxl.constant([0, 1]), -1)]
+    )
+    assert hot.tolist() == [[0, 0], [0, 1]]

@@ -121,3 +121,14 @@ def test_the_nearest_choice_is_suggested():
         popxl.variable(1, retrieval_mode="all_replica")
     with pytest.raises(ValueError, match="did you mean 'ipu_model'"):
         popxl.Session(popxl.Ir(), "ipumodel")
+
+
+def test_two_sessions_of_one_ir_each_read_their_own_value():
+    ir = popxl.Ir()
+    with ir.main_graph:
+        count = popxl.variable(0)
+        count += 1
+    with popxl.Session(ir) as busy, popxl.Session(ir) as idle:
+        for session in (busy, busy, idle):
+            session.run()
+        assert [int(session.get_tensor_data(count)) for session in (busy, idle, busy)] == [2, 1, 2]
