@@ -168,23 +168,29 @@ ipu_status *ipu_parse_tolerance(const ipu_option *row, const char *text, void *f
 ipu_status *ipu_parse_sync(const ipu_option *row, const char *text, void *field) {
     static const char *const names[] = {
         [IPU_SYNC_FULL] = "full", [IPU_SYNC_EACH] = "each", [IPU_SYNC_LADDER] = "ladder"};
+    const char *nearest = NULL;
     for (size_t i = 0; i < IPU_COUNT(names); i++) {
         if (strcasecmp(text, names[i]) == 0) {
             *(ipu_sync_pattern *)field = (ipu_sync_pattern)i;
             return NULL;
         }
+        nearest = ipu_nearer_word(text, strlen(text), nearest, names[i]);
     }
-    return ipu_error(IPU_INVALID, "expected one of %s, but got '%s'", row->info.argument, text);
+    return ipu_error(IPU_INVALID, "expected one of %s, but got '%s'%s", row->info.argument, text,
+                     ipu_suggestion_label(nearest).chars);
 }
 
 ipu_status *ipu_parse_device(const ipu_option *row, const char *text, void *field) {
+    const char *nearest = NULL;
     for (size_t i = 0; ipu_device_at(i); i++) {
         if (strcasecmp(text, ipu_device_at(i)->name) == 0) {
             *(const ipu_device **)field = ipu_device_at(i);
             return NULL;
         }
+        nearest = ipu_nearer_word(text, strlen(text), nearest, ipu_device_at(i)->name);
     }
-    return ipu_error(IPU_INVALID, "expected one of %s, but got '%s'", row->info.argument, text);
+    return ipu_error(IPU_INVALID, "expected one of %s, but got '%s'%s", row->info.argument, text,
+                     ipu_suggestion_label(nearest).chars);
 }
 
 ipu_status *ipu_parse_target(const ipu_option *row, const char *text, void *field) {

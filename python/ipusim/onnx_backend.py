@@ -43,13 +43,27 @@ def _tensors_by_name(names: Sequence[str], inputs: _Inputs) -> dict[str, Array]:
     return {name: as_tensor(name, value) for name, value in zip(names, values, strict=True)}
 
 
+def _outputs_type(names: Sequence[str]) -> type[tuple[Any, ...]]:
+    plain = base.namedtupledict("Outputs", names)
+    look_up = plain.__getitem__
+
+    def get(outputs: tuple[Any, ...], key: Any) -> Any:
+        if isinstance(key, str) and key not in names:
+            hint = suggestion(key, names)
+            raise KeyError(f"there is no output {key!r}{hint}: the model's outputs are {list(names)}")
+        return look_up(outputs, key)
+
+    plain.__getitem__ = get  # type: ignore[method-assign]
+    return plain
+
+
 class BackendRep(base.BackendRep):
     """A model with its options, as `prepare` returns it. Runs from several threads take turns."""
 
     def __init__(self, model: Model, options: Options) -> None:
         self._model = model
         self._options = options
-        self._outputs_type = base.namedtupledict("Outputs", model.outputs)
+        self._outputs_type = _outputs_type(model.outputs)
         self._lock = Turns("this model")
         self._session: Session | None = None
         self._compiled_for: object = None
@@ -134,6 +148,9 @@ class Backend(base.Backend):
             raise Error(f"device is 'CPU' or 'IPU', not {device!r}; choose ipusim's with ipusim_device=")
         for tolerance in ("rtol", "atol"):  # ONNX's test runner passes its own
             options.pop(tolerance, None)
+        for name in options.keys() - {"ipusim_device"}:
+            if name.startswith("ipusim"):
+                raise Error(f"there is no option {name!r}{suggestion(name, ['ipusim_device'])}")
         options["device"] = options.pop("ipusim_device", None)
         return BackendRep(_read(model), Options(options))
 

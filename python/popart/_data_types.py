@@ -6,7 +6,7 @@ import numpy as np
 from onnx import TensorProto
 
 from ipusim._enums import DataType
-from ipusim._errors import Error
+from ipusim._errors import Error, suggestion
 
 _ODD_NAMES = {DataType.FLOAT: "float32", DataType.DOUBLE: "float64"}
 _BY_LOWER_NAME = {_ODD_NAMES.get(kind, kind.name.lower()): kind for kind in DataType}
@@ -30,7 +30,8 @@ def data_type(given: Any) -> DataType:
         return given
     if isinstance(given, str):
         if given not in DataType.__members__:
-            raise Error(f"no ONNX type {given}, they're [{', '.join(DataType.__members__)}].")
+            hint = suggestion("FLOAT" if given.upper() == "FLOAT32" else given, DataType.__members__)
+            raise Error(f"no ONNX type {given}, they're [{', '.join(DataType.__members__)}].{hint}")
         return DataType[given]
     if not isinstance(given, np.dtype | type):
         raise TypeError(f"{given!r} is not an element type")

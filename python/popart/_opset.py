@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ipusim._enums import _Choice
-from ipusim._errors import Error
+from ipusim._errors import Error, suggestion
 
 from ._graph import Graph
 
@@ -145,7 +145,8 @@ class Opset:
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method.startswith("_") or method not in self._ops:
-            raise AttributeError(f"this opset has no op '{method}'")
+            hint = "" if method.startswith("_") else suggestion(method, self._ops)
+            raise AttributeError(f"this opset has no op '{method}'{hint}")
         op = self._ops[method]
         return lambda *values, **named: self._add(op, op.bind(method, values, named))
 

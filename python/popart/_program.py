@@ -102,6 +102,9 @@ class Program:
         self._build(flow.anchors())
         _gradient_options.check_tracked(self.schedule, given)
         if optimizer:
+            weights = self.schedule.with_roles(Role.WEIGHT)
+            if weights and not any(self.schedule.type_of(f"Gradient___{w.name}") for w in weights):
+                get_logger().warn(f"No gradient of the loss '{loss}' reaches a weight, so nothing is trained")
             _warn_of_strangers("insertSpecific", optimizer._specifics, "a weight", model.tensors)
         tensors = {*self.schedule.tensor_names(), *self.schedule.kept, *model.tensors}
         _warn_of_strangers(
@@ -164,7 +167,8 @@ class Program:
         self.schedule.build(self._import(handle), self.options, handle)
         for name in self.model.state:
             if name in self.schedule.kept:
-                self.reset(name, self.model.value_of(name))
+                value, dtype = self.model.value_of(name), self.schedule.kept[name].type.dtype
+                self.reset(name, value.astype(dtype) if value.dtype.kind == dtype.kind == "f" else value)
         _synthetic.fill_inputs(self.schedule, self.given.syntheticDataMode)
 
     def load(self) -> Session:

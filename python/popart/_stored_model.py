@@ -112,6 +112,9 @@ class StoredModel:
 
     def save(self, path: Path, values: Mapping[str, Array]) -> None:
         """As in PopART, external data is updated where it is. If it may not be, it goes beside `path`."""
+        retyped = {n for n, t in self.state.items() if n in values and values[n].dtype != _dtype_of(t)}
+        for name in retyped:  # it is saved anew, so as not to lose precision
+            del self.state[name], self.tensors[name]
         added = {
             name: self._add_state(name, x) for name, x in sorted(values.items()) if name not in self.tensors
         }

@@ -93,4 +93,10 @@ class TrainingSession(SessionWithWeights):
         for weight in program.schedule.with_roles(Role.WEIGHT):
             weight.host[...] = self._kept(weight.name).fetch(compiled)
             weight.upload(ports.session)
+        seed = self._schedule.fetch_seed(compiled)
+        if seed is not None:  # the two programs draw from one sequence
+            program.schedule.upload_seed(ports.session, seed)
         self._run(stepio, ports)
+        seed = program.schedule.fetch_seed(ports.session)
+        if seed is not None:
+            self._schedule.upload_seed(compiled, seed)

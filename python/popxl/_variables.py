@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ipusim import Error, _stop
-from ipusim._arrays import Array
+from ipusim._arrays import Array, check_fits, narrowed
 from ipusim._errors import suggestion
 from ipusim._library import Pointer, encode, ffi, lib
 from ipusim._log import get_logger
@@ -163,6 +163,7 @@ def _describe(array: Array, grouping: ReplicaGrouping | None, retrieval_mode: st
             "For a variable, you have passed np.memmap data and a non-const replica grouping. "
             "ipusim uses the file in place, but the Poplar SDK would use a copy."
         )
+    check_fits("the data", array, narrowed(array.dtype))
     shape = array.shape
     if grouping and grouping.num_groups > 1:
         if shape[:1] != (grouping.num_groups,):

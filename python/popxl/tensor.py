@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from ipusim._arrays import Array
+from ipusim._arrays import Array, check_fits
 from ipusim._library import Pointer, decode, encode, ffi, lib
 
 from . import dtypes
@@ -278,6 +278,7 @@ def constant(
     found = dtypes.dtype.as_dtype(array.dtype)
     if dtype is None and found in (dtypes.float8_143, dtypes.float8_152):
         raise TypeError("Please explicitly set the data type of a float8 constant.")
+    check_fits("the data", array, found._on_device.as_numpy())
     narrow = array.astype(found._on_device.as_numpy(), copy=False)
     value = graph._emit(lib.ipu_constant, found._code, array.ndim, array.shape, ffi.from_buffer(narrow))
     made = Constant._new(graph.ir, value, array.shape, found)._named(name or "t")

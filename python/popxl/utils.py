@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ipusim import Error
-from ipusim._arrays import Array, check_fits, narrowed
+from ipusim._arrays import Array, check_fits
 from ipusim._devices import DeviceInfo, DeviceManager
 from ipusim._enums import DeviceType
 from ipusim._errors import suggestion
@@ -33,7 +33,7 @@ def to_numpy(
     """A number, sequence, array or PyTorch tensor as a row-major array.
 
     Without a `dtype`, `downcast` narrows 64-bit data to 32 bits. The last two arguments are for float8.
-    Integers that an IPU would wrap are refused.
+    Integers that would wrap are refused.
     An np.memmap must need no conversion, and is returned itself unless `copy` is set.
     """
     dtype = None if dtype is None else dtypes._checked(dtype)
@@ -58,7 +58,7 @@ def to_numpy(
         wanted = dtype.as_numpy()
     elif downcast:
         wanted = downcast_np_dtypes.get(wanted, wanted)
-    check_fits("the data", array, narrowed(wanted), either_sign=dtype is not None and wanted.itemsize < 8)
+    check_fits("the data", array, wanted, either_sign=dtype is not None)
     return array.astype(wanted, order="C", copy=copy)
 
 

@@ -226,3 +226,12 @@ def test_ctrl_c_stops_a_run(monkeypatch):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert rep.profile is None
+
+
+def test_the_nearest_name_is_suggested():
+    node, inputs = helper.make_node("Relu", ["x"], ["result"]), [np.ones(1, np.float32)]
+    with pytest.raises(KeyError, match="did you mean 'result'"):
+        backend.run_node(node, inputs)["reslt"]
+    for options, meant in [({"ipusim_devise": "cpu"}, "ipusim_device"), ({"ipusim_device": "cpuu"}, "cpu")]:
+        with pytest.raises(RuntimeError, match=f"did you mean '{meant}'"):
+            backend.run_node(node, inputs, **options)

@@ -29,6 +29,7 @@ def with_loss(name):
         (lambda: Model().builder.aiOnnx.relu(["Matmul:0"]), "MatMul:0"),
         (lambda: popart.SGD({"learningRate": (0.1, True)}), "defaultLearningRate"),
         (lambda: popart.AnchorReturnType("Finall"), "Final"),
+        (lambda: popart.TensorInfo("FLOAT32", [1]), "FLOAT"),
         (lambda: popart.DeviceManager().createIpuModelDevice({"numIpus": 1}), "numIPUs"),
     ],
 )
@@ -119,3 +120,12 @@ def test_the_gradients_of_an_unfinished_batch_are_dropped(storage):
     stop_after(3, session, batches(4))
     run(session, batches(4))
     assert_close(read(session, "a"), descend(batches(1, 4), 0.1 / 4))
+
+
+def test_a_loss_that_trains_nothing_is_warned_of(capsys):
+    model = Model()
+    model.session(optimizer=SGD)
+    assert not capsys.readouterr().err
+    model.loss = model.builder.aiGraphcore.detach([model.loss])
+    model.session(optimizer=SGD)
+    assert "nothing is trained" in capsys.readouterr().err

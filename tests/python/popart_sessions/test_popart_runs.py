@@ -192,3 +192,26 @@ def test_a_device_that_was_acquired_by_id_is_busy_until_it_is_detached():
         assert manager.tryAcquireDeviceById(1) is None
     with manager.acquireDeviceById(1) as single:
         assert single.id == 1
+
+
+def test_the_forward_only_program_follows_the_random_seed():
+    model = Model(dropout=True)
+    session = model.ready(
+        optimizer=popart.ConstSGD(0.1),
+        ipus=2,
+        enablePipelining=True,
+        virtualGraphMode=popart.VirtualGraphMode.Manual,
+        accumulationFactor=4,
+        createImplicitPipeliningFwdOnlyProgram=True,
+    )
+
+    def mask():
+        anchors = session.initAnchorArrays()
+        session.run("implicitPipeliningFwdOnly", popart.PyStepIO({"x": batches(4)}, anchors))
+        return (anchors[model.y] == 0).tolist()
+
+    session.setRandomSeed(1)
+    first = mask()
+    assert mask() != first
+    session.setRandomSeed(1)
+    assert mask() == first

@@ -121,3 +121,16 @@ def test_float16_that_the_vendor_packed_two_to_a_word_is_read():
     anchors = session.initAnchorArrays()
     session.run(popart.PyStepIO({}, anchors))
     assert anchors[y].tolist() == [-1, -2, -3]
+
+
+def test_saved_state_is_converted_to_the_new_optimizers_type(tmp_path):
+    model, path = Model(), tmp_path / "saved.onnx"
+    first = model.ready(optimizer=popart.Adam({}, accl1_type=popart.DataType.FLOAT16))
+    run(first, batches())
+    first.modelToHost(path)
+    second = model.ready(optimizer=popart.Adam({}), source=str(path))
+    assert_close(read(second, "Accl1___a"), read(first, "Accl1___a"))
+    run(second, batches())
+    second.modelToHost(path)
+    third = model.ready(optimizer=popart.Adam({}), source=str(path))
+    assert (read(third, "Accl1___a") == read(second, "Accl1___a")).all()

@@ -191,3 +191,12 @@ def test_a_negative_label_is_hot_nowhere():
         lambda: [ops.onehot(popxl.variable([-1, 1]), popxl.constant(2), popxl.constant([0, 1]), -1)]
     )
     assert hot.tolist() == [[0, 0], [0, 1]]
+
+
+def test_a_list_need_only_fit_the_stream_that_it_feeds():
+    ir = popxl.Ir()
+    with ir.main_graph:
+        seeds = popxl.h2d_stream((1,), popxl.uint32)
+        result = store(ops.host_load(seeds))
+    with popxl.Session(ir) as session:
+        assert session.run({seeds: [2**32 - 1]})[result] == 2**32 - 1
