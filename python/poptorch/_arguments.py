@@ -4,11 +4,12 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from ._errors import Error
 from ._logging import logger
-from ._structure import emptied, map_tensors, parts_of, tensors_in
+from ._structure import emptied, map_tensors, parts_of, snapshot, tensors_in
 
 _ADVICE = (
     "An IPU runs the one graph that was compiled for the first call. For other inputs, call destroy() first, "
@@ -48,6 +49,12 @@ def _check_keys(name: str, expected: Mapping[Any, Any], given: Mapping[Any, Any]
         raise Error(f"Keys mismatch for {name}: {'. '.join(found)}.\n{_ADVICE}")
 
 
+def _is_same(expected: Any, given: Any) -> bool:
+    if isinstance(expected, np.ndarray | np.floating | float):
+        return np.array_equal(expected, given, equal_nan=np.asarray(expected).dtype.kind == "f")
+    return expected is given or bool(expected == given)
+
+
 def _pairs(name: str, expected: Any, given: Any) -> Iterator[tuple[str, torch.Tensor, torch.Tensor]]:
     """Each tensor of the example, with its name and the one that is given in its place."""
     if isinstance(expected, torch.Tensor) and isinstance(given, torch.Tensor):
@@ -60,7 +67,7 @@ def _pairs(name: str, expected: Any, given: Any) -> Iterator[tuple[str, torch.Te
     if type(expected) is not type(given):
         raise _mismatch("Type", name, type(expected), type(given))
     if not isinstance(expected, list | tuple | Mapping) and not tensors_in(expected):
-        if expected is not given and expected != given:
+        if not _is_same(expected, given):
             raise _mismatch("Value", name, expected, given)
         return
     old, new = parts_of(expected), parts_of(given)
@@ -88,7 +95,7 @@ class Arguments:
     def __init__(self, forward: Callable[..., Any], call: Call) -> None:
         _warn_of_oddities(call)
         self._signature = inspect.signature(forward)
-        self.example: Call = emptied(self._with_tensor_defaults(call))
+        self.example: Call = snapshot(emptied(self._with_tensor_defaults(call)))
         self._named = _by_name(self._signature, self.example)
         self.tensors = {name: tensor for name, tensor, _ in self._match(self.example)}
 
@@ -124,5 +131,5 @@ class Arguments:
     def filled(self, tensors: Sequence[torch.Tensor]) -> Call:
         """The example, holding these."""
         places = dict(zip(map(id, self.tensors.values()), tensors, strict=True))
-        call: Call = map_tensors(lambda tensor: places[id(tensor)], self.example)
+        call: Call = map_tensors(lambda tensor: places[id(tensor)], snapshot(self.example))
         return call

@@ -37,22 +37,13 @@ def _unpickle(file: BinaryIO, path: Path) -> dict[str, Any]:
     return contents
 
 
-def _what_it_is(first_line: bytes) -> str:
-    if not first_line:
-        return "it is empty, not an executable"
-    if first_line.startswith(b"version https://git-lfs"):
-        return "it is a Git LFS pointer, not the executable: fetch it with 'git lfs pull'"
-    return "it is not an executable that ipusim's poptorch exported"
-
-
 def read(path: Path) -> dict[str, Any]:
     refuse_placeholder(path, "an executable", Error)
     try:
         with path.open("rb") as file:
-            line = file.readline(2 * len(_FORMAT))
-            name, _, version = line.strip().rpartition(b" ")
+            name, _, version = file.readline(2 * len(_FORMAT)).strip().rpartition(b" ")
             if name + b" " != _FORMAT or not version.isdigit():
-                raise Error(f"Invalid file {path}: {_what_it_is(line)}")
+                raise Error(f"Invalid file {path}: it is not an executable that ipusim's poptorch exported")
             if int(version) > _VERSION:
                 raise Error(f"{path} is version {int(version)} of its format: it needs a later ipusim")
             return _unpickle(file, path)

@@ -2,10 +2,13 @@
 
 import abc
 import copy
+import dataclasses
 import types
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 
 from ._errors import Error
@@ -41,11 +44,15 @@ def parts_of(item: Any) -> Mapping[Any, Any]:
     """What the item holds, by index, key or attribute."""
     if type(item) in _parsers:
         return dict(enumerate(_parsers[type(item)].yieldTensors(item)))
-    if isinstance(item, list | tuple):
+    if isinstance(item, list | tuple | deque):
         return dict(enumerate(item))
     if isinstance(item, Mapping):
         return item
-    return {} if isinstance(item, (torch.Tensor, *_OPAQUE)) else getattr(item, "__dict__", {})
+    if isinstance(item, (torch.Tensor, *_OPAQUE)):
+        return {}
+    if dataclasses.is_dataclass(item) and not hasattr(item, "__dict__"):
+        return {field.name: getattr(item, field.name, None) for field in dataclasses.fields(item)}
+    return getattr(item, "__dict__", {})
 
 
 def _with_parts(item: Any, parts: dict[Any, Any]) -> Any:
@@ -53,9 +60,16 @@ def _with_parts(item: Any, parts: dict[Any, Any]) -> Any:
         return _parsers[type(item)].reconstruct(item, iter(parts.values()))
     if isinstance(item, list | tuple):
         return getattr(item, "_make", type(item))(list(parts.values()))
+    if isinstance(item, types.MappingProxyType):
+        return types.MappingProxyType(parts)
     changed = copy.copy(item)
     for key, part in parts.items():
-        (changed if isinstance(item, Mapping) else vars(changed))[key] = part
+        if isinstance(item, Mapping | deque):
+            changed[key] = part
+        elif hasattr(changed, "__dict__"):
+            vars(changed)[key] = part
+        else:
+            object.__setattr__(changed, key, part)
     return changed
 
 
@@ -79,6 +93,18 @@ def tensors_in(item: Any) -> list[torch.Tensor]:
 
     map_tensors(note, item)
     return found
+
+
+def snapshot(item: Any, _outer: tuple[int, ...] = ()) -> Any:
+    """With its own lists, dictionaries, sets and arrays, which later changes to the item's do not reach."""
+    if isinstance(item, np.ndarray | set):
+        return item.copy()
+    if id(item) in _outer or type(item) in _parsers or not isinstance(item, list | tuple | dict):
+        return item
+    before = parts_of(item)
+    after = {key: snapshot(part, (*_outer, id(item))) for key, part in before.items()}
+    is_same = type(item) not in (list, dict) and all(after[key] is part for key, part in before.items())
+    return item if is_same else _with_parts(item, after)
 
 
 def emptied(item: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._capture.rules import aten, lowers, prims, rewrites
+from .._capture.rules import aten, intercepts, lowers, prims, rewrites
 from .._capture.values import Operand, Value, apply, as_value, full
 from .factories import positions
 
@@ -25,6 +25,11 @@ def copy_of_source(out: Tensor, _target: Value, source: Operand, _non_blocking: 
 @lowers(prims.clone, prims.convert_element_type, prims.copy_strided, prims.device_put)
 def copy(_out: Tensor, x: Value, *_args: object) -> Value:
     return x
+
+
+@intercepts(Tensor.__deepcopy__)
+def deep_copy(x: Tensor, _memo: object) -> Tensor:
+    return x.detach().clone()
 
 
 @lowers(aten.resize.default, aten.resize_as.default)

@@ -85,28 +85,35 @@ def _slots(model: torch.nn.Module, grouped: Container[str]) -> Iterator[_Slot]:
                 yield _Slot(table, key, name, state, fake, fake.untyped_storage()._cdata)
 
 
+def _holds_fakes(item: object, depth: int = 4) -> bool:
+    """The depth bounds the search of containers that hold themselves."""
+    parts = item.values() if isinstance(item, dict) else item if isinstance(item, list | tuple) else ()
+    is_fake = isinstance(item, torch._subclasses.FakeTensor)
+    return is_fake or (depth > 0 and any(_holds_fakes(part, depth - 1) for part in parts))
+
+
+def _containers(layer: torch.nn.Module) -> list[Any]:
+    return [vars(layer), *(item for item in vars(layer).values() if type(item) in (dict, list, set))]
+
+
 @contextmanager
 def _attributes_restored(model: torch.nn.Module) -> Iterator[None]:
-    """Tensors without data must not stay in the model, as they would in an LSTM's cache of its weights."""
-    tables = [t for layer in model.modules() for t in (vars(layer), layer._parameters, layer._buffers)]
-    copies: list[Any] = [dict(table) for table in tables]
+    """Tensors without data must not stay in the model, as they would in an LSTM's cache of its weights.
+
+    A layer that kept any goes back to how it was, since its other attributes may say that a cache is full.
+    """
+    saved = [(layer, [(item, item.copy()) for item in _containers(layer)]) for layer in model.modules()]
+    tables: list[Any] = [table for layer in model.modules() for table in (layer._parameters, layer._buffers)]
+    copies = [dict(table) for table in tables]
     try:
         yield
     finally:
         for table, before in zip(tables, copies, strict=True):
-            for key in [key for key, item in table.items() if key not in before and _holds_fakes(item)]:
-                del table[key]
-            table.update({k: v for k, v in before.items() if k not in table or _is_stale(table[k], v)})
-
-
-def _holds_fakes(item: object) -> bool:
-    if isinstance(item, list | tuple):
-        return any(map(_holds_fakes, item))
-    return isinstance(item, torch._subclasses.FakeTensor)
-
-
-def _is_stale(now: object, before: object) -> bool:
-    return _holds_fakes(now) or isinstance(before, torch.Tensor)
+            table.update(before)
+        for pairs in [pairs for layer, pairs in saved if _holds_fakes(vars(layer))]:
+            for container, before in pairs:
+                container.clear()
+                (container.extend if isinstance(container, list) else container.update)(before)
 
 
 def _plain_tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:

@@ -22,6 +22,13 @@ def unrecorded() -> Iterator[None]:
         yield
 
 
+def _left_over() -> Error:
+    return Error(
+        f"{active().user_line()}: this tensor is left over from an earlier compilation, and has no data. "
+        "If a cache kept it, clear the cache, or fill it on the CPU first."
+    )
+
+
 class Tensors:
     def __init__(self) -> None:
         self.fake_mode = FakeTensorMode()
@@ -61,6 +68,8 @@ class Tensors:
     def fake(self, tensor: torch.Tensor) -> torch.Tensor:
         """A real tensor that is not the model's state becomes a constant."""
         if isinstance(tensor, FakeTensor):
+            if tensor.fake_mode is not self.fake_mode:
+                raise _left_over()
             return tensor
         return self._stand_ins[id(tensor)][1] if id(tensor) in self._stand_ins else self.adopt(tensor)
 
@@ -77,7 +86,7 @@ class Tensors:
     def value(self, tensor: torch.Tensor) -> Value:
         tensor = self.fake(tensor)
         if id(tensor) not in self._values:
-            raise Error(f"{active().user_line()}: this tensor is left over from an earlier compilation")
+            raise _left_over()
         value = self._values[id(tensor)][1]
         if not isinstance(value, Value):
             value = value()

@@ -62,13 +62,3 @@ def test_eval_after_wrapping_reaches_an_inference_model():
     executor, x = poptorch.inferenceModel(Classifier()), torch.randn(2, 4)
     expected = executor.model.eval()(x).detach()
     torch.testing.assert_close(executor(x), expected)
-
-
-@pytest.mark.parametrize(
-    ("text", "name"),
-    [("", "it is empty"), ("version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "Git LFS pointer")],
-)
-def test_a_file_without_its_contents_is_called_that(tmp_path, text, name):
-    (tmp_path / "model").write_text(text)
-    with pytest.raises(poptorch.Error, match=name):
-        poptorch.load(tmp_path / "model")

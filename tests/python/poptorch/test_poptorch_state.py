@@ -1,9 +1,15 @@
 """Several steps of training with models whose forward touches state or autograd, against PyTorch's."""
 
+import collections
 import copy
+import dataclasses
+import functools
+import types
 
+import numpy as np
 import pytest
 import torch
+from poptorch_oracle import Calls, check_values
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -211,3 +217,73 @@ def test_trainers_that_share_a_layer_warn_unless_it_is_copied(capfd):
     assert not capfd.readouterr().err
     one(x)
     assert "its own copy of first.weight" in capfd.readouterr().err
+
+
+class Caches(nn.Module):
+    def __init__(self, place):
+        super().__init__()
+        self.place, self.size, self.ramp, self.ramps = place, 0, None, {}
+
+    def forward(self, x):
+        if self.size != len(x):
+            self.size, ramp = len(x), torch.arange(len(x))
+            if self.place == "dictionary":
+                self.ramps["ramp"] = ramp
+            elif self.place == "buffer":
+                self.register_buffer("kept", ramp, persistent=False)
+            else:
+                self.ramp = ramp
+        return x * self.ramps.get("ramp", getattr(self, "kept", self.ramp))
+
+
+@pytest.mark.parametrize("place", ["attribute", "buffer", "dictionary"])
+def test_a_cache_that_forward_fills_is_emptied_again(place):
+    model, x = nn.Sequential(Caches(place)), torch.ones(3)
+    for run in (poptorch.inferenceModel(model), poptorch.inferenceModel(model), model):
+        assert run(x).tolist() == [0, 1, 2]
+
+
+def test_a_tensor_cached_outside_the_model_is_named_as_left_over():
+    ramp = functools.cache(torch.arange)
+    model = Calls(lambda x: x * ramp(3))
+    poptorch.inferenceModel(model)(torch.ones(3))
+    with pytest.raises(poptorch.Error, match="left over from an earlier compilation"):
+        poptorch.inferenceModel(model)(torch.ones(3))
+
+
+def test_forward_copies_tensors_and_lists_constant_ones():
+    check_values(lambda x: copy.deepcopy(x) * torch.tensor([torch.ones(2).sum(), 3]), torch.randn(2))
+    with pytest.raises(poptorch.Error, match="stack joins tensors"):
+        poptorch.inferenceModel(Calls(lambda x: torch.tensor([x.sum()])))(torch.ones(2))
+
+
+@dataclasses.dataclass(slots=True, frozen=True)
+class Slotted:
+    x: torch.Tensor
+
+
+@pytest.mark.parametrize(
+    ("pack", "unpack"),
+    [
+        (Slotted, lambda item: item.x),
+        (lambda x: collections.deque([x]), lambda item: item[0]),
+        (lambda x: types.MappingProxyType({"x": x}), lambda item: item["x"]),
+    ],
+)
+def test_rarer_containers_go_in_and_out(pack, unpack):
+    model = poptorch.inferenceModel(Calls(lambda item: pack(unpack(item) * 2)))
+    assert [unpack(model(pack(torch.tensor(n)))).item() for n in (1, 2)] == [2, 4]
+
+
+@pytest.mark.parametrize("make", [lambda: [1.0], lambda: {0: float("nan")}, lambda: np.ones(2)])
+def test_an_argument_that_was_compiled_in_is_compared_by_value(make):
+    def scale(x, factors):
+        factor, factors[0] = factors[0], 5.0
+        return x * factor
+
+    model, x, factors = poptorch.inferenceModel(Calls(scale)), torch.ones(1), make()
+    model(x, factors)
+    model(x, make())
+    factors[0] = 2.0
+    with pytest.raises(poptorch.Error, match="Value mismatch"):
+        model(x, factors)
