@@ -41,7 +41,10 @@ ipu_onnx_binding *ipu_onnx_import_body(const ipu_onnx_node *n, const ipu_pb_grap
     n->g->module->site = scope.site;
     for (size_t i = 0; i < body->n_output; i++) {
         results[i] = ipu_onnx_look_up(&scope, body->output[i]->name);
-        if (!results[i].value)
+        if (results[i].items && inner)
+            ipu_onnx_unsupported(n, "'%s' is a sequence, whose length must not depend on data",
+                                 body->output[i]->name);
+        else if (!results[i].value && !results[i].items)
             ipu_onnx_invalid(n, "nothing computes '%s'", body->output[i]->name);
         else if (inner)
             ipu_onnx_expect_exact(&scope, &results[i]);

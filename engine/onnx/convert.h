@@ -41,10 +41,14 @@ typedef struct ipu_onnx_converter {
     unsigned moved_inputs;     /* their elements pass to the result unchanged, saturated or not */
     unsigned untrained_inputs; /* settings that come as tensors, and get no gradient */
     unsigned optional_inputs;  /* of a variadic op, those that may be left out */
+    unsigned sequence_inputs;  /* they may be sequences, and are then NULL in `in` */
 } ipu_onnx_converter;
 
 /* The op_type, in any family's table, of an op of PopART's own domain. */
 #define IPU_GRAPHCORE(op_type) "ai.graphcore." op_type
+/* The same for ONNX Runtime's. */
+#define IPU_ONNX_RUNTIME_DOMAIN "com.microsoft"
+#define IPU_MICROSOFT(op_type) IPU_ONNX_RUNTIME_DOMAIN "." op_type
 
 #define IPU_ONNX_BIT(input) (1U << (input))
 
@@ -64,6 +68,8 @@ extern const ipu_onnx_converter ipu_onnx_attention[], ipu_onnx_class_losses[], i
 extern const ipu_onnx_converter ipu_onnx_graphcore_indexing[], ipu_onnx_graphcore_losses[],
     ipu_onnx_graphcore_math[], ipu_onnx_graphcore_program[];
 
+extern const ipu_onnx_converter ipu_onnx_runtime_fused[], ipu_onnx_runtime_quantized[], ipu_onnx_sequences[];
+
 enum {
     IPU_ONNX_MAX_CONVOLUTIONS = 256 /* in a MultiConv */
 };
@@ -80,6 +86,12 @@ ipu_value *ipu_onnx_convert_einsum(ipu_onnx_node *n);
 ipu_value *ipu_onnx_convert_packed_block(ipu_onnx_node *n);
 void ipu_onnx_convert_call(ipu_onnx_node *n, const ipu_pb_function *function);
 void ipu_onnx_convert_custom(ipu_onnx_node *n); /* sets the value of each output */
+
+/* The first result of a standard op on these inputs, with the node's attributes and later outputs. */
+ipu_value *ipu_onnx_convert_as(const ipu_onnx_node *n, const char *op_type, size_t input_count,
+                               ipu_value *const *inputs);
+ipu_value *ipu_onnx_quantize_dynamically(ipu_graph *g, ipu_value *x, ipu_value **out_scale,
+                                         ipu_value **out_zero_point);
 
 /* hints.c. What a node says of where it was written, and of how to compute it. */
 void ipu_onnx_begin_op(const ipu_onnx_node *n);
@@ -102,6 +114,8 @@ void *ipu_onnx_refuse_verbatim(const ipu_onnx_node *n, ipu_status *status);
 bool ipu_onnx_failed(const ipu_onnx_node *n);
 /* Lasts as long as the import. NULL on failure. */
 void *ipu_onnx_alloc(const ipu_onnx_node *n, size_t count, size_t item_bytes);
+/* Adds to the size that the model has expanded to. Fails, and is false, past the limit. */
+bool ipu_onnx_count_nodes(const ipu_onnx_node *n, size_t count);
 bool ipu_onnx_is_training(const ipu_onnx_node *n);
 /* An ipu_step_seed that no other op of the model has. */
 ipu_value *ipu_onnx_next_seed(const ipu_onnx_node *n);

@@ -97,10 +97,39 @@ static ipu_value *convert_eye_like(ipu_onnx_node *n) {
                     ipu_dtype_narrowed(n->outputs[0].dtype));
 }
 
+/* The table does not ask for its input's values: that would compile a model's data in, and cost nothing. */
+static ipu_value *convert_non_zero(ipu_onnx_node *n) {
+    const ipu_type *type = &n->in[0]->type;
+    if (!n->in[0]->is_static)
+        return ipu_onnx_unsupported(n,
+                                    "shapes cannot depend on data, as %s does. Exporters make this op for "
+                                    "x[mask] and masked_scatter: use where or masked_fill",
+                                    ipu_value_label(n->in[0]).chars);
+    ipu_onnx_reals elements = ipu_onnx_read_reals(n, "input", 0);
+    size_t count = 0;
+    for (size_t i = 0; i < elements.count; i++)
+        count += elements.items[i] != 0;
+    int64_t *indices = ipu_onnx_alloc(n, count * (size_t)type->rank, sizeof *indices);
+    if (!indices || ipu_onnx_failed(n))
+        return NULL;
+    for (size_t i = 0, column = 0; i < elements.count; i++) {
+        if (elements.items[i] == 0)
+            continue;
+        int64_t rest = (int64_t)i;
+        for (int axis = type->rank - 1; axis >= 0; axis--) {
+            indices[(size_t)axis * count + column] = rest % type->dims[axis];
+            rest /= type->dims[axis];
+        }
+        column++;
+    }
+    return constant_output(n, &(ipu_onnx_array){{IPU_INT64, 2, {type->rank, (int64_t)count}}, indices});
+}
+
 const ipu_onnx_converter ipu_onnx_constants[] = {
     {"Constant", convert_constant, 0, 0, .attributes = "value value_float value_floats value_int value_ints"},
     {"ConstantOfShape", convert_constant_of_shape, 1, 1, "value", .static_inputs = IPU_ONNX_BIT(0)},
     {"EyeLike", convert_eye_like, 1, 1, "dtype k", .type_inputs = IPU_ONNX_BIT(0)},
+    {"NonZero", convert_non_zero, 1, 1, .attributes = NULL},
     {"Range", convert_range, 3, 3, "stash_type", .static_inputs = IPU_ONNX_ALL_INPUTS},
     {"Shape", convert_shape, 1, 1, "start end", .type_inputs = IPU_ONNX_BIT(0)},
     {"Size", convert_size, 1, 1, .type_inputs = IPU_ONNX_BIT(0)},

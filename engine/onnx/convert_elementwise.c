@@ -169,6 +169,8 @@ static ipu_value *convert_cast_like(ipu_onnx_node *n) {
 }
 
 static ipu_value *convert_identity(ipu_onnx_node *n) {
+    if (n->inputs[0].items)
+        n->outputs[0] = n->inputs[0];
     return n->in[0];
 }
 
@@ -247,7 +249,7 @@ const ipu_onnx_converter ipu_onnx_elementwise[] = {
      .untrained_inputs = IPU_ONNX_BIT(1) | IPU_ONNX_BIT(2)},
     {"GeGLU", convert_geglu, 2, 2, .attributes = "approximate"},
     {"Gelu", convert_gelu, 1, 1, .attributes = "approximate"},
-    {"Identity", convert_identity, 1, 1, .moved_inputs = IPU_ONNX_BIT(0)},
+    {"Identity", convert_identity, 1, 1, .moved_inputs = IPU_ONNX_BIT(0), .sequence_inputs = IPU_ONNX_BIT(0)},
     {"IsInf", convert_is_inf, 1, 1, .attributes = "detect_negative detect_positive"},
     {"Max", convert_variadic, 1, IPU_ANY_COUNT, .opcode = IPU_MAXIMUM, .moved_inputs = IPU_ONNX_ALL_INPUTS},
     {"Mean", convert_mean, 1, IPU_ANY_COUNT, .opcode = IPU_ADD},

@@ -2,6 +2,7 @@
 #include "engine/onnx/body.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 typedef struct loop {
     ipu_onnx_node *n;
@@ -58,15 +59,18 @@ static ipu_value *shaped_as_declared(ipu_graph *g, ipu_value *scalar, const ipu_
 }
 
 /* A pass runs only if the condition holds, so inside it that is a constant. */
-static ipu_onnx_binding *import_pass(loop *l, ipu_inner *inner) {
-    ipu_graph *g = inner->g;
-    for (size_t i = FIRST_CARRIED; i < l->n->input_count; i++)
-        l->arguments[i].value = ipu_inner_read(inner, l->arguments[i].value);
-    ipu_value *pass = shaped_as_declared(g, ipu_inner_read(inner, l->inner.pass), l->body->input[TRIP_COUNT]);
+static void begin_pass(const loop *l, ipu_graph *g, ipu_value *number, ipu_onnx_binding *arguments) {
+    ipu_value *pass = shaped_as_declared(g, number, l->body->input[TRIP_COUNT]);
     ipu_value *holds =
         shaped_as_declared(g, ipu_splat(g, &(ipu_type){.dtype = IPU_BOOL}, 1), l->body->input[CONDITION]);
-    l->arguments[TRIP_COUNT] = (ipu_onnx_binding){.value = pass, .dtype = IPU_INT64};
-    l->arguments[CONDITION] = (ipu_onnx_binding){.value = holds, .dtype = IPU_BOOL};
+    arguments[TRIP_COUNT] = (ipu_onnx_binding){.value = pass, .dtype = IPU_INT64};
+    arguments[CONDITION] = (ipu_onnx_binding){.value = holds, .dtype = IPU_BOOL};
+}
+
+static ipu_onnx_binding *import_pass(loop *l, ipu_inner *inner) {
+    for (size_t i = FIRST_CARRIED; i < l->n->input_count; i++)
+        l->arguments[i].value = ipu_inner_read(inner, l->arguments[i].value);
+    begin_pass(l, inner->g, ipu_inner_read(inner, l->inner.pass), l->arguments);
     ipu_onnx_binding *results = ipu_onnx_import_body(l->n, l->body, inner, l->n->input_count, l->arguments);
     if (results)
         check_carried(l, results + 1);
@@ -110,13 +114,20 @@ static bool is_known_to_hold(const ipu_onnx_node *n, ipu_value *condition) {
     return condition->is_static && ipu_onnx_read_scalar(&reader, "condition", 0, 0) != 0;
 }
 
+static bool carries_sequence(const ipu_onnx_node *n) {
+    for (size_t i = FIRST_CARRIED; i < n->input_count; i++)
+        if (n->inputs[i].items)
+            return true;
+    return false;
+}
+
 static int64_t read_trip_count(const ipu_onnx_node *n) {
     double count = ipu_onnx_read_scalar(n, "trip count", TRIP_COUNT, INT32_MAX);
-    if (count >= INT32_MAX)
+    if (count >= INT32_MAX && !carries_sequence(n))
         ipu_onnx_unsupported(n, "it needs a trip count below 2^31: a condition alone cannot end a loop");
     const ipu_value *condition = n->in[CONDITION];
     bool never_runs = condition && condition->is_static && !is_known_to_hold(n, n->in[CONDITION]);
-    return count > 0 && !never_runs && !ipu_onnx_failed(n) ? (int64_t)count : 0;
+    return count > 0 && !never_runs && !ipu_onnx_failed(n) ? (int64_t)fmin(count, INT32_MAX) : 0;
 }
 
 static ipu_onnx_binding *import_loop(loop *l, int64_t count, bool is_guarded) {
@@ -124,6 +135,33 @@ static ipu_onnx_binding *import_loop(loop *l, int64_t count, bool is_guarded) {
         return NULL;
     carry_inputs(l, FIRST_CARRIED);
     return is_guarded ? import_guarded_pass(l) : import_pass(l, &l->inner);
+}
+
+/* A sequence may grow with each pass, so the passes are written out. */
+static ipu_value *unroll(loop *l, int64_t count) {
+    ipu_onnx_node *n = l->n;
+    ipu_onnx_binding *arguments = ipu_onnx_alloc(n, n->input_count, sizeof *arguments);
+    if (!arguments || n->output_count > l->carried_count)
+        return ipu_onnx_unsupported(n, "a loop that carries a sequence cannot have scan outputs");
+    for (size_t i = 0; i < l->carried_count; i++)
+        n->outputs[i] = n->inputs[FIRST_CARRIED + i];
+    ipu_value *condition = n->in[CONDITION];
+    for (int64_t pass = 0; pass < count && ipu_onnx_count_nodes(n, n->input_count); pass++) {
+        if (condition && !condition->is_static)
+            return ipu_onnx_unsupported(n, "it carries a sequence, so its condition cannot depend on data");
+        if (condition && !is_known_to_hold(n, condition))
+            break;
+        begin_pass(l, n->g, ipu_splat(n->g, &(ipu_type){.dtype = IPU_INT32}, (double)pass), arguments);
+        for (size_t i = 0; i < l->carried_count; i++)
+            arguments[FIRST_CARRIED + i] = n->outputs[i];
+        const ipu_onnx_binding *results = ipu_onnx_import_body(n, l->body, NULL, n->input_count, arguments);
+        if (!results || !results[0].value)
+            return ipu_onnx_invalid(n, "its condition must be a tensor");
+        condition = condition ? results[0].value : NULL;
+        for (size_t i = 0; i < l->carried_count; i++)
+            n->outputs[i] = results[1 + i];
+    }
+    return n->outputs[0].value;
 }
 
 static ipu_value *convert_loop(ipu_onnx_node *n) {
@@ -135,6 +173,8 @@ static ipu_value *convert_loop(ipu_onnx_node *n) {
         return NULL;
     l.carried_count = n->input_count - FIRST_CARRIED;
     int64_t count = read_trip_count(n);
+    if (carries_sequence(n))
+        return unroll(&l, count);
     bool has_condition = n->in[CONDITION] && count > 0;
     bool is_guarded = has_condition && !n->in[CONDITION]->is_static;
     ipu_onnx_binding *results = import_loop(&l, count, is_guarded);
@@ -247,7 +287,8 @@ static ipu_value *convert_scan(ipu_onnx_node *n) {
 const ipu_onnx_converter ipu_onnx_loops[] = {
     {"Loop", convert_loop, 0, IPU_ANY_COUNT, "body", .static_inputs = IPU_ONNX_BIT(TRIP_COUNT),
      .bound_inputs = IPU_ONNX_BIT(TRIP_COUNT),
-     .optional_inputs = IPU_ONNX_BIT(TRIP_COUNT) | IPU_ONNX_BIT(CONDITION)},
+     .optional_inputs = IPU_ONNX_BIT(TRIP_COUNT) | IPU_ONNX_BIT(CONDITION),
+     .sequence_inputs = IPU_ONNX_ALL_INPUTS << FIRST_CARRIED},
     {"Scan", convert_scan, 1, IPU_ANY_COUNT,
      "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",

@@ -75,17 +75,24 @@ static ipu_value *extreme(ipu_graph *g, const ipu_op *reduction, ipu_opcode with
     return ipu_with_scalar(g, with_zero, ipu_emit(g, reduction, IPU_INPUTS(x), IPU_NO_ATTRS), 0);
 }
 
-static ipu_value *convert_dynamic_quantize(ipu_onnx_node *n) {
-    ipu_graph *g = n->g;
-    ipu_value *x = ipu_cast(g, n->in[0], IPU_FLOAT32);
+ipu_value *ipu_onnx_quantize_dynamically(ipu_graph *g, ipu_value *x, ipu_value **out_scale,
+                                         ipu_value **out_zero_point) {
+    x = ipu_cast(g, x, IPU_FLOAT32);
     ipu_value *least = extreme(g, &ipu_op_reduce_min, IPU_MINIMUM, x);
     ipu_value *range = ipu_sub(g, extreme(g, &ipu_op_reduce_max, IPU_MAXIMUM, x), least);
     ipu_value *scale = ipu_where(g, ipu_with_scalar(g, IPU_EQUAL, range, 0), ipu_scalar(g, x, 1),
                                  ipu_with_scalar(g, IPU_DIV, range, UINT8_MAX));
-    ipu_value *zero_point = to_codes(g, ipu_div(g, ipu_unary(g, IPU_NEG, least), scale), NULL, IPU_UINT8);
+    *out_scale = scale;
+    *out_zero_point = to_codes(g, ipu_div(g, ipu_unary(g, IPU_NEG, least), scale), NULL, IPU_UINT8);
+    return to_codes(g, ipu_div(g, x, scale), *out_zero_point, IPU_UINT8);
+}
+
+static ipu_value *convert_dynamic_quantize(ipu_onnx_node *n) {
+    ipu_value *scale, *zero_point;
+    ipu_value *codes = ipu_onnx_quantize_dynamically(n->g, n->in[0], &scale, &zero_point);
     for (size_t i = 1; i < 3 && i < n->output_count; i++)
         n->outputs[i].value = i == 1 ? scale : zero_point;
-    return to_codes(g, ipu_div(g, x, scale), zero_point, IPU_UINT8);
+    return codes;
 }
 
 /* A vector has a value for each index of the axis that lies `axes_after` before the last. */

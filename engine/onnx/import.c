@@ -46,6 +46,8 @@ static void store_output(const ipu_onnx_scope *scope, const ipu_pb_value_info *o
     ipu_onnx_binding binding = ipu_onnx_look_up(scope, output->name);
     ipu_onnx_expect_exact(scope, &binding);
     ipu_status *status = check_declared_dtype(output, &binding.dtype);
+    if (!status && binding.items)
+        status = ipu_error(IPU_UNSUPPORTED, "it is not a tensor: a sequence cannot leave the model");
     if (!status && !binding.value)
         status = ipu_error(IPU_INVALID, "nothing computes it");
     if (status)

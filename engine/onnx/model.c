@@ -31,8 +31,11 @@ static const ipu_onnx_converter *const families[] = {ipu_onnx_batch_norms,
                                                      ipu_onnx_ngrams,
                                                      ipu_onnx_packing,
                                                      ipu_onnx_quantized,
+                                                     ipu_onnx_runtime_fused,
+                                                     ipu_onnx_runtime_quantized,
                                                      ipu_onnx_sampling,
                                                      ipu_onnx_scatters,
+                                                     ipu_onnx_sequences,
                                                      ipu_onnx_signals,
                                                      ipu_onnx_stateful};
 
@@ -50,6 +53,8 @@ int64_t ipu_onnx_opset_of(ipu_pb_opset *const *imports, size_t count, int64_t ot
 const ipu_onnx_converter *ipu_onnx_converter_of(const ipu_onnx *model, const ipu_pb_node *node) {
     if (!strcmp(node->domain, "ai.graphcore"))
         return ipu_names_find(&model->graphcore_converters_by_type, node->op_type);
+    if (!strcmp(node->domain, IPU_ONNX_RUNTIME_DOMAIN))
+        return ipu_names_find(&model->runtime_converters_by_type, node->op_type);
     return ipu_onnx_is_default_domain(node->domain)
                ? ipu_names_find(&model->converters_by_type, node->op_type)
                : NULL;
@@ -71,13 +76,14 @@ const char *ipu_onnx_node_name(const ipu_pb_node *node) {
 }
 
 void ipu_onnx_index_converters(ipu_onnx *model) {
-    const size_t prefix = strlen(IPU_GRAPHCORE(""));
     for (size_t i = 0; i < IPU_COUNT(families); i++) {
         for (const ipu_onnx_converter *c = families[i]; c->op_type; c++) {
-            if (strncmp(c->op_type, IPU_GRAPHCORE(""), prefix) == 0)
-                ipu_names_put(&model->arena, &model->graphcore_converters_by_type, c->op_type + prefix, c);
-            else
-                ipu_names_put(&model->arena, &model->converters_by_type, c->op_type, c);
+            const char *dot = strrchr(c->op_type, '.');
+            ipu_map *domain = &model->converters_by_type;
+            if (dot)
+                domain = strstr(c->op_type, IPU_GRAPHCORE("")) ? &model->graphcore_converters_by_type
+                                                               : &model->runtime_converters_by_type;
+            ipu_names_put(&model->arena, domain, dot ? dot + 1 : c->op_type, c);
         }
     }
 }

@@ -54,7 +54,7 @@ struct ipu_onnx {
     IPU_VECTOR(ipu_onnx_input) inputs;
     IPU_VECTOR(ipu_mapping *) mappings;
     ipu_map inputs_by_name, mappings_by_location, converters_by_type;
-    ipu_map graphcore_converters_by_type, functions_by_key;
+    ipu_map graphcore_converters_by_type, runtime_converters_by_type, functions_by_key;
     ipu_map deciding_initializers; /* those of the main graph whose values the importer reads */
     ipu_map initializers_by_name, grouped_initializers;
 };

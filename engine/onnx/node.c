@@ -74,11 +74,18 @@ static void check_inputs(const ipu_onnx_node *n) {
         ipu_onnx_invalid(n, "it has %zu inputs, but takes at most %d", n->input_count, converter->max_inputs);
     size_t required = (size_t)ipu_max64(converter->min_inputs, is_variadic ? (int64_t)n->input_count : 0);
     for (size_t i = 0; i < required; i++)
-        if ((i >= n->input_count || !n->in[i]) && !ipu_onnx_has_bit(converter->optional_inputs, i))
+        if ((i >= n->input_count || (!n->in[i] && !n->inputs[i].items)) &&
+            !ipu_onnx_has_bit(converter->optional_inputs, i))
             ipu_onnx_invalid(n, "input %zu is missing", i);
     for (size_t i = 0; i < n->input_count; i++)
         if (!ipu_onnx_has_bit(converter->type_inputs | converter->bound_inputs | converter->moved_inputs, i))
             ipu_onnx_expect_exact(n->scope, &n->inputs[i]);
+}
+
+static bool may_be_sequence(const ipu_onnx_node *n, size_t input) {
+    ipu_onnx_importer *importer = n->scope->importer;
+    return n->converter ? ipu_onnx_has_bit(n->converter->sequence_inputs, input)
+                        : ipu_onnx_function_of(importer->model, &importer->scratch, n->proto) != NULL;
 }
 
 static bool prepare(ipu_onnx_node *n) {
@@ -100,6 +107,8 @@ static bool prepare(ipu_onnx_node *n) {
         if (*proto->input[i])
             n->inputs[i] = ipu_onnx_look_up(n->scope, proto->input[i]);
         n->in[i] = n->inputs[i].value;
+        if (n->inputs[i].items && !may_be_sequence(n, i))
+            ipu_onnx_unsupported(n, "'%s' is a sequence, but must be a tensor", proto->input[i]);
     }
     for (size_t i = 0; i < proto->n_output; i++)
         n->outputs[i].dtype = IPU_ONNX_INFERRED;
@@ -110,6 +119,8 @@ static bool prepare(ipu_onnx_node *n) {
 
 static void complete_output(const ipu_onnx_node *n, size_t index) {
     ipu_onnx_binding *output = &n->outputs[index];
+    if (output->items)
+        return;
     if (!output->value) {
         output->refusal =
             ipu_arena_format(&n->scope->importer->scratch, "output %zu of %s, which is not supported", index,
@@ -156,6 +167,27 @@ static void convert_op(ipu_onnx_node *n) {
         complete_output(n, i);
 }
 
+ipu_value *ipu_onnx_convert_as(const ipu_onnx_node *n, const char *op_type, size_t input_count,
+                               ipu_value *const *inputs) {
+    if (ipu_onnx_failed(n))
+        return NULL;
+    ipu_onnx_node part = *n;
+    part.converter = ipu_names_find(&n->scope->importer->model->converters_by_type, op_type);
+    part.input_count = input_count;
+    size_t room = (size_t)ipu_max64((int64_t)input_count, part.converter->max_inputs);
+    part.in = ipu_onnx_alloc(n, room, sizeof *part.in);
+    part.inputs = ipu_onnx_alloc(n, room, sizeof *part.inputs);
+    if (!part.in || !part.inputs)
+        return NULL;
+    for (size_t i = 0; i < input_count; i++) {
+        part.in[i] = inputs[i];
+        if (inputs[i])
+            part.inputs[i] = (ipu_onnx_binding){.value = inputs[i], .dtype = inputs[i]->type.dtype};
+    }
+    check_inputs(&part);
+    return ipu_onnx_failed(n) ? NULL : part.converter->convert(&part);
+}
+
 static void convert_call_or_custom(ipu_onnx_node *n) {
     ipu_onnx_importer *importer = n->scope->importer;
     const ipu_pb_function *function = ipu_onnx_function_of(importer->model, &importer->scratch, n->proto);
@@ -192,8 +224,7 @@ static void convert_node(ipu_onnx_scope *scope, const ipu_pb_node *proto) {
                        .input_count = proto->n_input,
                        .output_count = proto->n_output};
     ipu_onnx_begin_op(&n);
-    if (++importer->node_count > IPU_ONNX_MAX_NODES)
-        ipu_onnx_unsupported(&n, "the model expands to more than %d nodes", IPU_ONNX_MAX_NODES);
+    ipu_onnx_count_nodes(&n, 1);
     if (scope->depth >= IPU_ONNX_MAX_DEPTH)
         ipu_onnx_invalid(&n, "functions are recursive, or nested more than %d deep", IPU_ONNX_MAX_DEPTH);
     if (!prepare(&n))

@@ -47,6 +47,13 @@ void *ipu_onnx_alloc(const ipu_onnx_node *n, size_t count, size_t item_bytes) {
     return items;
 }
 
+bool ipu_onnx_count_nodes(const ipu_onnx_node *n, size_t count) {
+    n->scope->importer->node_count += count;
+    if (n->scope->importer->node_count > IPU_ONNX_MAX_NODES)
+        ipu_onnx_unsupported(n, "the model expands to more than %d nodes", IPU_ONNX_MAX_NODES);
+    return !ipu_onnx_failed(n);
+}
+
 bool ipu_onnx_is_training(const ipu_onnx_node *n) {
     return n->scope->importer->is_training;
 }

@@ -2,6 +2,7 @@
 #include "engine/onnx/convert.h"
 
 #include <ipusim/edit.h>
+#include <string.h>
 
 enum {
     NEWEST_OPSET = 11
@@ -28,6 +29,8 @@ static bool computes_on_bytes(const ipu_onnx_node *n) {
 
 void ipu_onnx_note_portability(const ipu_onnx_node *n) {
     ipu_module *module = n->g->module;
+    if (n->converter && !strcmp(n->proto->domain, IPU_ONNX_RUNTIME_DOMAIN))
+        ipu_module_note_unportable(module, "PopART has none of ONNX Runtime's own ops");
     if (!ipu_onnx_is_default_domain(n->proto->domain))
         return;
     if (n->opset > NEWEST_OPSET)

@@ -72,6 +72,18 @@ static ipu_value *bring_here(const ipu_onnx_importer *importer, ipu_value *x) {
     return constant;
 }
 
+static void bring_items_here(ipu_onnx_importer *importer, ipu_onnx_binding *sequence) {
+    if (!sequence->item_count || sequence->items[0]->graph == importer->g)
+        return;
+    importer->node_count += sequence->item_count;
+    ipu_value **items = IPU_NEW(&importer->scratch, ipu_value *, sequence->item_count);
+    if (!items)
+        ipu_module_fail(importer->g->module, ipu_no_memory());
+    for (size_t i = 0; items && i < sequence->item_count; i++)
+        items[i] = bring_here(importer, sequence->items[i]);
+    sequence->items = items;
+}
+
 ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name) {
     ipu_module *module = module_of(scope);
     for (const ipu_onnx_scope *owner = scope; owner; owner = owner->outer) {
@@ -84,6 +96,7 @@ ipu_onnx_binding ipu_onnx_look_up(const ipu_onnx_scope *scope, const char *name)
             ipu_module_fail(module, ipu_error(IPU_UNSUPPORTED, "'%s' is %s", name, binding->refusal));
         ipu_onnx_binding found = *binding;
         found.value = bring_here(scope->importer, found.value);
+        bring_items_here(scope->importer, &found);
         return found;
     }
     ipu_module_fail(module, ipu_error(IPU_INVALID, "no input, initializer or node gives tensor '%s'", name));

@@ -11,6 +11,8 @@ typedef struct ipu_onnx_binding {
     bool is_clamped;                  /* it may hold an integer that saturated when it was narrowed */
     const ipu_pb_tensor *initializer; /* read on first use */
     const char *refusal;              /* why an optional output cannot be used */
+    ipu_value *const *items;          /* of a sequence, which has no `value`; else NULL */
+    size_t item_count;
 } ipu_onnx_binding;
 
 typedef struct ipu_onnx_importer {

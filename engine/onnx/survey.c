@@ -75,12 +75,10 @@ static void explain(const survey *s, ipu_text *text) {
     static const struct {
         const char *ops, *reason;
     } kinds[] = {
-        {"Compress ImageDecoder NonMaxSuppression NonZero Unique", "Shapes cannot depend on data"},
+        {"Compress ImageDecoder NonMaxSuppression Unique", "Shapes cannot depend on data"},
         {"DequantizePacked", "An IPU has no block-quantised types"},
         {"RegexFullMatch StringConcat StringNormalizer StringSplit", "An IPU has no strings"},
-        {"ConcatFromSequence Optional OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct "
-         "SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence",
-         "An IPU has no sequences or optionals"},
+        {"Optional OptionalGetElement OptionalHasElement", "An IPU has no optionals"},
     };
     for (size_t k = 0; k < IPU_COUNT(kinds); k++) {
         bool is_first = true;
@@ -103,6 +101,10 @@ static ipu_status *report(survey *s) {
         ipu_text_append(&list, "%s%s (%zu node%s)", i ? ", " : "", t->op, t->count, t->count == 1 ? "" : "s");
     }
     explain(s, &list);
+    if (s->example.name && !strcmp(s->example.domain, IPU_ONNX_RUNTIME_DOMAIN))
+        ipu_text_append(&list,
+                        "\nONNX Runtime's optimiser and quantiser make the ops of " IPU_ONNX_RUNTIME_DOMAIN
+                        ": try the model that they started from.");
     if (s->example.name)
         ipu_stand_in_advise(&list, &s->example);
     ipu_status *status = list.failed

@@ -32,7 +32,9 @@ def getSupportedOperations(includeInternal: bool) -> list[OperatorIdentifier]:
     del includeInternal
     supported = _supported()
     standard = set().union(*map(_onnx_ops_in, _onnx_ops.OPSETS))
-    own = [OperatorIdentifier(domain, op_type, 1) for domain, op_type in supported if domain]
+    own = [
+        OperatorIdentifier(domain, op_type, 1) for domain, op_type in supported if domain == "ai.graphcore"
+    ]
     return sorted(own + [op for op in standard if ("", op.type) in supported])
 
 

@@ -58,7 +58,7 @@ static void change_op(mutation *m, ipu_pb_node *node) {
     const char *name = ipu_onnx_supported_op(pick(&m->seed, count));
     const char *dot = strrchr(name, '.');
     node->op_type = (char *)(dot ? dot + 1 : name);
-    node->domain = dot ? "ai.graphcore" : "";
+    node->domain = !dot ? "" : strstr(name, IPU_GRAPHCORE("")) ? "ai.graphcore" : IPU_ONNX_RUNTIME_DOMAIN;
     node->n_attribute = 0;
 }
 

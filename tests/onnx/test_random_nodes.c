@@ -89,16 +89,21 @@ static ipu_onnx *random_model(const ipu_onnx_converter *converter, uint64_t *see
     static const int64_t ranks[] = {0, 1, 2, 2, 3, 3, 4, 4, 5, IPU_MAX_RANK};
     builder b = begin_model(random_int(seed, 6, 24));
     int64_t rank = PICK(seed, ranks);
-    char inputs[] = "abcdefghi";
-    inputs[random_int(seed, converter->min_inputs, converter->max_inputs < 0 ? 3 : converter->max_inputs)] =
-        '\0';
+    char inputs[] = "abcdefghijkl";
+    int most = converter->max_inputs < 0 ? converter->min_inputs + 2 : converter->max_inputs;
+    inputs[random_int(seed, converter->min_inputs, most)] = '\0';
+    unsigned static_inputs = strcmp(converter->op_type, "NonZero") ? converter->static_inputs : 1;
     for (int i = 0; inputs[i]; i++) {
-        add_random_operand(&b, seed, (char[]){inputs[i], '\0'},
-                           ipu_onnx_has_bit(converter->static_inputs, (size_t)i), rank);
+        add_random_operand(&b, seed, (char[]){inputs[i], '\0'}, ipu_onnx_has_bit(static_inputs, (size_t)i),
+                           rank);
         if (i >= converter->min_inputs && random_int(seed, 0, 3) == 0)
             inputs[i] = ' ';
     }
     ipu_pb_node *node = add_node(&b, converter->op_type, inputs, random_int(seed, 0, 3) ? "y" : "yz");
+    if (strstr(converter->op_type, IPU_MICROSOFT(""))) {
+        node->op_type += strlen(IPU_MICROSOFT(""));
+        node->domain = IPU_ONNX_RUNTIME_DOMAIN;
+    }
     add_random_attributes(&b, seed, node, converter->attributes, rank);
     add_output(&b, "y");
     return finish_model(&b, NULL);
@@ -155,8 +160,10 @@ TEST(random_nodes_are_refused_or_compiled) {
 /* Few random operands suit these, so it is mostly their refusals that are tried. */
 TEST(ops_with_many_rules_are_refused_or_compiled) {
     const ipu_onnx_converter *const families[] = {
-        ipu_onnx_attention, ipu_onnx_class_losses, ipu_onnx_ngrams,   ipu_onnx_packing, ipu_onnx_quantized,
-        ipu_onnx_random,    ipu_onnx_sampling,     ipu_onnx_scatters, ipu_onnx_signals, ipu_onnx_stateful};
+        ipu_onnx_attention, ipu_onnx_class_losses, ipu_onnx_ngrams,        ipu_onnx_packing,
+        ipu_onnx_quantized, ipu_onnx_random,       ipu_onnx_sampling,      ipu_onnx_scatters,
+        ipu_onnx_signals,   ipu_onnx_stateful,     ipu_onnx_runtime_fused, ipu_onnx_runtime_quantized,
+        ipu_onnx_sequences};
     uint64_t seed = 1;
     int reached = 0;
     for (size_t i = 0; i < IPU_COUNT(families); i++)

@@ -176,17 +176,17 @@ def test_popart_tuning_hints_are_accepted_unless_they_change_the_result():
 
 
 def test_all_unsupported_ops_are_listed_before_any_other_fault():
-    hidden = branch(make_node("NonZero", ["x"], ["t"]))
+    hidden = branch(make_node("Compress", ["x"], ["t"]))
     nodes = [
         make_node("Relu", ["missing"], ["a"]),
-        make_node("NonZero", ["a"], ["b"]),
+        make_node("Compress", ["a"], ["b"]),
         make_node("If", ["b"], ["c"], then_branch=hidden, else_branch=hidden),
-        make_node("Gelu", ["c"], ["d"], domain="com.microsoft"),
+        make_node("Rfft", ["c"], ["d"], domain="com.microsoft"),
         make_node("Wrapper", ["d"], ["y"], domain="local"),
     ]
     model = model_of(nodes, X, functions=[function("Wrapper", ["a"], [make_node("Unique", ["a"], ["b"])])])
     with pytest.raises(
-        Error, match=re.escape("NonZero (3 nodes), Unique (1 node), com.microsoft.Gelu (1 node)")
+        Error, match=re.escape("Compress (3 nodes), Unique (1 node), com.microsoft.Rfft (1 node)")
     ):
         run(model, X)
 

@@ -12,7 +12,7 @@ from ipusim import Error, onnx_backend
 REFUSALS = re.compile(
     r"has unsupported ops|element type .* is not supported|is not a tensor"
     r"|batched Scan|its 'starts' comes from"
-    r"|more than 32 bits|the mode max"
+    r"|more than 32 bits|the mode max|(shapes cannot|must not) depend on data"
 )
 # Cases that we answer differently, and the absolute difference allowed. With None, only types are compared.
 DIFFERENCES = {
