@@ -169,6 +169,11 @@ class PoplarExecutor:
             elif program.weights.were_trained_elsewhere():
                 logger.debug("Implicit copyWeightsToDevice()")
                 self.copyWeightsToDevice()
+            if name := program.weights.edited_on_host():
+                self._warn_once(
+                    f"{name} has changed on the host, but the IPU runs with its own copy until "
+                    "copyWeightsToDevice() is called."
+                )
             result, self._anchored = program.run(tensors)
         return result
 

@@ -31,6 +31,12 @@ def _overwrite(tensor: torch.Tensor, values: torch.Tensor) -> None:
         tensor.data.copy_(values)
 
 
+def _edit_count(tensor: torch.Tensor) -> int:
+    """PyTorch counts writes in place, except those through `.data`."""
+    with torch._C.DisableTorchFunctionSubclass():
+        return 0 if tensor.is_inference() else tensor._version
+
+
 class Weights:
     """It finds the tensors by name each time, since the user may have put others in their places."""
 
@@ -39,6 +45,7 @@ class Weights:
         self._kept = {kept.name: kept for kept in schedule.with_roles(Role.WEIGHT)}
         self._sent: list[tuple[torch.Tensor, int]] = []  # with its generation then
         self._stale: list[torch.Tensor] = []
+        self._edits: dict[str, tuple[torch.Tensor, int]] = {}  # when each was last copied, either way
 
     def _tensors(self, names: Iterable[str] | None = None) -> dict[str, torch.Tensor]:
         state = state_of(self._model)
@@ -86,6 +93,7 @@ class Weights:
             kept.host[...] = dtypes.to_array(tensor).reshape(kept.host.shape)
             kept.upload(session)
             kept.forget_host()  # the model itself is the host's copy
+            self._edits[name] = (tensor, _edit_count(tensor))
         if names is None:
             self._sent = [(tensor, _staleness.generation(tensor)) for tensor in tensors.values()]
 
@@ -96,8 +104,12 @@ class Weights:
                 self._kept[name].download(session)
                 _overwrite(tensor, torch.from_numpy(self._kept[name].host).reshape(tensor.shape))
                 self._kept[name].forget_host()
+                self._edits[name] = (tensor, _edit_count(tensor))
                 if self._is_training:
                     _staleness.note_trained(tensor)
+
+    def edited_on_host(self) -> str | None:
+        return next((name for name, (x, then) in self._edits.items() if _edit_count(x) != then), None)
 
     def were_trained_elsewhere(self) -> bool:
         _staleness.refresh(tensor for tensor, _ in self._sent)

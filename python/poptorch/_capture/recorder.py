@@ -45,6 +45,11 @@ def _tensors_in(item: Any) -> list[torch.Tensor]:
     return [leaf for leaf in _leaves(item) if isinstance(leaf, torch.Tensor)]
 
 
+def _is_widening(op: OpOverload, args: Args, keywords: Keywords) -> bool:
+    """`x.double()` stays float32, but must not share its storage with `x`."""
+    return op.overloadpacket is aten.to and any(item is torch.float64 for item in [*args, *keywords.values()])
+
+
 def stops_gradients() -> bool:
     # The forward of a custom autograd.Function has both modes off. Its gradient is that of its ops.
     return not torch.is_grad_enabled() and (
@@ -77,6 +82,8 @@ class Recorder(TorchDispatchMode):
                 result = self._record(op, _map(tensors().fake, args), _map(tensors().fake, keywords))
             finally:
                 self._open.pop()
+            if _is_widening(op, args, keywords) and result is args[0]:
+                result = self._record(aten.clone.default, [result], {})
             if self._builder.is_training and not self._open:
                 self._follow_loss(op, args, result)
             if not self._open and not op._schema.is_mutable:

@@ -287,3 +287,20 @@ def test_an_argument_that_was_compiled_in_is_compared_by_value(make):
     factors[0] = 2.0
     with pytest.raises(poptorch.Error, match="Value mismatch"):
         model(x, factors)
+
+
+@pytest.mark.parametrize("wrap", [poptorch.inferenceModel, poptorch.trainingModel])
+def test_weights_that_change_only_on_the_host_warn(wrap, capfd):
+    model, x = Model(plain), torch.ones(4)
+    executor = wrap(model)
+    executor(x)
+    executor.load_state_dict(Model(plain).state_dict())
+    executor(x)
+    assert not capfd.readouterr().err
+    model.load_state_dict(Model(plain).state_dict())
+    executor(x)
+    assert "first.weight has changed on the host" in capfd.readouterr().err
+
+
+def test_a_float64_copy_has_storage_of_its_own():
+    check_values(lambda x: x.double().mul_(2) + x.to("cpu", torch.float64).add_(1) + x, torch.randn(3))
