@@ -74,9 +74,9 @@ static ipu_status *set_shapes(const batcher *b, int64_t batch, FILE *flags) {
         status = ipu_onnx_set_shape(j->model, name, s.rank, s.dims);
         if (!flags)
             continue;
-        bool is_plain =
-            !name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-")];
-        fprintf(flags, is_plain ? "%s--shape %s=" : "%s--shape '%s'=", ftell(flags) ? " " : "", name);
+        fputs(ftell(flags) ? " --shape " : "--shape ", flags);
+        name_print_quoted(flags, name);
+        fputc('=', flags);
         for (int axis = 0; axis < s.rank; axis++)
             fprintf(flags, "%s%" PRId64, axis ? "x" : "", s.dims[axis]);
     }

@@ -39,7 +39,7 @@ static exit_code take_from_bundle(job *j, const char *bundle) {
         if ((is_folder(bundle) ? asprintf(&path, "%s/input_%zu.pb", bundle, i)
                                : asprintf(&path, "%s:%s", bundle, ipu_onnx_input_name(j->model, i))) < 0)
             return FAIL_NO_MEMORY();
-        j->input_paths[i] = j->arrays[i].path_in_bundle = path;
+        j->input_paths[i] = j->arrays[i].made_path = path;
     }
     return EXIT_OK;
 }
@@ -63,6 +63,32 @@ static exit_code match_inputs(job *j) {
     return bundle ? take_from_bundle(j, bundle) : EXIT_OK;
 }
 
+/* "-" is a standard stream. A shell may leave the "~" of NAME=~/FILE as it is. */
+static exit_code expand_path(const char **path, const char *stream, char **out_made) {
+    const char *home = getenv("HOME");
+    if (*path && strcmp(*path, "-") == 0)
+        *path = stream;
+    if (!*path || !home || strncmp(*path, "~/", 2) != 0)
+        return EXIT_OK;
+    char *expanded;
+    if (asprintf(&expanded, "%s%s", home, *path + 1) < 0)
+        return FAIL_NO_MEMORY();
+    free(*out_made);
+    *path = *out_made = expanded;
+    return EXIT_OK;
+}
+
+static exit_code expand_paths(job *j) {
+    j->made_output_paths = calloc(j->outputs.count + 1, sizeof *j->made_output_paths);
+    if (!j->made_output_paths)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < j->inputs.count; i++)
+        TRY(expand_path(&j->input_paths[i], "/dev/stdin", &j->arrays[i].made_path));
+    for (size_t i = 0; i < j->outputs.count; i++)
+        TRY(expand_path(&j->output_paths[i], "/dev/stdout", &j->made_output_paths[i]));
+    return EXIT_OK;
+}
+
 exit_code job_open(const arguments *args, job *out_job) {
     job *j = out_job;
     *j = (job){.args = args};
@@ -75,7 +101,14 @@ exit_code job_open(const arguments *args, job *out_job) {
     if (!j->arrays)
         return FAIL_NO_MEMORY();
     TRY(match_inputs(j));
-    return names_match(j->outputs, "--output", args->outputs, &j->output_paths);
+    TRY(names_match(j->outputs, "--output", args->outputs, &j->output_paths));
+    return expand_paths(j);
+}
+
+static void suggest(const job *j, size_t index, const char *before, const char *after) {
+    fprintf(stderr, "  %s ", before);
+    name_print_quoted(stderr, ipu_onnx_input_name(j->model, index));
+    fprintf(stderr, "=%s %s\n", after, ipu_onnx_input_description(j->model, index));
 }
 
 static exit_code check_all_given(const job *j) {
@@ -89,8 +122,7 @@ static exit_code check_all_given(const job *j) {
                     ? "a run needs every input (for cycles and memory alone, use 'ipusim estimate'). Add:"
                     : "shapes in the model depend on the values of some inputs. Add:");
         is_complete = false;
-        fprintf(stderr, "  --input %s=FILE.npy  holding %s\n", ipu_onnx_input_name(j->model, i),
-                ipu_onnx_input_description(j->model, i));
+        suggest(j, i, "--input", "FILE.npy  holding");
     }
     return is_complete ? EXIT_OK : EXIT_ERROR;
 }
@@ -120,7 +152,11 @@ static exit_code bind_array(job *j, size_t index) {
         ipu_onnx_fix_input(j->model, name, array->header.dtype, s->rank, s->dims, array->data);
     free(array->data);
     array->data = NULL;
-    return report(status, path);
+    TRY(report(status, path));
+    say("note: shapes depend on the values of input '%s', so it is compiled in: what follows from it alone "
+        "costs no cycles",
+        name);
+    return EXIT_OK;
 }
 
 static exit_code import(job *j) {
@@ -129,8 +165,7 @@ static exit_code import(job *j) {
     exit_code code = report(status, j->args->model_path);
     for (size_t i = 0; may_lack_shapes && i < j->inputs.count; i++)
         if (ipu_onnx_input_needs_shape(j->model, i))
-            fprintf(stderr, "  Add --shape %s=EXTENTS (joined by x, as in 1x128) for its %s\n",
-                    ipu_onnx_input_name(j->model, i), ipu_onnx_input_description(j->model, i));
+            suggest(j, i, "Add --shape", "EXTENTS (joined by x, as in 1x128) for its");
     return code;
 }
 
@@ -149,8 +184,11 @@ exit_code job_import(job *j) {
 void job_release(job *j) {
     for (size_t i = 0; j->arrays && i < j->inputs.count; i++) {
         free(j->arrays[i].data);
-        free(j->arrays[i].path_in_bundle);
+        free(j->arrays[i].made_path);
     }
+    for (size_t i = 0; j->made_output_paths && i < j->outputs.count; i++)
+        free(j->made_output_paths[i]);
+    free(j->made_output_paths);
     free(j->arrays);
     free(j->input_paths);
     free(j->input_shapes);

@@ -7,8 +7,8 @@
 
 typedef struct input_array {
     npy_header header;
-    void *data;           /* NULL unless it is waiting to be streamed */
-    char *path_in_bundle; /* if an archive or a folder gives this input among others */
+    void *data;      /* NULL unless it is waiting to be streamed */
+    char *made_path; /* owned, if the path is not as it was typed */
 } input_array;
 
 typedef struct job {
@@ -19,6 +19,7 @@ typedef struct job {
     /* One for each input or output; a string is NULL if it was not given. */
     const char **input_paths, **input_shapes, **output_paths;
     input_array *arrays;
+    char **made_output_paths; /* owned: those that are not as they were typed */
 } job;
 
 /* Opens the model and matches the arguments' names to it. Release *out_job even after a failure. */

@@ -60,3 +60,14 @@ exit_code names_match(name_list names, const char *flag, word_list words, const 
     }
     return EXIT_OK;
 }
+
+void name_print_quoted(FILE *file, const char *name) {
+    if (!name[strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_./:-")]) {
+        fputs(name, file);
+        return;
+    }
+    fputc('\'', file);
+    for (; *name; name++)
+        fprintf(file, *name == '\'' ? "'\\'%c" : "%c", *name);
+    fputc('\'', file);
+}

@@ -98,6 +98,17 @@ bool output_file_same(const char *path, const char *other) {
     return locate(path, &a) == 0 && locate(other, &b) == 0 && !a.is_stream && strcmp(a.path, b.path) == 0;
 }
 
+bool output_file_holds_other(const char *path) {
+    struct stat info;
+    FILE *file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? fopen(path, "rb") : NULL;
+    if (!file)
+        return false;
+    char start[sizeof NPY_MAGIC] = "";
+    size_t size_bytes = fread(start, 1, sizeof start - 1, file);
+    fclose(file);
+    return size_bytes && strcmp(start, NPY_MAGIC) != 0;
+}
+
 static int put(FILE *file, const array *a) {
     bool is_written = a->plain_bytes ? fwrite(a->data, a->plain_bytes, 1, file) == 1
                                      : npy_write(file, a->dtype, a->rank, a->dims, a->data);

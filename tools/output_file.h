@@ -12,6 +12,8 @@ exit_code output_file_check(const char *path);
 bool output_file_is_stdout(const char *path);
 /* Whether writing one path would replace the other. */
 bool output_file_same(const char *path, const char *other);
+/* Whether a file is there that holds something, and not an array. */
+bool output_file_holds_other(const char *path);
 
 exit_code output_file_write(const char *path, ipu_dtype dtype, int rank, const int64_t *dims,
                             const void *data);

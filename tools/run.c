@@ -23,6 +23,9 @@ static exit_code check_output(run *r, size_t index) {
     TRY(output_file_check(path));
     if (output_file_same(path, j->args->model_path))
         return FAIL(EXIT_USAGE, "the output '%s' would replace the model", path);
+    /* It could be the model's external data, or a target. */
+    if (!has_ending(path, ".npy") && !output_file_is_stdout(path) && output_file_holds_other(path))
+        return FAIL(EXIT_USAGE, "the output '%s' would replace a file that is not a .npy array", path);
     for (size_t i = 0; i < index; i++)
         if (j->output_paths[i] && output_file_same(path, j->output_paths[i]))
             return FAIL(EXIT_USAGE, "two outputs would both be written to '%s'", path);

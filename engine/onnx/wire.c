@@ -81,12 +81,34 @@ static void keep(void *arena, void *pointer) {
     (void)pointer;
 }
 
+/* What people mistake for a model. */
+static const char *other_kind(const uint8_t *bytes, size_t size_bytes) {
+    static const struct {
+        size_t offset;
+        const char *mark, *remark;
+    } kinds[] = {
+        {0, "PK\3\4", ", but a zip archive: unpack it, or if PyTorch saved it, use torch.onnx.export"},
+        {0, "\x1f\x8b", ", but a gzip archive: unpack it"},
+        {0, "\x93NUMPY", ", but a NumPy array"},
+        {0, "<!", ", but a web page: download the file itself"},
+        {0, "GGUF", ", but a GGUF file"},
+        {4, "ORTM", ", but one in ONNX Runtime's own format: use the file that it was converted from"},
+        {8, "{\"", ": if it is safetensors, load the weights into their model and export that"},
+    };
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+        size_t length = strlen(kinds[i].mark);
+        if (size_bytes >= kinds[i].offset + length && !memcmp(bytes + kinds[i].offset, kinds[i].mark, length))
+            return kinds[i].remark;
+    }
+    return "";
+}
+
 /* Writers put the IR version first. Without it, a fault says only that this is some other kind of file. */
 static ipu_status *explain(verdict result, const uint8_t *bytes, size_t size_bytes) {
     if (result == TOO_DEEP)
         return ipu_error(IPU_INVALID, "the model's graphs are nested too deeply");
     if (bytes[0] != IR_VERSION_TAG)
-        return ipu_error(IPU_INVALID, "this is not an ONNX model");
+        return ipu_error(IPU_INVALID, "this is not an ONNX model%s", other_kind(bytes, size_bytes));
     if (result == CUT_SHORT)
         return ipu_error(IPU_INVALID, "the ONNX model is truncated: it stops after %zu bytes", size_bytes);
     return ipu_error(IPU_INVALID, "this is not an ONNX model, or it is corrupt");

@@ -51,9 +51,9 @@ TEST(files_that_are_not_models_are_called_what_they_are) {
     static const char *const cases[][2] = {
         {"", "empty"},
         {"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"},
-        {"<!DOCTYPE html><html>", "not an ONNX model"},
-        {"\x93NUMPY\x01", "not an ONNX model"},
-        {"PK\x03\x04", "not an ONNX model"}};
+        {"<!DOCTYPE html><html>", "not an ONNX model, but a web page"},
+        {"\x93NUMPY\x01", "a NumPy array"},
+        {"PK\x03\x04", "torch.onnx.export"}};
     assert_refused(path, IPU_IO, "No such file");
     assert_refused(folder, IPU_IO, "a directory");
     assert_int_equal(mkfifo(path, 0600), 0);

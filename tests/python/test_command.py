@@ -111,6 +111,7 @@ def test_an_input_that_decides_a_shape_is_fixed(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x.reshape(3, 2))
     assert profile(tmp_path, "estimate", "net.onnx", "--input", "to=to.npy") == ran
     assert "--input to=" in refusal(tmp_path, "estimate", "net.onnx")
+    assert "'to', so it is compiled in" in ipusim(tmp_path, *RUN, "--input", "to=to.npy").stderr
 
 
 def test_the_summary_tells_simulated_from_wall_time(folder):

@@ -2,14 +2,17 @@
 
 import io
 import os
+import re
 import resource
+import shlex
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from command_support import ipusim, refusal, save_identity, save_model, tensor
+from command_support import ipusim, refusal, save_identity, save_model, save_network, tensor
 
 RUN = ("run", "net.onnx", "--input", "x.npy", "--output", "y.npy")
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4) / 4
@@ -292,3 +295,34 @@ def test_outputs_are_checked_before_inputs_are_read(folder, output, status, caus
     assert cause in refusal(
         folder, "run", "net.onnx", "--input", "absent.npy", "--output", output, status=status
     )
+
+
+def test_an_output_does_not_replace_the_weights(tmp_path):
+    save_network(tmp_path / "net.onnx")
+    model = onnx.load(tmp_path / "net.onnx")
+    onnx.save(model, tmp_path / "net.onnx", save_as_external_data=True, location="net.data")
+    before = (tmp_path / "net.data").read_bytes()
+    np.save(tmp_path / "x.npy", np.ones((1, 48), np.float32))
+    words = ["run", "net.onnx", "--input", "x.npy", "--output"]
+    assert "not a .npy array" in refusal(tmp_path, *words, "net.data", status=2)
+    assert (tmp_path / "net.data").read_bytes() == before
+    for _ in range(2):
+        ipusim(tmp_path, *words, "result")
+
+
+def test_a_dash_is_a_standard_stream_and_a_tilde_is_home(tmp_path, monkeypatch):
+    save_identity(tmp_path / "net.onnx", X.shape, X.dtype)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    ipusim(tmp_path, "run", "net.onnx", "--input", "-", "--output", "y=~/y.npy", input=npy(X), text=False)
+    done = ipusim(tmp_path, "run", "net.onnx", "--input", "x=~/y.npy", "--output", "-", text=False)
+    np.testing.assert_array_equal(np.load(io.BytesIO(done.stdout)), X)
+
+
+@pytest.mark.parametrize("action", ["run", "estimate", "fit"])
+def test_suggested_flags_can_be_pasted(tmp_path, action):
+    name = "it's $x"
+    node = helper.make_node("Neg", [name], ["y"])
+    save_model(tmp_path / "net.onnx", [node], [tensor(name, ["n", 4])], [tensor("y", None)])
+    done = ipusim(tmp_path, action, "net.onnx", "--ipus", 1, status=[0, 1])
+    words = shlex.split(re.search(r"--(input|shape) .*", done.stdout + done.stderr)[0])
+    assert words[1].startswith(f"{name}=")
