@@ -28,7 +28,8 @@ def as_input(stream: Stream, array: Array) -> Array:
     converted = array.astype(stream.dtype, order="C")
     if stream.dtype.kind != "f" and not np.array_equal(converted, array):
         raise Error(
-            f"input stream '{stream.name}' carries {stream.dtype}, which cannot hold the array's values"
+            f"input stream '{stream.name}' carries {stream.dtype}, which cannot hold the array's values, "
+            f"such as {array[converted != array].flat[0]}"
         )
     return converted
 

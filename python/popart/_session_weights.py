@@ -116,10 +116,8 @@ class SessionWithWeights(RunningSession):
         for name in saved.tensors:
             is_known = name in kept or name in self._program.model.tensors
             if not is_known and not ignoreWeightsInModelWithoutCorrespondingHostWeight:
-                raise popart_runtime_error(
-                    f"resetWeights, no tensor '{name}' in tensors{suggestion(name, kept)}. "
-                    "To skip such tensors, pass ignoreWeightsInModelWithoutCorrespondingHostWeight=True"
-                )
+                hint = suggestion(name, kept)
+                raise popart_runtime_error(f"resetWeights, no tensor '{name}' in tensors{hint}")
         for name in sorted(saved.tensors.keys() & self._compiled_in):
             if not np.array_equal(saved.value_of(name), self._program.model.value_of(name)):
                 get_logger().warn(f"resetHostWeights cannot change '{name}': {_COMPILED_IN}")

@@ -41,6 +41,11 @@ class Weights:
         places: dict[tuple[str, int], Variable] = {}
         for variable in self._variables:
             storage = variable._storage
+            if (count := len(storage.grouping.assignment)) != ir.replication_factor:
+                raise Error(
+                    f"variable '{variable.id}': its grouping is of {count} replicas, but the program has "
+                    f"{ir.replication_factor}. Set `replication_factor` before making groupings"
+                )
             other = places.setdefault((storage.name, storage.entry), variable)
             if other is not variable:
                 raise Error(f"variables '{other.id}' and '{variable.id}' are one entry of a remote buffer")

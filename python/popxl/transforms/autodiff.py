@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from ipusim import Error
-from ipusim._library import Pointer, ffi, lib
+from ipusim._library import Pointer, decode, ffi, lib
 from popxl.graph import Graph, _each
 from popxl.ir import Ir
 from popxl.ops.call import CallSiteInfo
@@ -112,6 +112,11 @@ class GradGraphInfo:
         """For calling the gradient graph: all of its arguments but the provided gradients."""
         if fwd_call_info.called_graph is not self.forward_graph:
             raise TypeError("The called graph does not match the graph that was differentiated.")
+        if decode(lib.ipu_node_op(fwd_call_info._node)) == "repeat":
+            raise TypeError(
+                "The called graph does not match the graph that was differentiated: a repeat keeps no "
+                "activations of its passes. Differentiate a graph that contains the repeat."
+            )
         return {
             t: fwd_call_info.graph_to_parent(meaning.fwd_tensor)
             for t, meaning in zip(self.graph.inputs, self.expected_inputs, strict=False)

@@ -200,3 +200,13 @@ def test_a_list_need_only_fit_the_stream_that_it_feeds():
         result = store(ops.host_load(seeds))
     with popxl.Session(ir) as session:
         assert session.run({seeds: [2**32 - 1]})[result] == 2**32 - 1
+
+
+def test_a_repeat_is_not_taken_for_one_call_of_a_differentiated_graph():
+    ir = popxl.Ir()
+    with ir.main_graph:
+        x = popxl.variable(3.0)
+        square = ir.create_graph(lambda x: x * x, x)
+        backward = popxl.transforms.autodiff(square)
+        with pytest.raises(TypeError, match="a graph that contains the repeat"):
+            backward.inputs_dict(ops.repeat_with_info(square, 2, x))

@@ -132,3 +132,15 @@ def test_two_sessions_of_one_ir_each_read_their_own_value():
         for session in (busy, busy, idle):
             session.run()
         assert [int(session.get_tensor_data(count)) for session in (busy, idle, busy)] == [2, 1, 2]
+
+
+@pytest.mark.parametrize(("before", "after"), [(1, 2), (4, 2)])
+def test_a_grouping_for_another_number_of_replicas_is_refused(before, after):
+    ir = popxl.Ir(before)
+    with ir.main_graph:
+        popxl.variable(1, name="w", replica_grouping=ir.replica_grouping())
+    ir.replication_factor = after
+    with pytest.raises(
+        ipusim.Error, match=f"'w': its grouping is of {before} replicas, but the program has 2"
+    ):
+        popxl.Session(ir, "ipu_hw")
