@@ -38,6 +38,36 @@ static ipu_value *narrow_static(narrowing *n, ipu_value *value) {
     return *narrowed;
 }
 
+/* The one number that a float32 value holds throughout, if that is plain to see; else 0. */
+static double uniform_value(const ipu_value *value) {
+    while (value->is_static && value->type.dtype == IPU_FLOAT32) {
+        const ipu_contents *contents = value->contents;
+        if (contents && contents->is_splat)
+            return contents->splat;
+        if (contents)
+            return ipu_type_elems(&value->type) == 1 ? ipu_element_load(IPU_FLOAT32, contents->data, 0) : 0;
+        const ipu_op *op = value->producer->op;
+        if (op != &ipu_op_reshape && op != &ipu_op_broadcast && op->opcode != IPU_CAST)
+            break;
+        value = value->producer->in[0];
+    }
+    return 0;
+}
+
+/* An epsilon, added or used as a floor, must not become the zero that it guards against. */
+static ipu_value *narrow_operand(narrowing *n, const ipu_node *node, ipu_value *value) {
+    const double smallest = 0x1p-24;
+    bool may_guard =
+        node->op->opcode == IPU_ADD || node->op->opcode == IPU_MAXIMUM || node->op == &ipu_op_clip;
+    double number = may_guard ? uniform_value(value) : 0;
+    if (!(number > 0 && number < smallest))
+        return narrow_static(n, value);
+    ipu_type type = value->type;
+    narrow(&type);
+    ipu_value *raised = ipu_splat(value->graph, &type, smallest);
+    return raised ? raised : value;
+}
+
 /* An op that is told its result's dtype reads the first attribute of that name. */
 static ipu_value *retargeted(const ipu_node *node) {
     ipu_attr *attrs = IPU_NEW(&node->graph->module->arena, ipu_attr, node->attr_count + 1);
@@ -59,6 +89,28 @@ static bool narrow_host_results(const ipu_node *node) {
     return true;
 }
 
+/* A bias and a few views may lie between a quantised product and its scaling. */
+static bool is_integer_sum(const ipu_value *value) {
+    const int most_steps = 8;
+    for (int step = 0; step < most_steps && value->type.dtype == IPU_INT32 && value->producer; step++) {
+        if (value->producer->op == &ipu_op_matmul)
+            return true;
+        if (!value->producer->input_count)
+            break;
+        value = value->producer->in[0];
+    }
+    return false;
+}
+
+static bool narrow_cast(const ipu_node *node) {
+    if (is_integer_sum(node->in[0]))
+        ipu_module_fail(node->graph->module,
+                        ipu_error(IPU_UNSUPPORTED,
+                                  "the half option does not convert a quantised product, whose sums overflow "
+                                  "float16: leave it out, or use the model from before quantisation"));
+    return ipu_replace(node->out[0], ipu_cast(node->graph, node->in[0], IPU_FLOAT16));
+}
+
 static bool narrow_node(ipu_node *node, void *context) {
     if (node->output_count && node->out[0]->is_static)
         return false;
@@ -73,9 +125,9 @@ static bool narrow_node(ipu_node *node, void *context) {
                                   "the half option does not convert variables or remote buffers: "
                                   "declare them as float16"));
     for (size_t i = 0; i < node->input_count; i++)
-        node->in[i] = narrow_static(context, node->in[i]);
+        node->in[i] = narrow_operand(context, node, node->in[i]);
     if (node->op->opcode == IPU_CAST && node->out[0]->type.dtype == IPU_FLOAT32)
-        return ipu_replace(node->out[0], ipu_cast(node->graph, node->in[0], IPU_FLOAT16));
+        return narrow_cast(node);
     bool is_told = node->op == &ipu_op_random_uniform || node->op == &ipu_op_random_normal ||
                    node->op == &ipu_op_scaled_cast;
     if (is_told && node->out[0]->type.dtype == IPU_FLOAT32)

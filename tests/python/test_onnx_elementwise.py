@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
-from onnx_oracle import Constant, assert_same, check, noise, one_op, reference, run, run_op, scalar
+from onnx_oracle import Constant, assert_same, check, model_of, noise, one_op, reference, run, run_op, scalar
 
 SPECIAL = np.array([0, -0.0, 1e-6, -1e-6, 0.5, -0.5, 1, -1, 2.5, -2.5, 20, -20, 89, -89, 1e20], np.float32)
 ACTIVATIONS = [
@@ -127,3 +127,20 @@ def test_dropout_keeps_everything():
     y, mask = run(*one_op("Dropout", x, scalar(0.5), outputs=2))
     assert_same(y, x)
     assert_same(mask, np.ones(x.shape, bool))
+
+
+@pytest.mark.parametrize("device", ["sim", "cpu"])
+@pytest.mark.parametrize(
+    ("op", "limits"), [("Add", []), ("Max", []), ("Clip", []), ("Clip", ["one"])], ids=str
+)
+def test_half_keeps_an_epsilon_above_zero(op, limits, device):
+    nodes = [
+        helper.make_node(op, ["x", "epsilon", *limits], ["guarded"]),
+        helper.make_node("Sqrt", ["guarded"], ["root"]),
+        helper.make_node("Div", ["x", "root"], ["y"]),
+        helper.make_node("Mul", ["x", "epsilon"], ["tiny"]),
+    ]
+    inputs = {"x": np.float32([0, 1])}
+    constants = {"epsilon": np.array(1e-12, np.float32), "one": np.array(1, np.float32)}
+    y, tiny = run(model_of(nodes, inputs, ["y", "tiny"], constants), inputs, half=True, ipusim_device=device)
+    assert (y.tolist(), tiny.tolist()) == ([0, 1], [0, 0])

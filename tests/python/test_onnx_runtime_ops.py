@@ -110,3 +110,15 @@ def test_a_quantised_lstm_is_within_the_rounding_of_its_activations(shape):
 def test_refusals(op, operands, attributes, message):
     with pytest.raises(Error, match=message):
         run(*runtime_op(op, operands, **attributes))
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case[0] in ("QGemm", "DynamicQuantizeMatMul")])
+def test_half_refuses_a_quantised_product(case):
+    with pytest.raises(Error, match="quantised product"):
+        run(*runtime_op(*case[:2], **case[2]), half=True)
+
+
+def test_half_refuses_a_quantised_convolution():
+    operands = [codes(1, 4, 5, 5), *grid(), codes(4, 2, 3, 3), *grid(), *grid(), noise(4, dtype=np.int32)]
+    with pytest.raises(Error, match="quantised product"):
+        run(*one_op("QLinearConv", *operands, **CONV), half=True)
