@@ -111,6 +111,16 @@ static bool narrow_cast(const ipu_node *node) {
     return ipu_replace(node->out[0], ipu_cast(node->graph, node->in[0], IPU_FLOAT16));
 }
 
+/* The bits are still those of a float32. */
+static ipu_value *reinterpreted(const ipu_node *node) {
+    ipu_graph *g = node->graph;
+    ipu_type type = node->out[0]->type;
+    ipu_value *x = type.dtype == IPU_FLOAT32 ? node->in[0] : ipu_cast(g, node->in[0], IPU_FLOAT32);
+    x = ipu_reinterpret(g, x, type.dtype);
+    narrow(&type);
+    return ipu_cast(g, x, type.dtype);
+}
+
 static bool narrow_node(ipu_node *node, void *context) {
     if (node->output_count && node->out[0]->is_static)
         return false;
@@ -128,6 +138,8 @@ static bool narrow_node(ipu_node *node, void *context) {
         node->in[i] = narrow_operand(context, node, node->in[i]);
     if (node->op->opcode == IPU_CAST && node->out[0]->type.dtype == IPU_FLOAT32)
         return narrow_cast(node);
+    if (node->op->opcode == IPU_REINTERPRET)
+        return ipu_replace(node->out[0], reinterpreted(node));
     bool is_told = node->op == &ipu_op_random_uniform || node->op == &ipu_op_random_normal ||
                    node->op == &ipu_op_scaled_cast;
     if (is_told && node->out[0]->type.dtype == IPU_FLOAT32)

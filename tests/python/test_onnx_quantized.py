@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from ipusim import Error
-from onnx_oracle import check, noise, run_op, scalar
+from onnx_oracle import check, noise, one_op, run, run_op, scalar
 
 
 def codes(*shape, dtype=np.uint8, seed=0):
@@ -67,6 +67,15 @@ def test_bit_casts_keep_every_bit():
     floats = run_op("BitCast", words, to=TensorProto.FLOAT, opset=26)
     assert (floats.dtype, floats.tobytes()) == (np.float32, words.tobytes())
     np.testing.assert_array_equal(run_op("BitCast", floats, to=TensorProto.INT32, opset=26), words.view("i"))
+
+
+def test_bit_casts_in_half_precision_are_of_float32():
+    floats = np.float32([1.5, -2, 1024])
+    for x, y, to in (
+        (floats, floats.view("i"), TensorProto.INT32),
+        (floats.view("i"), floats, TensorProto.FLOAT),
+    ):
+        np.testing.assert_array_equal(run(*one_op("BitCast", x, to=to, opset=26), half=True)[0], y)
 
 
 @pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
