@@ -103,9 +103,22 @@ static ipu_value *aligned(const ipu_onnx_node *n, size_t input, int axes_after) 
     return x && x->type.rank == 1 ? ipu_along_axis(n->g, x, 0, axes_after + 1) : x;
 }
 
+static ipu_value *multiply_steps(ipu_graph *g, ipu_value *left, ipu_value *right) {
+    return ipu_emit(g, &ipu_op_matmul, IPU_INPUTS(left, right), IPU_ATTRS(IPU_INT("bytes", 1)));
+}
+
+/* Their difference is then from -255 to 255. */
+static ipu_value *byte_steps(const ipu_onnx_node *n, ipu_value *codes, ipu_value *zero_point) {
+    ipu_dtype dtype = codes->type.dtype;
+    if ((dtype != IPU_INT8 && dtype != IPU_UINT8) || (zero_point && zero_point->type.dtype != dtype))
+        return ipu_onnx_invalid(n, "%s and its zero point must both be int8, or both uint8",
+                                ipu_value_label(codes).chars);
+    return to_steps(n->g, codes, zero_point);
+}
+
 static ipu_value *integer_matmul(const ipu_onnx_node *n, size_t right, size_t left_zero, size_t right_zero) {
-    ipu_value *left = to_steps(n->g, n->in[0], aligned(n, left_zero, 1));
-    return ipu_matmul(n->g, left, to_steps(n->g, n->in[right], aligned(n, right_zero, 0)));
+    ipu_value *left = byte_steps(n, n->in[0], aligned(n, left_zero, 1));
+    return multiply_steps(n->g, left, byte_steps(n, n->in[right], aligned(n, right_zero, 0)));
 }
 
 static ipu_value *integer_conv(const ipu_onnx_node *n, size_t right, size_t left_zero, size_t right_zero) {
@@ -115,9 +128,9 @@ static ipu_value *integer_conv(const ipu_onnx_node *n, size_t right, size_t left
     if (!ipu_onnx_read_filter(n, n->in[right], &filter) ||
         !ipu_onnx_lay_windows(n, &filter, &n->in[0]->type, NULL, &layout))
         return NULL;
-    ipu_value *image = to_steps(g, n->in[0], n->in[left_zero] ? ipu_onnx_scalar_input(n, left_zero) : NULL);
-    ipu_value *weights = to_steps(g, n->in[right], aligned(n, right_zero, filter.rank + 1));
-    return ipu_onnx_weigh_windows(n, &layout, ipu_onnx_unfold(g, &layout, image, 0), weights);
+    ipu_value *image = byte_steps(n, n->in[0], n->in[left_zero] ? ipu_onnx_scalar_input(n, left_zero) : NULL);
+    ipu_value *weights = byte_steps(n, n->in[right], aligned(n, right_zero, filter.rank + 1));
+    return ipu_onnx_weigh_windows(n, &layout, ipu_onnx_unfold(g, &layout, image, 0), weights, multiply_steps);
 }
 
 static ipu_value *convert_matmul_integer(ipu_onnx_node *n) {

@@ -192,8 +192,9 @@ static ipu_value *convert_deform_conv(ipu_onnx_node *n) {
     ipu_value *unfolded = sample(g, &(sampler){.filter = LINEAR, .edges = ZEROS}, image, positions);
     if (n->in[MASK])
         unfolded = ipu_mul(g, unfolded, ipu_regroup(g, per_tap(n, &l, MASK, groups, 1), 1, 0, IPU_DIMS(1)));
-    return ipu_onnx_add_bias(n, n->in[BIAS],
-                             ipu_onnx_weigh_windows(n, &l, ipu_cast(g, unfolded, type->dtype), n->in[1]));
+    return ipu_onnx_add_bias(
+        n, n->in[BIAS],
+        ipu_onnx_weigh_windows(n, &l, ipu_cast(g, unfolded, type->dtype), n->in[1], ipu_matmul));
 }
 
 const ipu_onnx_converter ipu_onnx_sampling[] = {

@@ -71,7 +71,8 @@ ipu_value *ipu_onnx_unfold(ipu_graph *g, const ipu_onnx_layout *layout, ipu_valu
 }
 
 ipu_value *ipu_onnx_weigh_windows(const ipu_onnx_node *n, const ipu_onnx_layout *layout, ipu_value *unfolded,
-                                  ipu_value *weights) {
+                                  ipu_value *weights,
+                                  ipu_value *(*multiply)(ipu_graph *, ipu_value *, ipu_value *)) {
     ipu_graph *g = n->g;
     if (!unfolded || !weights)
         return NULL;
@@ -85,8 +86,8 @@ ipu_value *ipu_onnx_weigh_windows(const ipu_onnx_node *n, const ipu_onnx_layout 
                                 (int)groups);
     int64_t depth = weights->type.dims[1] * layout->taps;
     ipu_value *y =
-        ipu_matmul(g, ipu_reshape(g, weights, IPU_DIMS(groups, result.dims[1] / groups, depth)),
-                   ipu_reshape(g, unfolded, IPU_DIMS(result.dims[0], groups, depth, layout->windows)));
+        multiply(g, ipu_reshape(g, weights, IPU_DIMS(groups, result.dims[1] / groups, depth)),
+                 ipu_reshape(g, unfolded, IPU_DIMS(result.dims[0], groups, depth, layout->windows)));
     return ipu_reshape(g, y, result.rank, result.dims);
 }
 

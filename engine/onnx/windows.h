@@ -39,7 +39,8 @@ ipu_value *ipu_onnx_tap_pixels(ipu_graph *g, const ipu_onnx_layout *layout);
 ipu_value *ipu_onnx_unfold(ipu_graph *g, const ipu_onnx_layout *layout, ipu_value *image, double padding);
 /* The convolution whose windows have been unfolded, in the node's `group`s. */
 ipu_value *ipu_onnx_weigh_windows(const ipu_onnx_node *n, const ipu_onnx_layout *layout, ipu_value *unfolded,
-                                  ipu_value *weights);
+                                  ipu_value *weights,
+                                  ipu_value *(*multiply)(ipu_graph *, ipu_value *, ipu_value *));
 /* The second output of a MaxPool whose first is `pooled`. */
 ipu_value *ipu_onnx_pool_indices(const ipu_onnx_node *n, const ipu_filter *filter, const ipu_value *pooled);
 

@@ -1,3 +1,4 @@
+#include "base/arithmetic.h"
 #include "engine/ops/backward.h"
 
 /* The operands with the vector cases made matrices, and the batch shape that they broadcast to. */
@@ -58,6 +59,29 @@ static ipu_value *sum_of_products(ipu_graph *g, const ipu_node *node, const matr
     return ipu_reduce(g, IPU_REDUCE_SUM, ipu_mul(g, a, b), 1U << (m->batch.rank + 1), 1);
 }
 
+/* Integers from -255 to 255 can use them all the same: float32 is exact for the sum of 256 such products. */
+static ipu_value *product_of_bytes(ipu_graph *g, const ipu_node *node, const matrices *m) {
+    const int64_t exact_terms = 256;
+    int64_t parts = ipu_ceil_div(m->depth, exact_terms);
+    int64_t terms = ipu_ceil_div(m->depth, parts);
+    int64_t padding = parts * terms - m->depth;
+    ipu_value *a = with_batch(g, node->in[0], &m->a, IPU_DIMS(m->rows, m->depth));
+    ipu_value *b = with_batch(g, node->in[1], &m->b, IPU_DIMS(m->depth, m->columns));
+    a = ipu_pad_axis(g, ipu_cast(g, a, IPU_FLOAT32), m->a.rank + 1, 0, padding, 0);
+    b = ipu_pad_axis(g, ipu_cast(g, b, IPU_FLOAT32), m->b.rank, 0, padding, 0);
+    a = ipu_move_axis(g, with_batch(g, a, &m->a, IPU_DIMS(m->rows, parts, terms)), m->a.rank + 1, m->a.rank);
+    b = with_batch(g, b, &m->b, IPU_DIMS(parts, terms, m->columns));
+    ipu_value *sums = ipu_emit(g, &ipu_op_matmul, IPU_INPUTS(a, b), node->attr_count, node->attrs);
+    sums = ipu_cast(g, sums, IPU_INT32);
+    return parts > 1 ? ipu_reduce(g, IPU_REDUCE_SUM, sums, 1U << m->batch.rank, 1) : sums;
+}
+
+static ipu_value *integer_product(ipu_graph *g, const ipu_node *node, const matrices *m) {
+    bool has_bytes = ipu_node_int(node, "bytes", 0) && node->out[0]->type.dtype == IPU_INT32;
+    return has_bytes && m->depth && m->batch.rank + 3 <= IPU_MAX_RANK ? product_of_bytes(g, node, m)
+                                                                      : sum_of_products(g, node, m);
+}
+
 /* A batch axis along which b varies is a group. The others only add rows, which share b. */
 static ipu_value *product(ipu_graph *g, const ipu_node *node, const matrices *m) {
     int rank = m->batch.rank;
@@ -91,14 +115,14 @@ static ipu_value *expand(ipu_graph *g, const ipu_node *node) {
     if (status)
         return ipu_module_fail(g->module, status);
     const ipu_type *type = &node->out[0]->type;
-    ipu_value *result = ipu_dtype_is_float(type->dtype) ? product(g, node, &m) : sum_of_products(g, node, &m);
+    ipu_value *result = ipu_dtype_is_float(type->dtype) ? product(g, node, &m) : integer_product(g, node, &m);
     return ipu_reshape(g, result, type->rank, type->dims);
 }
 
 const ipu_op ipu_op_matmul = {.name = "matmul",
                               .min_inputs = 2,
                               .max_inputs = 3,
-                              .attrs = IPU_TUNING_ATTRS,
+                              .attrs = IPU_TUNING_ATTRS " bytes",
                               .shape = shape,
                               .expand = expand,
                               .grad = ipu_matmul_gradient};

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from ipusim import Error
-from onnx_oracle import check, noise, one_op, run, run_op, scalar
+from onnx_oracle import Constant, check, noise, one_op, run, run_op, scalar
 
 
 def codes(*shape, dtype=np.uint8, seed=0):
@@ -84,3 +84,17 @@ def test_weighted_ngrams_with_skips(mode):
     lengths = {"min_gram_length": 1, "max_gram_length": 3, "max_skip_count": 2}
     x = (codes(3, 12) % 3).astype(np.int64)
     check("TfIdfVectorizer", x, mode=mode, weights=[0.5, 1, 2, 3, 4.0], **pool, **lengths)
+
+
+@pytest.mark.parametrize("depth", [0, 1, 256, 257, 1001])
+def test_the_largest_sums_are_exact(depth):
+    left, right = np.full((2, 3, depth), 255, np.uint8), np.full((depth, 5), 255, np.uint8)
+    right[::3, 1:] = np.arange(4)
+    expected = left.astype(np.int32) @ right.astype(np.int32)
+    np.testing.assert_array_equal(run_op("MatMulInteger", left, right), expected)
+
+
+def test_a_layer_of_a_quantised_transformer_fits():
+    rng = np.random.default_rng(0)
+    left, right = (rng.integers(0, 256, shape, np.uint8) for shape in [(128, 768), (768, 3072)])
+    check("MatMulInteger", left, Constant(right), scalar(3, np.uint8), scalar(250, np.uint8))
