@@ -304,3 +304,13 @@ def test_weights_that_change_only_on_the_host_warn(wrap, capfd):
 
 def test_a_float64_copy_has_storage_of_its_own():
     check_values(lambda x: x.double().mul_(2) + x.to("cpu", torch.float64).add_(1) + x, torch.randn(3))
+
+
+def test_writing_to_the_contiguous_copy_of_an_expanded_input():
+    class Raise(torch.nn.Module):
+        def forward(self, x):
+            return x.contiguous().add_(1)
+
+    x = torch.arange(3.0).expand(2, 3)
+    torch.testing.assert_close(poptorch.inferenceModel(Raise())(x), Raise()(x))
+    assert x[0].tolist() == [0, 1, 2]
