@@ -12,6 +12,8 @@ static ipu_status *whole_filter(const ipu_node *n, ipu_filter *out_filter) {
         int64_t stride = out_filter->strides[i];
         int64_t end = out_filter->before[i] + type->dims[type->rank - out_filter->rank + i];
         int64_t span = ipu_filter_span(out_filter, i);
+        if (end + out_filter->after[i] - span <= -stride) /* not even one window, which is an error */
+            continue;
         int64_t last_start = ipu_round_up(ipu_max64(end + out_filter->after[i] - span, 0), stride);
         if (last_start >= end && last_start > 0) /* it would hold only padding */
             last_start -= stride;

@@ -4,6 +4,7 @@
 #include "tests/fuzz/onnx_models.h"
 
 #include <ipusim/session.h>
+#include <sys/resource.h>
 
 enum {
     MOST_ELEMS = 1 << 14, /* of any value */
@@ -69,6 +70,8 @@ static void estimate_and_run(const ipu_module *module, const ipu_options *option
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
+    const rlim_t host_bytes = 1 << 30; /* the library then refuses what would pass libFuzzer's own limit */
+    require(setrlimit(RLIMIT_RSS, &(struct rlimit){host_bytes, host_bytes}) == 0, "cannot limit memory");
     ipu_onnx *model;
     if (!succeeds(ipu_onnx_parse(data, size_bytes, ".", &model)))
         return 0;

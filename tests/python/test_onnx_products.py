@@ -152,3 +152,10 @@ def test_old_resizes(mode):
     check("Upsample", x, scales=[1.0, 1.0, 2.0, 1.5], mode=mode, opset=7)
     check("Upsample", x, reals(1, 1, 3, 2), mode=mode, opset=9)
     check("Resize", x, reals(1, 1, 2.5, 0.75), mode=mode, opset=10)
+
+
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+def test_ceil_mode_lets_a_window_overhang_by_less_than_a_stride(op):
+    check(op, noise(1, 1, 4), kernel_shape=[5], strides=[2], ceil_mode=1)
+    with pytest.raises(Error, match="the window spans 6 positions, but the padded input has only 4"):
+        run_op(op, noise(1, 1, 4), kernel_shape=[6], strides=[2], ceil_mode=1)
