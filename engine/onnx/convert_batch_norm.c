@@ -104,8 +104,9 @@ static ipu_value *convert_batch_norm(ipu_onnx_node *n) {
     for (int i = X; i < INPUT_COUNT; i++) {
         inputs[i] = n->in[i];
         if (i >= MEAN && ipu_onnx_is_training(n)) /* the optimizer must not take a statistic for a weight */
-            inputs[i] = uses_batch_statistics(n) ? latest_statistic(g, n->in[i])
-                                                 : ipu_emit(g, &ipu_op_detach, IPU_INPUTS(n->in[i]), IPU_NO_ATTRS);
+            inputs[i] = uses_batch_statistics(n)
+                            ? latest_statistic(g, n->in[i])
+                            : ipu_emit(g, &ipu_op_detach, IPU_INPUTS(n->in[i]), IPU_NO_ATTRS);
         if (is_spatial)
             continue;
         /* Each position of a sample is a channel of its own. */
