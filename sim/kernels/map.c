@@ -8,6 +8,7 @@ typedef struct cursor {
     const ipu_map *map;
     const ipu_vertex *vertex;
     char *bases[IPU_BASE_COUNT];
+    int input_count; /* how many of the first bases are set */
     int64_t rows, width;
     int64_t first_elem; /* of the patch, in the block */
     ipu_map_counters *counters;
@@ -21,7 +22,7 @@ static void *scratch_at(const cursor *c, size_t offset_bytes) {
 }
 
 static void advance(cursor *c, const ipu_map_loop *loop, int64_t elems) {
-    for (int input = 0; input < c->map->input_count; input++)
+    for (int input = 0; input < c->input_count; input++)
         c->bases[input] += elems * loop->stride_bytes[input];
     c->bases[IPU_BASE_OUTPUT] += elems * loop->stride_bytes[IPU_BASE_OUTPUT];
     c->first_elem += elems * loop->stride_elems;
@@ -128,7 +129,8 @@ ipu_status *ipu_map_run(const ipu_vertex *vertex) {
     c.vertex = vertex;
     c.rows = map->rows;
     c.width = map->width;
-    for (int input = 0; input < map->input_count; input++)
+    c.input_count = map->input_count;
+    for (int input = 0; input < c.input_count; input++)
         c.bases[input] = vertex->data[input];
     c.bases[IPU_BASE_OUTPUT] = vertex->data[map->input_count];
     c.bases[IPU_BASE_REGISTERS] = vertex->scratch;
