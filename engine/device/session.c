@@ -1,7 +1,7 @@
 /* Creating and running sessions, and estimating without one. */
 #include "engine/device/session.h"
-#include "base/monotonic.h"
 
+#include "base/monotonic.h"
 #include "engine/device/preflight.h"
 #include "engine/ops/host_call.h"
 #include "engine/profile/profile.h"

@@ -2,6 +2,7 @@
  * first. */
 #include "engine/onnx/model.h"
 
+#include "base/arithmetic.h"
 #include "base/placeholder.h"
 
 #include <string.h>
@@ -95,7 +96,7 @@ static const char *other_kind(const uint8_t *bytes, size_t size_bytes) {
         {4, "ORTM", ", but one in ONNX Runtime's own format: use the file that it was converted from"},
         {8, "{\"", ": if it is safetensors, load the weights into their model and export that"},
     };
-    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++) {
+    for (size_t i = 0; i < IPU_COUNT(kinds); i++) {
         size_t length = strlen(kinds[i].mark);
         if (size_bytes >= kinds[i].offset + length && !memcmp(bytes + kinds[i].offset, kinds[i].mark, length))
             return kinds[i].remark;

@@ -52,8 +52,8 @@ def dealt(plan: Plan, name: str, tensor: torch.Tensor) -> Array:
 
 def write_back(plan: Plan, tensor: torch.Tensor, items: torch.Tensor) -> None:
     """The reverse of `dealt`. The first replica of each group speaks for it."""
-    if any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
-        return  # PyTorch cannot write to an expanded tensor, so forward must have written to its own copy
+    if dtypes.is_expanded(tensor):
+        return  # forward must have written to its own copy
     firsts = [plan.input_groups.index(group) for group in range(_group_count(plan))]
     by_replica = items.reshape(plan.batches * plan.accumulation, plan.replicas, -1)
     tensor.detach().copy_(by_replica[:, firsts].reshape(tensor.shape))

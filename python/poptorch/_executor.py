@@ -14,7 +14,7 @@ import torch
 from . import _export, _ownership, _replica_groups
 from ._arguments import Call
 from ._errors import Error, as_poptorch_errors
-from ._logging import logger
+from ._logging import WarnOnce, logger
 from ._optimizer_link import OptimizerLink
 from ._plan import Plan
 from ._printing import module_repr
@@ -65,7 +65,7 @@ class PoplarExecutor:
         self._groups: dict[str, list[int]] = {}
         self._modes: dict[str, bool] = {}  # whether each layer was in training mode when it was compiled
         self._anchored: dict[str, torch.Tensor] = {}
-        self._warnings: set[str] = set()
+        self._warn_once = WarnOnce()
         self._is_attached = False
         self._seed = self._plan.seed
         self._compilation_time = timedelta()
@@ -176,11 +176,6 @@ class PoplarExecutor:
                 )
             result, self._anchored = program.run(tensors)
         return result
-
-    def _warn_once(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings.add(message)
-            logger.warning("%s", message)
 
     def _fetcher(self) -> Any:
         """It does not keep the executor, and so its IPUs, alive."""

@@ -60,3 +60,15 @@ def setPopartLogLevel(level: str) -> None:
 _CLOCK = logging.Formatter()
 logger.addHandler(_ToStderr())
 setLogLevel(os.environ.get("POPTORCH_LOG_LEVEL") or "WARN")
+
+
+class WarnOnce:
+    """Logs each distinct message that it is called with, the first time."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def __call__(self, message: str) -> None:
+        if message not in self._seen:
+            self._seen.add(message)
+            logger.warning("%s", message)

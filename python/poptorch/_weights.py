@@ -23,8 +23,7 @@ def state_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
 def _overwrite(tensor: torch.Tensor, values: torch.Tensor) -> None:
     if tensor.dtype != values.dtype and torch.equal(tensor.to(values.dtype), values):
         return  # it has not changed, so it keeps its 64 bits
-    is_expanded = any(size > 1 and not step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    if is_expanded:  # its elements share memory
+    if dtypes.is_expanded(tensor):
         tensor.data = values.to(tensor.dtype, copy=True)
         return
     with torch.inference_mode(tensor.is_inference()):

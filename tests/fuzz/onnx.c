@@ -9,10 +9,9 @@ static void check_import(ipu_status *status, ipu_module *const *module) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
-    ipu_onnx *model;
-    if (!succeeds(ipu_onnx_parse(data, size_bytes, ".", &model)))
+    ipu_onnx *model = open_model(data, size_bytes);
+    if (!model)
         return 0;
-    settle_shapes(model);
     ipu_module *module = NULL;
     ipu_onnx_draft *draft = NULL;
     size_t way = size_bytes % 6; /* so that most of the time goes to the plain import */

@@ -72,10 +72,9 @@ static void estimate_and_run(const ipu_module *module, const ipu_options *option
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes) {
     const rlim_t host_bytes = 1 << 30; /* the library then refuses what would pass libFuzzer's own limit */
     require(setrlimit(RLIMIT_RSS, &(struct rlimit){host_bytes, host_bytes}) == 0, "cannot limit memory");
-    ipu_onnx *model;
-    if (!succeeds(ipu_onnx_parse(data, size_bytes, ".", &model)))
+    ipu_onnx *model = open_model(data, size_bytes);
+    if (!model)
         return 0;
-    settle_shapes(model);
     ipu_module *module = NULL;
     ipu_options *options = NULL;
     uint64_t seed = size_bytes;

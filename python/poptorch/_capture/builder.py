@@ -12,7 +12,7 @@ from ipusim._library import Pointer, encode, ffi, lib
 from ipusim._session import Session
 
 from .._errors import Error
-from .._logging import logger
+from .._logging import WarnOnce
 from .after_loss import AfterLoss
 from .source import user_frame
 
@@ -61,7 +61,7 @@ class Builder:
         self.last_checks: list[Callable[[list[Any]], None]] = []  # called with the Values of the results
         self.after_loss = AfterLoss()
         self._name_uses: Counter[str] = Counter()
-        self._warnings: set[str] = set()
+        self.warn_once = WarnOnce()
         self._scope = ""
         self._open_ops = 0
         self._refusal: str | None = None
@@ -115,11 +115,6 @@ class Builder:
     def refuse_ops(self, reason: str | None) -> None:
         """Until the next `place`, any of the user's ops is an error."""
         self._refusal = reason
-
-    def warn_once(self, message: str) -> None:
-        if message not in self._warnings:
-            self._warnings.add(message)
-            logger.warning("%s", message)
 
     @staticmethod
     def user_line() -> str:

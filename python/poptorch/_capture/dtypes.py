@@ -36,6 +36,11 @@ def too_wide(tensor: torch.Tensor) -> int | None:
     return next((extreme for extreme in map(int, tensor.aminmax()) if extreme not in INT32), None)
 
 
+def is_expanded(tensor: torch.Tensor) -> bool:
+    """Its elements share memory, so PyTorch cannot write to it."""
+    return any(size > 1 and not stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+
+
 def to_array(tensor: torch.Tensor) -> Array:
     """A real tensor, row-major and narrowed. It shares the tensor's memory if it can."""
     code_of(tensor.dtype)
