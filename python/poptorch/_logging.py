@@ -68,7 +68,7 @@ class WarnOnce:
     def __init__(self) -> None:
         self._seen: set[str] = set()
 
-    def __call__(self, message: str) -> None:
+    def __call__(self, message: str, level: int = logging.WARNING) -> None:
         if message not in self._seen:
             self._seen.add(message)
-            logger.warning("%s", message)
+            logger.log(level, "%s", message)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import torch
 
 from . import optim
-from ._logging import logger
+from ._logging import WarnOnce
 
 _KINDS: dict[type, str] = {
     optim.SGD: "sgd",
@@ -72,12 +72,7 @@ class Warnings:
             *first.param_groups,
             ["differentiable"],  # which loading a state dict adds
         )
-        self._said: set[str] = set()
-
-    def say(self, message: str, level: int = logging.WARNING) -> None:
-        if message not in self._said:
-            self._said.add(message)
-            logger.log(level, "%s", message)
+        self.say = WarnOnce()
 
     def check(self, optimizer: torch.optim.Optimizer) -> None:
         name = type(optimizer).__name__
